@@ -1,0 +1,1 @@
+"""Plain data and protocols that pass between the compiler, the drivers and the runtime."""

@@ -1,0 +1,262 @@
+"""The seam between the runtime and a back end.
+
+A driver is thin and trusting: the runtime checks every call first, keeps memory alive, and
+orders work. A driver's queues are always in order. What it cannot tell, it answers with None.
+"""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from jitsycl.abi.image import KernelImage
+from jitsycl.errors import UnsupportedError
+
+MEMORY_ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
+MEMORY_SCOPES = ("work_item", "sub_group", "work_group", "device", "system")
+
+
+class Platform(NamedTuple):
+    name: str
+    vendor: str
+    version: str
+    backend: str
+
+
+def parse_version(text: str) -> tuple[int, int] | None:
+    """(major, minor) from "OpenCL 3.0 (Build 0)", "12.55.8" or "gfx1030", which has no minor."""
+    found = re.search(r"(\d+)(?:\.(\d+))?", text)
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """What a device says of itself. Sizes are in bytes, and unknowns are None."""
+
+    name: str
+    vendor: str
+    kind: str  # "cpu", "gpu" or "accelerator"
+    platform: Platform
+    driver_version: str
+    max_compute_units: int
+    max_work_group_size: int
+    max_work_item_sizes: tuple[int, ...]  # for a 3-D launch; fewer dimensions take the last ones
+    global_mem_size: int
+    local_mem_size: int
+    max_mem_alloc_size: int
+    sub_group_sizes: tuple[int, ...] = ()
+    version: str | None = None
+    architecture: str | None = None
+    extensions: tuple[str, ...] | None = None
+    uuid: str | None = None
+    device_id: int | None = None
+    integrated: bool | None = None
+    host_unified_memory: bool | None = None
+    max_clock_frequency: int | None = None  # MHz
+    memory_clock_rate: int | None = None  # kHz
+    memory_bus_width: int | None = None  # bits
+    mem_base_addr_align: int | None = None  # bits
+    global_mem_cache_size: int | None = None
+    max_work_items_per_compute_unit: int | None = None
+    max_register_size_per_work_group: int | None = None
+    max_nd_range_size: tuple[int, ...] | None = None
+    image1d_max: int | None = None
+    image2d_max: tuple[int, int] | None = None
+    image3d_max: tuple[int, int, int] | None = None
+    atomic_orders: tuple[str, ...] | None = None
+    atomic_scopes: tuple[str, ...] | None = None
+    fence_orders: tuple[str, ...] | None = None
+    fence_scopes: tuple[str, ...] | None = None
+    partition_max_sub_devices: int = 0
+    partition_kinds: tuple[str, ...] | None = None
+    affinity_domains: tuple[str, ...] | None = None
+    languages: tuple[str, ...] = ()
+
+    @property
+    def backend(self) -> str:
+        return self.platform.backend
+
+    @property
+    def major_version(self) -> int | None:
+        return (parse_version(self.version or "") or (None,))[0]
+
+    @property
+    def minor_version(self) -> int | None:
+        return (parse_version(self.version or "") or (None, None))[1]
+
+    @property
+    def max_sub_group_size(self) -> int | None:
+        return max(self.sub_group_sizes, default=None)
+
+
+class Handle:
+    """Something that may have a counterpart in the back end's own libraries."""
+
+    def native_handle(self) -> int:
+        raise UnsupportedError("this back end gives no native handles")
+
+    def to_dpctl(self) -> Any:
+        raise UnsupportedError("this back end does not run on dpctl")
+
+
+class Event(abc.ABC):
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def done(self) -> bool: ...
+
+    @abc.abstractmethod
+    def wait(self) -> None:
+        """Block, without the GIL. Raises if the command failed on the device."""
+
+    @abc.abstractmethod
+    def duration(self) -> float:
+        """Seconds on the device, for a finished command of a profiling queue."""
+
+    def to_dpctl(self) -> Any:
+        raise UnsupportedError("this back end does not run on dpctl")
+
+
+class Program(abc.ABC):
+    """An image, built for one device of one context."""
+
+    max_work_group_size: int
+
+    def binary(self) -> bytes | None:
+        """What `Context.build` can load again more quickly."""
+        return None
+
+
+class Queue(Handle, abc.ABC):
+    @abc.abstractmethod
+    def launch(
+        self,
+        program: Any,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        words: Sequence[Any],
+        after: Sequence[Any],
+    ) -> Event: ...
+
+    @abc.abstractmethod
+    def copy(self, destination: int, source: int, nbytes: int, after: Sequence[Any]) -> Event:
+        """Either address may be ordinary host memory."""
+
+    @abc.abstractmethod
+    def fill(self, address: int, pattern: bytes, count: int, after: Sequence[Any]) -> Event:
+        """`pattern` is 1, 2, 4 or 8 bytes long, and `address` is a multiple of that."""
+
+    @abc.abstractmethod
+    def marker(self, after: Sequence[Any]) -> Event: ...
+
+    def prefetch(self, address: int, nbytes: int, after: Sequence[Any]) -> Event:
+        return self.marker(after)
+
+    def advise(self, address: int, nbytes: int, advice: int, after: Sequence[Any]) -> Event:
+        return self.marker(after)
+
+
+class Foreign(abc.ABC):
+    """Memory that another library owns, and that library's order of work on it."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # in bytes
+    dtype: Any
+    read_only: bool
+    kind: str
+    device: Device
+    context: Context
+
+    @abc.abstractmethod
+    def pending(self) -> Sequence[Event]:
+        """The owner's work that ours must follow."""
+
+    @abc.abstractmethod
+    def follow(self, event: Event) -> None:
+        """Make the owner's later work follow `event`."""
+
+
+class Context(Handle, abc.ABC):
+    #: Equal for two objects that stand for the same context.
+    key: Hashable
+    devices: Sequence[Device]
+
+    @abc.abstractmethod
+    def queue(self, device: Any, profiling: bool = False, dedicated: bool = False) -> Queue:
+        """A dedicated queue's kernel must be able to wait without holding up any other work.
+
+        Its `launch` may block, and is called on a thread of its own.
+        """
+
+    @abc.abstractmethod
+    def allocate(self, device: Any, kind: str, nbytes: int) -> int | None:
+        """An address in "device", "shared" or "host" memory, aligned to at least 64 bytes."""
+
+    @abc.abstractmethod
+    def free(self, address: int, kind: str) -> None: ...
+
+    @abc.abstractmethod
+    def build(self, device: Any, image: KernelImage, binary: bytes | None) -> Program: ...
+
+    def close(self) -> None:  # noqa: B027 - most back ends release a context when it is collected
+        """Called once all its work is done and its memory is freed."""
+
+
+class Device(Handle, abc.ABC):
+    #: Equal for two objects that stand for the same device.
+    key: Hashable
+    driver: Driver
+    info: DeviceInfo
+    #: The kind of code that it runs.
+    target: str
+
+    @abc.abstractmethod
+    def has(self, aspect: str) -> bool | None:
+        """None for a name that this back end does not know."""
+
+    @abc.abstractmethod
+    def default_context(self) -> Context: ...
+
+    def free_memory(self) -> int | None:
+        return None
+
+    def time(self) -> int | None:
+        """The device's clock, in nanoseconds."""
+        return None
+
+    def partition(self, kind: str, value: Any) -> Sequence[Device]:
+        raise UnsupportedError(f"{self.info.name} cannot be partitioned")
+
+    def parent(self) -> Device | None:
+        return None
+
+    def composite(self) -> Device | None:
+        return None
+
+    def components(self) -> Sequence[Device]:
+        return ()
+
+
+class Driver(abc.ABC):
+    @abc.abstractmethod
+    def devices(self) -> Sequence[Device]:
+        """Raises a `DeviceError` that says what to install, if there is none."""
+
+    @abc.abstractmethod
+    def create_context(self, devices: Sequence[Any]) -> Context: ...
+
+    def foreign_array(self, array: Any) -> Foreign | None:
+        """Another library's device array, if it is of a kind that this back end can use."""
+        return None
+
+    def adopt(self, thing: Any) -> Device | Context | Queue | Event | None:
+        """The counterpart of an object of the back end's own library, if it is one."""
+        return None
+
+    def from_native(self, kind: str, handle: int) -> Any:
+        """What `adopt` takes, for the native handle of a "device" or a "context"."""
+        raise UnsupportedError("this back end takes no native handles")

@@ -1,0 +1,94 @@
+"""A compiled kernel, with all that a launch needs to know about it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+
+class Parameter(NamedTuple):
+    """One parameter of the kernel's entry, and which word of the launch fills it.
+
+    The words are those of the arguments, followed by one for each of `KernelImage.hidden`.
+    """
+
+    word: int
+    code: str  # a `struct` format character, "P" for a device address or "L" for local bytes
+
+
+class Hidden(NamedTuple):
+    """A word that no argument supplies."""
+
+    kind: str  # "resource", "local" or "report"
+    value: int  # which captured resource, or how many bytes of local memory
+
+
+class Field(NamedTuple):
+    """A number within a message."""
+
+    dtype: str
+    python: bool
+    conversion: str  # "", "r", "s" or "a", as after the "!" of an f-string
+    spec: str
+
+
+class Site(NamedTuple):
+    """A place that can fail or print.
+
+    It is found by bytecode offset and not by line, so a function that moves within its file
+    keeps its cached image.
+    """
+
+    kind: str  # the exception's class name, or "print"
+    function: int  # index among the captured code objects
+    offset: int
+    parts: tuple[str | Field, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class KernelImage:
+    target: str
+    entry: str
+    code: bytes = dataclasses.field(repr=False)
+    llvm: str = dataclasses.field(repr=False)
+    parameters: tuple[Parameter, ...] = ()
+    hidden: tuple[Hidden, ...] = ()
+    #: First words of the array arguments that the kernel may write.
+    written: tuple[int, ...] = ()
+    #: Indices of captured resources: globals and pipes that it writes, and pipes that it reads.
+    resources_written: tuple[int, ...] = ()
+    pipes_read: tuple[int, ...] = ()
+    aspects: tuple[str, ...] = ()
+    sites: tuple[Site, ...] = ()
+    #: Bytes of private arrays in one work-item.
+    private_bytes: int = 0
+    build_options: str = ""
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Equal for images that build into the same program."""
+        return hashlib.sha256(
+            repr((self.entry, self.parameters, self.build_options)).encode() + self.code
+        ).hexdigest()
+
+    def to_bytes(self) -> bytes:
+        described = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.name != "code"}
+        return json.dumps(described).encode() + b"\0" + self.code
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> KernelImage:
+        text, _, code = data.partition(b"\0")
+        described: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in json.loads(text).items()
+        }
+        described["parameters"] = tuple(Parameter(*row) for row in described["parameters"])
+        described["hidden"] = tuple(Hidden(*row) for row in described["hidden"])
+        described["sites"] = tuple(
+            Site(kind, function, offset, tuple(p if type(p) is str else Field(*p) for p in parts))
+            for kind, function, offset, parts in described["sites"]
+        )
+        return cls(code=code, **described)

@@ -1,0 +1,59 @@
+"""Device state that kernels use by name, and the layouts that both sides agree on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+class GlobalSpec:
+    """What the compiler knows of a device global."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    region: str
+
+
+class PipeSpec:
+    """What the compiler knows of a pipe.
+
+    Its memory is a header of int64 words, then one int64 turn for each slot, then the slots.
+    Position `p` uses slot `p % capacity`, which is free for it when its turn is
+    `2 * (p // capacity)` and holds its value when the turn is one more.
+    """
+
+    dtype: np.dtype[Any]
+    capacity: int
+
+    # Word offsets, a cache line apart so that the two ends do not disturb each other.
+    READ_POSITION = 0
+    WRITE_POSITION = 8
+    CLOSED = 16
+    TURNS = 24
+
+    @property
+    def slots_offset(self) -> int:
+        """In bytes."""
+        return (self.TURNS + -(-self.capacity // 8) * 8) * 8
+
+
+class Report:
+    """Word offsets in the int64 buffer through which a launch reports a failure and prints."""
+
+    FAILED = 0  # the first item to fail claims the record by swapping a 1 in
+    CANCELLED = 1  # set by the host
+    LOG_USED = 2  # words of the log that items have asked for
+    SITE = 3
+    ITEM = 4  # three ids
+    VALUES = 8
+    MAX_VALUES = 56
+    LOG = 64  # records, each a site number plus one and then its values
+    LOG_WORDS = 2**17
+
+
+def table_dtype(dtype: np.dtype[Any], fp64: bool) -> np.dtype[Any]:
+    """How a captured NumPy array is stored on a device."""
+    if not fp64 and dtype.kind in "fc" and dtype.char in "dD":
+        return np.dtype(dtype.char.replace("d", "f").replace("D", "F"))
+    return dtype.newbyteorder("=")

@@ -1,0 +1,124 @@
+"""What a kernel is compiled for: the kinds of its arguments and of its launch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitsycl.lang.dtypes import float_bits
+
+#: Ids, and the extents of ordinary arrays, are below this. The compiler relies on it to prove
+#: that indices are not negative. SYCL refuses larger ranges, too.
+INDEX_LIMIT = 2**31
+
+
+class ScalarArg(NamedTuple):
+    """Its words are the value, or the real and imaginary parts."""
+
+    dtype: np.dtype[Any]
+    python: bool  # a bool, int, float or complex rather than a NumPy scalar
+
+
+class ArrayArg(NamedTuple):
+    """Its words are the address, the shape, and the strides in elements."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+    layout: str  # "C" contiguous, "R" contiguous along the last axis only, "A" anything
+    huge: bool  # some extent reaches INDEX_LIMIT
+
+
+class LocalArg(NamedTuple):
+    """Its words are the size in bytes, and the shape."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+    shape: tuple[int, ...] | None  # None: known only at the launch
+
+
+class TupleArg(NamedTuple):
+    """Its words are those of its items."""
+
+    items: tuple[Any, ...]
+    fields: tuple[str, ...] | None
+
+
+class ConstArg:
+    """A value that is compiled in. It has no words."""
+
+    __slots__ = ("_key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._key = constant_key(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ConstArg) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return f"Const[{getattr(self.value, '__name__', None) or repr(self.value)}]"
+
+
+def constant_key(value: Any) -> Any:
+    """Equal for constants that compile alike. Python's `==` confuses 1, 1.0 and True, and ±0."""
+    if isinstance(value, tuple):
+        return type(value), *map(constant_key, value)
+    if isinstance(value, int | str | np.dtype):
+        return type(value), value
+    if isinstance(value, float | complex | np.number | np.bool_ | range):
+        return type(value), repr(value)
+    return id(value)
+
+
+Arg = ScalarArg | ArrayArg | LocalArg | TupleArg | ConstArg
+
+
+def leaves(args: tuple[Arg, ...]) -> Iterator[Arg]:
+    for arg in args:
+        if isinstance(arg, TupleArg):
+            yield from leaves(arg.items)
+        else:
+            yield arg
+
+
+def word_count(arg: Arg) -> int:
+    """How many numbers a launch supplies for `arg`. The kernel takes only those that it uses."""
+    if isinstance(arg, ScalarArg):
+        return 2 if arg.dtype.kind == "c" else 1
+    if isinstance(arg, ArrayArg):
+        return 1 + 2 * arg.ndim
+    if isinstance(arg, LocalArg):
+        return 1 + arg.ndim
+    return sum(map(word_count, arg.items)) if isinstance(arg, TupleArg) else 0
+
+
+class Options(NamedTuple):
+    """The options of `@kernel`."""
+
+    check: bool = False
+    fastmath: bool = False
+    wraparound: bool = True
+    real: str | None = None
+    sub_group_size: int | None = None
+
+
+class Signature(NamedTuple):
+    ndim: int
+    grouped: bool  # launched over an NdRange
+    local_size: tuple[int, ...] | None  # compiled in, if not None
+    takes_item: bool
+    args: tuple[Arg, ...]
+
+    def float_bits(self) -> int:
+        """The widest float among the arrays and NumPy scalars."""
+        typed = [
+            leaf.dtype
+            for leaf in leaves(self.args)
+            if isinstance(leaf, ArrayArg | LocalArg) or (isinstance(leaf, ScalarArg) and not leaf.python)
+        ]
+        return max(map(float_bits, typed), default=0)

@@ -1,0 +1,103 @@
+"""Reads each expression of Numba's IR as a rule applied to variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba.core import ir
+
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules import calls, sequences
+from jitsycl.compiler.values import Value, apply, wrap
+
+
+class Operation(NamedTuple):
+    emit: Callable[..., Value]
+    operands: list[ir.Var]
+
+
+def _applying(function: Any, *operands: ir.Var, then: tuple[Any, ...] = ()) -> Operation:
+    return Operation(lambda *values: apply(function, *values, *then), list(operands))
+
+
+def _refusing(cause: str, advice: str = "") -> Operation:
+    def emit() -> Value:
+        raise Refusal(cause, advice)
+
+    return Operation(emit, [])
+
+
+def _call(expr: ir.Expr) -> Operation:
+    if expr.varkwarg is not None:
+        return _refusing("kernels cannot pass **keywords", "Name each one.")
+    keywords = dict(expr.kws)
+    starred = [] if expr.vararg is None else [expr.vararg]
+    count = len(expr.args)
+
+    def emit(callee: Value, *values: Value) -> Value:
+        args = list(values[:count])
+        if starred:
+            args += sequences.fixed_items(values[-1])
+        return calls.call(callee, args, dict(zip(keywords, values[count:], strict=False)))
+
+    return Operation(emit, [expr.func, *expr.args, *keywords.values(), *starred])
+
+
+def _make_function(expr: ir.Expr, scope: dict[str, Any]) -> Operation:
+    given = [part for part in (expr.closure, expr.defaults) if part is not None]
+
+    def emit(*values: Value) -> Value:
+        captured = values[0].parts if expr.closure is not None else []
+        defaults = values[-1].constant("a default") if expr.defaults is not None else None
+        return calls.make_closure(expr.code, scope, captured, defaults)
+
+    return Operation(emit, given)
+
+
+def operation(node: Any, scope: dict[str, Any]) -> Operation:
+    """The meaning of the right-hand side of an assignment in a function with globals `scope`."""
+    if isinstance(node, ir.Var):
+        return Operation(lambda value: value, [node])
+    if isinstance(node, ir.Const | ir.Global | ir.FreeVar):
+        if node.value is ir.UNDEFINED:
+            return _refusing(f"the name '{node.name}' is not defined")
+        return Operation(lambda: wrap(node.value), [])
+    match node.op:
+        case "call":
+            return _call(node)
+        case "binop":
+            return _applying(node.fn, node.lhs, node.rhs)
+        case "inplace_binop":
+            return _applying(node.immutable_fn, node.lhs, node.rhs)
+        case "unary":
+            return _applying(node.fn, node.value)
+        case "cast":
+            return operation(node.value, scope)
+        case "getattr":
+            return _applying(getattr, node.value, then=(node.attr,))
+        case "getitem":
+            return _applying(operator.getitem, node.value, node.index)
+        case "static_getitem":
+            return _applying(operator.getitem, node.value, then=(node.index,))
+        case "build_tuple":
+            return Operation(lambda *items: wrap(items), list(node.items))
+        case "exhaust_iter":
+            return Operation(lambda value: sequences.unpack(value, node.count), [node.value])
+        case "getiter":
+            return Operation(sequences.iterator, [node.value])
+        case "iternext":
+            return Operation(sequences.advance, [node.value])
+        case "pair_first" | "pair_second":
+            return Operation(lambda pair: pair.parts[node.op == "pair_second"], [node.value])
+        case "make_function":
+            return _make_function(node, scope)
+        case "null" | "undef":
+            return Operation(lambda: wrap(None), [])
+        case "build_list":
+            return _refusing(
+                "kernels cannot use lists",
+                "Use a tuple, or js.PrivateArray(n, dtype) for one that changes.",
+            )
+    return _refusing(f"kernels cannot use this kind of expression ({node.op})")

@@ -1,0 +1,326 @@
+"""Arrays and their views: elements, rows, slices and the fields of records."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from jitsycl.compiler import library
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules import messages
+from jitsycl.compiler.rules.conversion import (
+    I32,
+    I64,
+    as_int,
+    choose,
+    common_type,
+    complex_parts,
+    convert,
+    make_complex,
+    require_numbers,
+)
+from jitsycl.compiler.types import BOOL, INT, Array, Scalar, memory_type
+from jitsycl.compiler.values import (
+    Value,
+    apply,
+    attribute,
+    builder,
+    compilation,
+    frame,
+    llvm_type,
+    method,
+    rule,
+    wrap,
+)
+
+#: Only indices from here up count from the end. Lower ones are out of bounds either way, and
+#: saying so lets LLVM drop the test from `i + k` even where the sum might overflow.
+_LOWEST_INDEX = -(2**48)
+
+
+class Origin(NamedTuple):
+    """The argument or resource that an array is a view of."""
+
+    kind: str  # "argument" or "resource"
+    index: int  # type: ignore[assignment]
+    name: str
+    read_only: str = ""  # why, if it is
+
+
+def _member(array: Value, name: str) -> ir.Value:
+    position = compilation().context.data_model_manager[array.type].get_field_position(name)
+    return builder().extract_value(array.ir, position)
+
+
+def _integers(array: Value, name: str) -> list[Value]:
+    packed = _member(array, name)
+    return [Value(INT, builder().extract_value(packed, n)) for n in range(array.type.ndim)]
+
+
+def shape_of(array: Value) -> list[Value]:
+    return _integers(array, "shape")
+
+
+def _product(a: Value, b: Value) -> Value:
+    """Of sizes and offsets, which cannot overflow."""
+    return Value(INT, builder().mul(as_int(a).ir, as_int(b).ir, flags=["nsw"]))
+
+
+def make_array(
+    type_: Array, data: ir.Value, shape: Sequence[Any], strides: Sequence[Any] | None = None
+) -> Value:
+    """A view. Without `strides` it is contiguous."""
+    emit, sizes = builder(), [as_int(size) for size in shape]
+    if strides is None:
+        strides = [functools.reduce(_product, sizes[n + 1 :], as_int(1)) for n in range(len(sizes))]
+    model = compilation().context.data_model_manager[type_]
+    pointer = memory_type(type_.element).as_pointer(type_.addrspace)
+    whole = emit.insert_value(
+        llvm_type(type_)(None), emit.bitcast(data, pointer), model.get_field_position("data")
+    )
+    for name, values in (("shape", sizes), ("strides", strides)):
+        for n, value in enumerate(values):
+            whole = emit.insert_value(whole, as_int(value).ir, [model.get_field_position(name), n])
+    return Value(type_, whole)
+
+
+def name_of(array: Value) -> str:
+    return " or ".join(sorted(origin.name for origin in array.type.origins)) or "an array"
+
+
+def address(element: Value) -> ir.Value:
+    return _member(element, "data")
+
+
+def _component(element: Value, n: int) -> ir.Value:
+    return builder().gep(address(element), [I32(0), I32(n)], inbounds=True)
+
+
+def load(element: Value) -> Value:
+    """The value of a 0-D view. A record stays a view, as in NumPy."""
+    emit, dtype, align = builder(), element.type.element, element.type.align
+    if dtype.names:
+        return element
+    if dtype.kind == "c":
+        part = Scalar(f"f{dtype.itemsize // 2}")
+        return make_complex(*(Value(part, emit.load(_component(element, n), align=align)) for n in (0, 1)))
+    loaded = emit.load(address(element), align=align)
+    return Value(
+        Scalar(dtype), emit.icmp_unsigned("!=", loaded, loaded.type(0)) if dtype.kind == "b" else loaded
+    )
+
+
+def mark_written(array: Value) -> None:
+    for origin in array.type.origins:
+        if origin.read_only:
+            raise Refusal(f"cannot write to {origin.name}", origin.read_only)
+    if not frame().scratch:
+        compilation().written |= array.type.origins
+
+
+def store(element: Value, value: Value) -> None:
+    emit, dtype, align = builder(), element.type.element, element.type.align
+    mark_written(element)
+    if dtype.names:
+        return _store_record(element, value)
+    if value.kind == "array" and not value.type.ndim and not value.type.element.names:
+        value = load(value)
+    require_numbers(f"an element of {name_of(element)}", [value])
+    if value.is_constant and type(value.type.value) is int and dtype.kind in "iu":
+        if not np.iinfo(dtype).min <= value.type.value <= np.iinfo(dtype).max:
+            raise Refusal(
+                f"{value.type.value} does not fit {dtype}", f"Wrap it with np.{dtype}(...) if you mean that."
+            )
+    value = convert(value, Scalar(dtype))
+    if dtype.kind == "c":
+        for n, part in enumerate(complex_parts(value)):
+            emit.store(part.ir, _component(element, n), align=align)
+    else:
+        emit.store(
+            emit.zext(value.ir, memory_type(dtype)) if dtype.kind == "b" else value.ir,
+            address(element),
+            align=align,
+        )
+    return None
+
+
+def _store_record(record: Value, value: Value) -> None:
+    names = record.type.element.names
+    if value.kind == "array" and value.type.element.names and not value.type.ndim:
+        given = [field(value, name) for name in value.type.element.names]
+    else:
+        given = value.parts if value.kind == "tuple" else [value] * len(names)
+    if len(given) != len(names):
+        raise Refusal(f"a record of {len(names)} fields cannot take {len(given)} values")
+    for name, part in zip(names, given, strict=True):
+        _assign(field_view(record, name), part, may_overlap=False)
+
+
+def _assign(view: Value, value: Value, may_overlap: bool = True) -> None:
+    if not view.type.ndim:
+        return store(view, value)
+    mark_written(view)
+    given_dims = value.type.ndim if value.kind == "array" else int(value.kind == "tuple")
+    if value.kind == "tuple" and view.type.element.names:
+        given_dims = 0
+    elif value.kind == "tuple" and value.type.parts and value.parts[0].kind == "tuple":
+        given_dims = view.type.ndim
+    if may_overlap and value.kind == "array" and given_dims and view.type.addrspace == value.type.addrspace:
+        if view.type.origins & value.type.origins:
+            raise Refusal(
+                f"cannot assign one part of {name_of(view)} to another in one step, as they may overlap",
+                "Copy the elements in a loop, in an order that is safe.",
+            )
+    compilation().call(library.fill if given_dims < view.type.ndim else library.assign, [view, value])
+    return None
+
+
+def field_view(array: Value, name: str) -> Value:
+    whole = array.type.element
+    if name not in (whole.names or ()):
+        raise Refusal(f"{array.describe()} has no field '{name}'", f"Its fields are {whole.names or ()}.")
+    described, offset = whole.fields[name][:2]
+    dtype = described.base
+    if array.type.ndim and whole.itemsize % dtype.itemsize:
+        raise Refusal(f"field '{name}' is not evenly spaced in this array", f"Index first: a[i]['{name}'].")
+    emit = builder()
+    start = emit.gep(
+        emit.bitcast(address(array), ir.IntType(8).as_pointer(array.type.addrspace)),
+        [I64(offset)],
+        inbounds=True,
+    )
+    outer = [stride * (whole.itemsize // dtype.itemsize) for stride in _integers(array, "strides")]
+    inner = [math.prod(described.shape[n + 1 :]) for n in range(described.ndim)]
+    align = math.gcd(array.type.align, offset, Array(dtype, 0, array.type.addrspace).align)
+    type_ = array.type.view(array.type.ndim + described.ndim, dtype, align)
+    return make_array(type_, start, [*shape_of(array), *described.shape], [*outer, *inner])
+
+
+def field(array: Value, name: str) -> Value:
+    return _loaded(field_view(array, name))
+
+
+def _loaded(view: Value) -> Value:
+    return view if view.type.ndim else load(view)
+
+
+def _position(array: Value, index: Value, axis: int, size: Value) -> Value:
+    require_numbers(f"an index of {name_of(array)}", [index], "biu")
+    kind = common_type([index.type]).kind
+    if kind == "b":
+        raise Refusal("a bool as an index is a mask in NumPy, and kernels have no masks", "Write int(flag).")
+    options, position = compilation().options, as_int(index)
+    if kind == "i" and (options.wraparound or index.is_constant):
+        from_end = Value(BOOL, builder().icmp_unsigned(">=", position.ir, I64(_LOWEST_INDEX)))
+        position = choose(from_end, position + size, position)
+    if options.check:
+        outside = Value(BOOL, builder().icmp_unsigned(">=", position.ir, size.ir))
+        where = f" is out of bounds for axis {axis} of {name_of(array)} with shape "
+        messages.fail_if(outside, IndexError, "index ", index, where, tuple(shape_of(array)))
+    return position
+
+
+def _sliced(bounds: Value, size: Value) -> tuple[Value, Value, Value]:
+    """Start, count and step, as `slice.indices` would give them."""
+    given = [None if part.describe() == "None" else part for part in bounds.parts]
+    require_numbers("a slice", [part for part in given if part is not None], "biu")
+    step = wrap(1) if given[2] is None else given[2] if given[2].is_constant else as_int(given[2])
+    forwards = step > 0
+    lowest, highest = choose(forwards, 0, -1), choose(forwards, size, size - 1)
+    ends = [choose(forwards, lowest, highest), choose(forwards, highest, lowest)]
+    for n, bound in enumerate(given[:2]):
+        if bound is not None:
+            bound = as_int(bound)
+            ends[n] = choose(bound < 0, apply(max, bound + size, lowest), apply(min, bound, highest))
+    return ends[0], apply(len, apply(range, *ends, step)), step
+
+
+def _view(array: Value, offset: Value, shape: list[Value], strides: list[Value]) -> Value:
+    start = builder().gep(address(array), [offset.ir], inbounds=True)
+    return make_array(array.type.view(len(shape)), start, shape, strides)
+
+
+def item(array: Value, position: Value) -> Value:
+    """`array[position]`, for a position that is known to be in range."""
+    strides = _integers(array, "strides")
+    return _loaded(_view(array, _product(position, strides[0]), shape_of(array)[1:], strides[1:]))
+
+
+def select(array: Value, index: Value) -> Value:
+    """The view that `array[index]` names, which is 0-D for a single element."""
+    if index.is_constant and isinstance(index.type.value, str):
+        return field_view(array, index.type.value)
+    if index.is_constant and index.kind == "number" and not array.type.ndim and array.type.element.names:
+        return field_view(array, array.type.element.names[index.type.value])
+    indices = index.parts if index.kind == "tuple" else [index]
+    kinds = [part.describe() for part in indices]
+    spare = array.type.ndim - sum(kind not in ("None", "ellipsis") for kind in kinds)
+    if spare < 0:
+        raise Refusal(
+            f"{name_of(array)} has {array.type.ndim} dimensions, got {array.type.ndim - spare} indices",
+            "Read a 0-D array with a[()]." if not array.type.ndim else "",
+        )
+    axes = list(enumerate(zip(shape_of(array), _integers(array, "strides"), strict=True)))
+    offset, kept = as_int(0), []
+    for part, kind in zip(indices, kinds, strict=True):
+        if kind == "None":
+            kept.append((wrap(1), wrap(0)))
+        elif kind == "ellipsis":
+            kept += [axes.pop(0)[1] for _ in range(spare)]
+            spare = 0
+        else:
+            axis, (size, stride) = axes.pop(0)
+            if part.kind == "slice":
+                position, count, step = _sliced(part, size)
+                kept.append((count, _product(stride, step)))
+            else:
+                position = _position(array, part, axis, size)
+            offset = Value(INT, builder().add(offset.ir, _product(position, stride).ir, flags=["nsw"]))
+    kept += [axis for _, axis in axes]
+    return _view(array, offset, [size for size, _ in kept], [stride for _, stride in kept])
+
+
+def getitem(array: Value, index: Value) -> Value:
+    return _loaded(select(array, index))
+
+
+@rule(operator.setitem)
+def _setitem(array: Value, index: Value, value: Value) -> None:
+    if array.kind != "array":
+        advice = "Use js.PrivateArray(n, dtype) for values that change." if array.kind == "tuple" else ""
+        raise Refusal(f"cannot assign to an item of {array.describe()}", advice)
+    _assign(select(array, index), value)
+
+
+@rule(setattr)
+def _setattr(record: Value, name: Value, value: Value) -> None:
+    if record.kind != "array":
+        raise Refusal(
+            f"cannot assign to an attribute of {record.describe()}", "Only a record's fields can change."
+        )
+    _assign(field_view(record, name.constant("a field's name")), value)
+
+
+attribute("array", "shape")(lambda array: tuple(shape_of(array)))
+attribute("array", "ndim")(lambda array: array.type.ndim)
+attribute("array", "dtype")(lambda array: array.type.element)
+attribute("array", "itemsize")(lambda array: array.type.element.itemsize)
+attribute("array", "size")(lambda array: functools.reduce(_product, shape_of(array), wrap(1)))
+method("array", "fill")(_assign)
+
+
+@attribute("array", "strides")
+def _strides(array: Value) -> tuple[Value, ...]:
+    return tuple(stride * array.type.element.itemsize for stride in _integers(array, "strides"))
+
+
+@attribute("array", "T")
+@method("array", "transpose")
+def _transposed(array: Value) -> Value:
+    return _view(array, as_int(0), shape_of(array)[::-1], _integers(array, "strides")[::-1])

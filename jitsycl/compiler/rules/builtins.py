@@ -1,0 +1,168 @@
+"""Python's built-in functions, number types as functions, and the attributes of numbers."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.compiler import library
+from jitsycl.compiler.bytecode import match_class
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules import calls, math_modules, sequences, ufuncs
+from jitsycl.compiler.rules.conversion import (
+    as_int,
+    choose,
+    complex_parts,
+    convert,
+    make_complex,
+    number,
+    reinterpret,
+    require_numbers,
+)
+from jitsycl.compiler.rules.floats import device_math, is_finite
+from jitsycl.compiler.types import Scalar
+from jitsycl.compiler.values import Value, apply, attribute, compilation, method, rule, wrap
+from jitsycl.lang import dtypes
+
+
+def cast(dtype: np.dtype[Any], x: Value | None = None) -> Value:
+    x = wrap(0) if x is None else x
+    if x.is_constant and isinstance(x.type.value, str):
+        x = apply(float, x)
+    return convert(x, Scalar(dtype))
+
+
+for _dtype in dtypes.NUMBERS:
+    rule(_dtype.type)(functools.partial(cast, _dtype))
+rule(np.longlong)(functools.partial(cast, np.dtype("i8")))
+rule(np.ulonglong)(functools.partial(cast, np.dtype("u8")))
+
+
+@rule(int, fold=True)
+def _int(x: Value) -> Value:
+    x = number(x, "int()", "biuf")
+    return x if x.dtype == "u8" else convert(x, Scalar("i8", python=True))
+
+
+rule(operator.index, fold=True)(as_int)
+
+
+@rule(float, fold=True)
+def _float(x: Value) -> Value:
+    return math_modules.python_floats("float()", x)[0]
+
+
+@rule(complex, fold=True)
+def _complex(real: Value, imag: Value | None = None) -> Value:
+    if imag is None:
+        return math_modules.python_complexes("complex()", real)[0]
+    return make_complex(*math_modules.python_floats("complex()", real, imag))
+
+
+@rule(round, fold=True)
+def _round(number: Value, ndigits: Value | None = None) -> Value:
+    if ndigits is None or ndigits.describe() == "None":
+        return math_modules.to_whole("rint", number)
+    return ufuncs.round_to(number, ndigits)
+
+
+def _extreme(function: Any, beats: Any, *values: Value, key: Value | None = None) -> Value:
+    if len(values) == 1 and values[0].kind != "tuple":
+        return compilation().call(library.extreme, [values[0], wrap(beats), wrap(key)])
+    candidates = list(values) if len(values) != 1 else values[0].parts
+    if not candidates:
+        raise Refusal(f"{function.__name__}() needs at least one value")
+    scores = candidates if key is None else [calls.call(key, [value], {}) for value in candidates]
+    best, best_score = candidates[0], scores[0]
+    for candidate, score in zip(candidates[1:], scores[1:], strict=True):
+        better = apply(beats, score, best_score)
+        best, best_score = choose(better, candidate, best), choose(better, score, best_score)
+    return best
+
+
+rule(min, fold=True)(functools.partial(_extreme, min, operator.lt))
+rule(max, fold=True)(functools.partial(_extreme, max, operator.gt))
+
+
+def _reduce(combine: Any, items: Value, start: Any) -> Value:
+    if items.kind == "tuple":
+        return functools.reduce(
+            lambda *pair: calls.call(wrap(combine), list(pair), {}), items.parts, wrap(start)
+        )
+    return compilation().call(library.reduce, [wrap(combine), items, wrap(start)])
+
+
+rule(sum)(lambda iterable, start=0: _reduce(operator.add, iterable, start))
+rule(math.prod)(lambda iterable, *, start=1: _reduce(operator.mul, iterable, start))
+rule(any)(lambda iterable: _reduce(library.either, iterable, False))
+rule(all)(lambda iterable: _reduce(library.both, iterable, True))
+rule(math.fsum)(lambda seq: compilation().call(library.fsum, [seq]))
+
+
+def python_class(value: Value) -> type:
+    """The class that this value would have in CPython."""
+    if value.is_constant:
+        return type(value.type.value)
+    if isinstance(value.type, Scalar):
+        builtin = {"b": bool, "i": int, "f": float, "c": complex}
+        return builtin[value.type.kind] if value.type.python else value.dtype.type  # type: ignore[no-any-return]
+    if value.kind == "tuple":
+        return value.type.detail or tuple
+    return {"array": np.ndarray, "range": range, "slice": slice, "text": str}.get(value.kind, object)
+
+
+rule(type)(python_class)
+
+
+@rule(isinstance)
+def _isinstance(value: Value, classes: Value) -> bool:
+    return issubclass(python_class(value), classes.constant("the class"))
+
+
+@rule(match_class)
+def _match_class(subject: Value, cls: Value, positional: Value, names: Value) -> Any:
+    if not _isinstance(subject, cls):
+        return None
+    count, by_position = positional.type.value, getattr(cls.type.value, "__match_args__", None)
+    if by_position is None:  # as in `case int(n)`
+        return (subject,) * count
+    return tuple(apply(getattr, subject, name) for name in (*by_position[:count], *names.constant("names")))
+
+
+@rule(np.dtype, fold=True)
+def _dtype_of(spec: Value) -> np.dtype[Any]:
+    return calls.constant_dtype(spec)
+
+
+rule(np.finfo)(lambda dtype: np.finfo(calls.constant_dtype(dtype)))
+rule(np.iinfo)(lambda int_type: np.iinfo(calls.constant_dtype(int_type)))
+rule(len, fold=True)(sequences.length)
+
+attribute("number", "real")(lambda x: complex_parts(x)[0])
+attribute("number", "imag")(lambda x: complex_parts(x)[1])
+attribute("number", "dtype")(lambda x: number(x, "dtype").dtype)
+method("number", "conjugate", "conj")(ufuncs.conjugate)
+method("number", "astype")(lambda x, dtype: cast(calls.constant_dtype(dtype), x))
+method("number", "bit_count")(lambda x: as_int(ufuncs.count_bits(x)))
+method("number", "bit_length")(
+    lambda x: compilation().call(library.bit_length, [number(x, "bit_length()", "iu")])
+)
+
+
+@method("number", "is_integer")
+def _is_integer(x: Value) -> Value:
+    x = number(x, "is_integer()", "biuf")
+    return is_finite(x) & device_math("floor", x).equals(x) if x.type.kind == "f" else wrap(True)
+
+
+@method("number", "view")
+def _view(x: Value, dtype: Value) -> Value:
+    require_numbers("view()", [x], "iuf")
+    x, to = number(x, "view()"), calls.constant_dtype(dtype)
+    if to.kind not in "iuf" or to.itemsize != x.dtype.itemsize:
+        raise Refusal(f"cannot view {x.dtype} as {to}", "Pick an integer or float type of the same size.")
+    return reinterpret(x, to)

@@ -1,0 +1,251 @@
+"""Which type two numbers meet in, and how a value changes type."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.types import BOOL, INT, Array, Compound, Constant, Scalar, Type, register_type
+from jitsycl.compiler.values import Value, builder, bundle, compilation, is_number, wrap
+from jitsycl.lang.memory import AddressSpace
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+def python_dtype(kind: str, real: np.dtype[Any]) -> np.dtype[Any]:
+    return real if kind == "f" else np.promote_types(real, "c8")
+
+
+def real_type() -> Scalar:
+    return Scalar(compilation().real, python=True)
+
+
+def _is_int_literal(type_: Type) -> bool:
+    return isinstance(type_, Constant) and isinstance(type_.value, int) and not isinstance(type_.value, bool)
+
+
+def _fits(value: int, dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iu" and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
+def scalar_type(type_: Type) -> Scalar | None:
+    """The type that a number has on its own, or None for anything else."""
+    if isinstance(type_, Scalar):
+        return type_
+    if not (isinstance(type_, Constant) and is_number(type_.value)):
+        return None
+    value = type_.value
+    # A captured np.float64, as from np.sqrt(2), must not bar a kernel from a device without fp64.
+    if isinstance(value, np.generic) and (compilation().fp64 or value.dtype.char not in "dD"):
+        return Scalar(value.dtype)
+    if isinstance(value, bool):
+        return BOOL
+    if isinstance(value, int):
+        return Scalar("u8") if 2**63 <= value < 2**64 else INT
+    return Scalar(python_dtype("c" if isinstance(value, complex) else "f", compilation().real), True)
+
+
+def _meet(first: Scalar, second: Scalar) -> Scalar:
+    exact = [s.kind in "biu" for s in (first, second)]
+    if exact[0] != exact[1]:
+        dtype = second.dtype if exact[0] else first.dtype
+    else:
+        dtype = np.promote_types(first.dtype, second.dtype)
+        if exact[0] and dtype.kind == "f":  # signed with uint64
+            dtype = np.dtype("u8")
+    return Scalar(dtype, first.python and second.python)
+
+
+def common_type(types: Sequence[Type]) -> Scalar:
+    """The type in which numbers are combined. An integer literal adapts if it fits."""
+    scalars = [scalar_type(type_) for type_ in types if not _is_int_literal(type_)]
+    result = functools.reduce(_meet, filter(None, scalars), BOOL)
+    for type_ in filter(_is_int_literal, types):
+        if not _fits(type_.value, result.dtype):
+            result = _meet(result, scalar_type(type_) or INT)
+    return result
+
+
+def unify(first: Type, second: Type) -> Type | None:
+    """The type of a variable that is `first` on one path and `second` on another."""
+    if first == second:
+        return first
+    if scalar_type(first) and scalar_type(second):
+        return common_type([first, second])
+    if isinstance(first, Array) and isinstance(second, Array):
+        if first.key[:3] != second.key[:3]:  # type: ignore[index]
+            return None
+        origins, align = first.origins | second.origins, min(first.align, second.align)
+        return Array(first.element, first.ndim, AddressSpace(first.addrspace), origins, align)
+    if isinstance(first, Compound) and isinstance(second, Compound):
+        alike = (first.kind, first.detail, len(first.parts)) == (
+            second.kind,
+            second.detail,
+            len(second.parts),
+        )
+        parts = tuple(map(unify, first.parts, second.parts))
+        if alike and not any(part is None for part in parts):
+            return Compound(first.kind, parts, first.detail)
+    return None
+
+
+def require_numbers(what: str, values: Sequence[Value], kinds: str = "biufc") -> None:
+    for value in values:
+        scalar = scalar_type(value.type)
+        if scalar is None or scalar.kind not in kinds:
+            wanted = "numbers" if "c" in kinds else "real numbers" if "f" in kinds else "integers"
+            given = " and ".join(v.describe() for v in values)
+            advice = ""
+            if value.kind == "array":
+                advice = "A kernel works on one element at a time: index the array, or loop over it."
+            elif wanted == "integers" and scalar is not None:
+                advice = "Convert with int(x), or divide with //."
+            raise Refusal(f"{what} needs {wanted}, got {given}", advice)
+
+
+def promote(what: str, *values: Value, kinds: str = "biufc") -> list[Value]:
+    require_numbers(what, values, kinds)
+    type_ = common_type([value.type for value in values])
+    return [convert(value, type_) for value in values]
+
+
+def number(value: Value, what: str, kinds: str = "biufc") -> Value:
+    return promote(what, value, kinds=kinds)[0]
+
+
+def as_int(value: Value | int, what: str = "this") -> Value:
+    value = wrap(value)
+    require_numbers(what, [value], "biu")
+    return convert(value, INT)
+
+
+def _constant(value: Any, to: Scalar) -> Value:
+    if to.kind == "c":
+        part = Scalar(f"f{to.bits // 16}")
+        pair = make_complex(_constant(value.real, part), _constant(value.imag, part))
+        return Value(to, pair.ir)
+    if to.kind == "f":
+        with np.errstate(all="ignore"):
+            bits = to.dtype.type(value).view(f"u{to.bits // 8}")
+        # As bits, because LLVM's reader is particular about how a float or half is spelled.
+        return Value(to, ir.IntType(to.bits)(int(bits)).bitcast(register_type(to.dtype)))
+    if to.kind == "b":
+        return Value(to, ir.IntType(1)(int(bool(value))))
+    if not isinstance(value, int) and not np.isfinite(value):
+        raise Refusal(f"cannot convert {value} to an integer")
+    half = 2 ** (to.bits - 1)
+    return Value(to, ir.IntType(to.bits)((int(value) + half) % (2 * half) - half))
+
+
+def convert(value: Value, to: Type) -> Value:
+    """Cast as NumPy's `astype` does. `to` is a number type or the result of `unify`."""
+    source, emit = value.type, builder()
+    if source == to:
+        return value
+    if isinstance(to, Array):
+        return Value(to, value.ir)
+    if isinstance(to, Compound):
+        return bundle(to.kind, list(map(convert, value.parts, to.parts)), to.detail)
+    require_numbers(f"a conversion to {to}", [value])
+    if common_type([source]).kind == "c" and to.kind not in "cb":
+        raise Refusal(f"cannot convert a complex number to {to}", "Take z.real, z.imag or abs(z).")
+    if value.is_constant:
+        return _constant(source.value, to)
+    if source.dtype == to.dtype:
+        return Value(to, value.ir)
+    if to.kind == "b":
+        return Value(to, value.differs(0).ir)
+    if to.kind == "c":
+        part = Scalar(f"f{to.bits // 16}")
+        return Value(to, make_complex(*(convert(p, part) for p in complex_parts(value))).ir)
+    target = register_type(to.dtype)
+    if source.kind == "f" and to.kind == "f":
+        return Value(to, (emit.fpext if to.bits > source.bits else emit.fptrunc)(value.ir, target))
+    if to.kind == "f":
+        if source.kind == "b":
+            return choose(value, _constant(1, to), _constant(0, to))
+        return Value(to, (emit.sitofp if source.kind == "i" else emit.uitofp)(value.ir, target))
+    if source.kind == "f":
+        return _float_to_integer(value, to)
+    if to.bits < source.bits:
+        return Value(to, emit.trunc(value.ir, target))
+    return Value(to, (emit.sext if source.kind == "i" else emit.zext)(value.ir, target))
+
+
+def _float_to_integer(value: Value, to: Scalar) -> Value:
+    emit = builder()
+    if to.dtype.char == "L":
+        signed = Value(to, emit.fptosi(value.ir, I64))
+        return choose(value < 0, signed, Value(to, emit.fptoui(value.ir, I64)))
+    # Through a wider signed integer, so that a negative value wraps as it does in NumPy.
+    through = Scalar("i4" if to.bits < 32 or to.dtype.char == "i" else "i8")
+    return convert(Value(through, emit.fptosi(value.ir, ir.IntType(through.bits))), to)
+
+
+def reinterpret(value: Value, dtype: Any) -> Value:
+    to = Scalar(dtype)
+    return Value(to, builder().bitcast(value.ir, register_type(to.dtype)))
+
+
+def make_complex(real: Value, imag: Any) -> Value:
+    real, imag = promote("complex()", real, wrap(imag), kinds="biuf")
+    if real.type.bits < 32 or real.type.kind != "f":
+        part = real_type() if real.type.kind != "f" else Scalar("f4")
+        real, imag = convert(real, part), convert(imag, part)
+    type_ = Scalar(f"c{real.type.bits // 4}", real.type.python)
+    pair = builder().insert_value(register_type(type_.dtype)(None), real.ir, 0)
+    return Value(type_, builder().insert_value(pair, imag.ir, 1))
+
+
+def complex_parts(value: Value) -> tuple[Value, Value]:
+    value = number(value, "this")
+    if value.type.kind != "c":
+        return value, _constant(0, value.type)
+    part = Scalar(f"f{value.type.bits // 16}", value.type.python)
+    return Value(part, builder().extract_value(value.ir, 0)), Value(
+        part, builder().extract_value(value.ir, 1)
+    )
+
+
+def _select(condition: ir.Value, yes: ir.Value, no: ir.Value) -> ir.Value:
+    """Member by member: the SPIR-V back end cannot select between aggregates."""
+    emit = builder()
+    if not isinstance(yes.type, ir.Aggregate):
+        return emit.select(condition, yes, no)
+    whole = yes.type(None)
+    for n in range(len(yes.type.elements)):
+        chosen = _select(condition, emit.extract_value(yes, n), emit.extract_value(no, n))
+        whole = emit.insert_value(whole, chosen, n)
+    return whole
+
+
+def choose(condition: Value, yes: Any, no: Any) -> Value:
+    """`yes if condition else no`, with both already computed."""
+    if type(yes) is float and isinstance(no, Value):
+        yes = no.dtype.type(yes)
+    if type(no) is float and isinstance(yes, Value):
+        no = yes.dtype.type(no)
+    yes, no = wrap(yes), wrap(no)
+    if condition.is_constant:
+        return yes if condition.type.value else no  # type: ignore[no-any-return]
+    type_ = unify(yes.type, no.type)
+    if type_ is None:
+        raise Refusal(
+            f"cannot pick between {yes.describe()} and {no.describe()} while the kernel runs",
+            "Make them the same kind of value, or pick with a constant.",
+        )
+    return Value(type_, _select(condition.ir, convert(yes, type_).ir, convert(no, type_).ir))
+
+
+def bounded(value: ir.Value, low: int, high: int) -> Value:
+    """An int that LLVM may take to lie in [low, high)."""
+    emit = builder()
+    emit.assume(emit.icmp_unsigned("<", value, I64(high)))
+    if low:
+        emit.assume(emit.icmp_unsigned(">=", value, I64(low)))
+    return Value(INT, value)

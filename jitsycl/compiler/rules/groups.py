@@ -1,0 +1,193 @@
+"""Sub-groups and the group algorithms.
+
+A target's own instruction is used where it has one. Everything else is built from its shuffle.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from jitsycl.compiler import group_library
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules import calls, storage, work_items
+from jitsycl.compiler.rules.conversion import (
+    as_int,
+    bounded,
+    choose,
+    complex_parts,
+    convert,
+    make_complex,
+    number,
+    reinterpret,
+)
+from jitsycl.compiler.types import BOOL, INT, Scalar
+from jitsycl.compiler.values import Value, apply, attribute, bundle, compilation, method, rule, wrap
+from jitsycl.lang import groups
+from jitsycl.lang.memory import AddressSpace, MemoryScope
+
+_LARGEST_GROUP = 8192
+_QUERIES = {
+    "local_id": "sub_group_local_id",
+    "local_range": "sub_group_size",
+    "max_local_range": "max_sub_group_size",
+    "group_id": "sub_group_id",
+    "group_range": "num_sub_groups",
+}
+
+
+def _query(name: str, sub_group: Value | None = None, dim: Value | None = None) -> Value:
+    if dim is not None and dim.constant("a sub-group's dimension") != 0:
+        raise Refusal("a sub-group has only dimension 0")
+    required = compilation().options.sub_group_size
+    if name == "max_local_range" and required:
+        return as_int(required)
+    return bounded(
+        compilation().target.sub_group_index(_QUERIES[name]), int("range" in name), _LARGEST_GROUP + 1
+    )
+
+
+for _name in _QUERIES:
+    _linear = _name.replace("_id", "_linear_id").replace("_range", "_linear_range")
+    method("sub-group", f"get_{_name}", f"get_{_linear}")(functools.partial(_query, _name))
+attribute("sub-group", "leader")(lambda sub_group: _query("local_id").equals(0))
+attribute("sub-group", "dimensions")(lambda sub_group: 1)
+method("nditem", "get_sub_group")(lambda item: bundle("sub-group", []))
+
+
+def _as_words(x: Value, move: Callable[[Value], Value]) -> Value:
+    """Apply a move of 32- and 64-bit integers to any number, or tuple of numbers."""
+    if x.kind == "tuple":
+        return bundle("tuple", [_as_words(part, move) for part in x.parts], x.type.detail)
+    x = number(x, "a group operation")
+    if x.type.kind == "c":
+        return make_complex(*(_as_words(part, move) for part in complex_parts(x)))
+    bits = reinterpret(x, f"i{x.dtype.itemsize}") if x.type.kind == "f" else x
+    moved = convert(move(convert(bits, Scalar("i8" if x.type.bits == 64 else "i4"))), bits.type)
+    return Value(x.type, reinterpret(moved, x.dtype).ir)
+
+
+def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value, operand: Any) -> Value:
+    if sub_group.kind != "sub-group":
+        raise Refusal(
+            f"a shuffle needs a sub-group, got {sub_group.describe()}", "Pass item.get_sub_group()."
+        )
+    own = _query("local_id")
+    other = source(own, as_int(operand, "a shuffle"))
+    other = convert(choose((other >= 0) & (other < _query("local_range")), other, own), Scalar("i4"))
+    return _as_words(x, lambda word: Value(word.type, compilation().target.shuffle(word.ir, other.ir)))
+
+
+rule(groups.select_from_group)(
+    lambda sub_group, x, remote_local_id: _shuffle(lambda _, n: n, sub_group, x, remote_local_id)
+)
+rule(groups.shift_group_left)(lambda sub_group, x, delta=1: _shuffle(Value.__add__, sub_group, x, delta))
+rule(groups.shift_group_right)(lambda sub_group, x, delta=1: _shuffle(Value.__sub__, sub_group, x, delta))
+rule(groups.permute_group_by_xor)(lambda sub_group, x, mask: _shuffle(Value.__xor__, sub_group, x, mask))
+
+
+def _scratch(x: Value) -> Value:
+    """Local memory for one `x` from each sub-group: an array, or a tuple of them."""
+    if x.kind == "tuple":
+        return bundle("tuple", list(map(_scratch, x.parts)), x.type.detail)
+    state = compilation()
+    items = math.prod(state.signature.local_size or [state.target.largest_group])
+    count = -(-items // (state.options.sub_group_size or state.target.smallest_sub_group))
+    return storage.allocate(AddressSpace.LOCAL, (count,), x.dtype)
+
+
+@rule(group_library.fetch)
+def _fetch(scratch: Value, index: Value) -> Value:
+    if scratch.kind == "tuple":
+        return bundle("tuple", [_fetch(part, index) for part in scratch.parts], scratch.type.detail)
+    return apply(operator.getitem, scratch, index)
+
+
+@rule(group_library.put)
+def _put(scratch: Value, index: Value, x: Value) -> None:
+    for array, part in zip(scratch.parts, x.parts, strict=True) if scratch.kind == "tuple" else ():
+        _put(array, index, part)
+    if scratch.kind != "tuple":
+        apply(operator.setitem, scratch, index, x)
+
+
+def _contribution(x: Value, op: Any = None) -> Value:
+    if x.kind == "tuple":
+        return bundle("tuple", list(map(_contribution, x.parts)), x.type.detail)
+    x = number(x, "a group operation")
+    return convert(x, INT) if x.type.kind == "b" and op == "add" else x  # a sum of bools is a count
+
+
+def _begin(group: Value) -> MemoryScope:
+    scope = work_items.scope_of(group, "a group operation")
+    if scope == MemoryScope.WORK_GROUP:
+        work_items.meet()
+    return scope
+
+
+def _operation(op: Any) -> tuple[Any, Value]:
+    """Its name if it has one, and the function."""
+    op = wrap(op)
+    name = op.type.value if op.is_constant else None
+    if isinstance(name, str):
+        if name not in groups.OPERATIONS:
+            raise Refusal(
+                f"there is no group operation {name!r}",
+                f"Use one of {', '.join(groups.OPERATIONS)}, or a function.",
+            )
+        return name, wrap(groups.OPERATIONS[name])
+    return next((key for key, function in groups.OPERATIONS.items() if function is name), None), op
+
+
+def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> Value:
+    name, function = _operation(op)
+    x, scope, state = _contribution(x, name), _begin(group), compilation()
+    if name in ("add", "min", "max") and x.kind == "number" and x.type.kind in "iuf":
+        wide = convert(x, Scalar(f"{x.type.kind}4")) if x.type.bits < 32 else x
+        native = state.target.collective(f"{kind}_{name}", scope, wide)
+        if native is not None:
+            return convert(Value(wide.type, native), x.type)
+    args = [bundle("sub-group", []), x, function]
+    if scope == MemoryScope.WORK_GROUP:
+        return convert(
+            state.call(getattr(group_library, f"group_{kind}"), [*args, group, _scratch(x)]), x.type
+        )
+    return convert(state.call(getattr(group_library, kind), args), x.type)
+
+
+rule(groups.reduce_over_group)(functools.partial(_combine, "reduce"))
+rule(groups.inclusive_scan_over_group)(functools.partial(_combine, "scan_inclusive"))
+
+
+@rule(groups.exclusive_scan_over_group)
+def _exclusive_scan(group: Value, x: Value, op: Any = "add", init: Any = None) -> Value:
+    name, function = _operation(op)
+    x = _contribution(x, name)
+    given = wrap(init).describe() != "None"
+    if not given and (name is None or x.kind != "number"):
+        raise Refusal("an exclusive scan with a function needs a value for the first item", "Pass init=.")
+    start = convert(init if given else wrap(groups.identity(name, x.dtype)), x.type)
+    before = _combine("scan_exclusive", group, x, op)
+    rest = convert(calls.call(function, [start, before], {}), x.type) if given else before
+    return choose(apply(getattr, group, "leader"), start, rest)
+
+
+@rule(groups.group_broadcast)
+def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
+    if _begin(group) == MemoryScope.SUB_GROUP:
+        return _shuffle(lambda _, n: n, group, x, local_linear_id)
+    x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
+    return convert(compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x)]), x.type)
+
+
+@rule(groups.any_of_group)
+def _any(group: Value, predicate: Value) -> Value:
+    truth, scope = convert(apply(bool, predicate), BOOL), _begin(group)
+    return Value(BOOL, compilation().target.any(scope, truth.ir))
+
+
+rule(groups.all_of_group)(lambda group, predicate: ~_any(group, ~predicate))
+rule(groups.none_of_group)(lambda group, predicate: ~_any(group, predicate))

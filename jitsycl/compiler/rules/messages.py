@@ -1,0 +1,160 @@
+"""`print`, `raise` and f-strings.
+
+The device formats nothing. It records which message it is and the numbers in it, and the host
+puts the text together with Python's own `format`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from jitsycl.abi.image import Field, Site
+from jitsycl.abi.resources import Report
+from jitsycl.compiler.bytecode import format_field
+from jitsycl.compiler.diagnostics import Refusal, is_ours
+from jitsycl.compiler.rules.conversion import I32, I64, as_int, complex_parts, convert, reinterpret
+from jitsycl.compiler.slots import Slot
+from jitsycl.compiler.types import INT, Scalar
+from jitsycl.compiler.values import Value, builder, bundle, compilation, frame, is_plain, rule, wrap
+from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
+
+_CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
+
+
+def is_text(value: Value) -> bool:
+    return value.kind == "text" or (value.is_constant and isinstance(value.type.value, str))
+
+
+def join(pieces: Sequence[Any]) -> Value:
+    """One message, from strings, numbers, tuples and other messages."""
+    template: list[str | Field] = []
+    numbers: list[Value] = []
+    for piece in map(_formatted, map(wrap, pieces)):
+        template += [piece.type.value] if piece.is_constant else piece.type.detail
+        numbers += [] if piece.is_constant else piece.parts
+    return bundle("text", numbers, tuple(template)) if numbers else wrap("".join(map(str, template)))
+
+
+def _formatted(value: Value, conversion: str = "", spec: str = "") -> Value:
+    if value.kind == "tuple" and not spec:
+        named = value.type.detail
+        labels = [f"{name}=" for name in named._fields] if named else [""] * len(value.type.parts)
+        pieces: list[Any] = [named.__name__ if named else "", "("]
+        for n, (label, part) in enumerate(zip(labels, value.parts, strict=True)):
+            pieces += [", " * (n > 0) + label, _formatted(part, "r")]
+        return join([*pieces, ",)" if labels == [""] else ")"])
+    if value.kind == "text" and not spec:
+        return value
+    if not is_plain(value) and not isinstance(value.type, Scalar):
+        raise Refusal(
+            f"kernels cannot print or format {value.describe()}", "Print its elements one at a time."
+        )
+    sample = value.type.value if value.is_constant else value.dtype.type(1)
+    try:
+        text = format(_CONVERSIONS[conversion](sample), spec)  # type: ignore[operator]
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"cannot format {value.describe()} with '{spec}': {error}") from None
+    if value.is_constant:
+        return wrap(text)
+    return bundle("text", [value], (Field(value.dtype.str, value.type.python, conversion, spec),))
+
+
+@rule(format_field)
+def _format_field(value: Value, conversion: Value, spec: Value | None = None) -> Value:
+    return _formatted(value, conversion.type.value, "" if spec is None else spec.constant("a format spec"))
+
+
+rule(str)(lambda value: _formatted(value, "s"))
+rule(repr)(lambda value: _formatted(value, "r"))
+rule(format)(lambda value, format_spec=None: _format_field(value, wrap(""), format_spec))
+
+
+def report_word(offset: Value | int) -> ir.Value:
+    base = compilation().provided(Slot("report", 0, I64.as_pointer(int(AddressSpace.GLOBAL))))
+    return builder().gep(base, [as_int(offset).ir])
+
+
+def _count(name: str, offset: int, amount: int) -> Value:
+    """An atomic on the low half of a word, so that reporting needs no 64-bit atomics."""
+    pointer = builder().bitcast(report_word(offset), I32.as_pointer(int(AddressSpace.GLOBAL)))
+    operand = convert(wrap(amount), Scalar("u4"))
+    old = compilation().target.atomic(
+        name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, operand
+    )
+    return as_int(Value(operand.type, old))
+
+
+def _record(kind: str, text: Value) -> list[Value]:
+    """The site's number, then a word for each real number in the message."""
+    words = []
+    for value in [] if text.is_constant else text.parts:
+        for part in complex_parts(value) if value.type.kind == "c" else [value]:
+            words.append(
+                as_int(reinterpret(part, f"u{part.dtype.itemsize}") if part.type.kind == "f" else part)
+            )
+    if len(words) > Report.MAX_VALUES:
+        raise Refusal(f"a message can hold {Report.MAX_VALUES} numbers, and this one has {len(words)}")
+    sites, here = compilation().sites, frame()
+    if not here.scratch:
+        while here.caller and here.caller.code and here.code and is_ours(here.code):
+            here = here.caller
+        known = [code is here.code for code in compilation().source.codes]
+        parts = (text.type.value,) if text.is_constant else text.type.detail
+        sites.append(Site(kind, *((known.index(True), here.offset) if any(known) else (0, 0)), parts))
+    return [as_int(len(sites) - 1), *words]
+
+
+def fail(kind: type[BaseException], *message: Any) -> None:
+    """End the work-item. Code emitted after this cannot be reached."""
+    emit, target = builder(), compilation().target
+    site, *words = _record(kind.__name__, join(message))
+    with emit.if_then(_count("exchange", Report.FAILED, 1).equals(0).ir):
+        emit.store(site.ir, report_word(Report.SITE))
+        for n, axis in enumerate(reversed(range(compilation().signature.ndim))):
+            emit.store(target.index("global_id", axis), report_word(Report.ITEM + n))
+        for n, word in enumerate(words):
+            emit.store(word.ir, report_word(Report.VALUES + n))
+    emit.ret(I32(1))
+    emit.position_at_end(emit.append_basic_block())
+
+
+def fail_if(condition: Value, kind: type[BaseException], *message: Any) -> None:
+    if not condition.is_constant:
+        with builder().if_then(condition.ir):
+            fail(kind, *message)
+    elif condition.type.value:
+        fail(kind, *message)
+
+
+def exception(kind: type[BaseException], args: list[Value]) -> Value:
+    return bundle("exception", [join([args[0] if len(args) == 1 else tuple(args)] if args else [])], kind)
+
+
+def raise_(error: Value) -> Value:
+    if (
+        error.is_constant
+        and isinstance(error.type.value, type)
+        and issubclass(error.type.value, BaseException)
+    ):
+        error = exception(error.type.value, [])
+    if error.kind != "exception":
+        raise Refusal(f"cannot raise {error.describe()}", 'Write it as raise ValueError("...").')
+    fail(error.type.detail, *error.parts)
+    return wrap(None)
+
+
+@rule(print)
+def _print(*values: Value, sep: Any = " ", end: Any = "\n", flush: Any = None) -> None:
+    pieces = [piece for value in values for piece in (sep, value)][1:]
+    site, *words = _record("print", join([*pieces, end]))
+    emit = builder()
+    # Stop counting once the log is full, so that the counter cannot wrap round to its start.
+    with emit.if_then((_count("or", Report.LOG_USED, 0) <= Report.LOG_WORDS).ir):
+        start = _count("add", Report.LOG_USED, 1 + len(words))
+        with emit.if_then((start + len(words) < Report.LOG_WORDS).ir):
+            for n, word in enumerate([site + 1, *words]):
+                emit.store(convert(word, INT).ir, report_word(start + Report.LOG + n))

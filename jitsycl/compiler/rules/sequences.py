@@ -1,0 +1,200 @@
+"""Ranges and `for` loops.
+
+Everything that can be looped over, but for a pipe, has a length and an item at each position.
+One counter therefore serves every loop, and LLVM can see that it is never negative.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from numba.core import cgutils, types
+
+from jitsycl.abi.resources import PipeSpec
+from jitsycl.compiler import library
+from jitsycl.compiler.bytecode import is_sequence
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules import arrays, messages, pipes, tuples
+from jitsycl.compiler.rules.conversion import I64, as_int, bounded, choose, convert
+from jitsycl.compiler.types import INT, Scalar
+from jitsycl.compiler.values import (
+    Value,
+    Variable,
+    apply,
+    attribute,
+    builder,
+    bundle,
+    compilation,
+    rule,
+    wrap,
+)
+
+_COUNTER = types.CPointer(INT, addrspace=0)
+_UNSIGNED = Scalar("u8")
+#: Years of running. With a bound, LLVM can tell that sums of counters and ids do not wrap.
+_LONGEST_LOOP = 2**56
+
+
+def wrong_count(what: str, expected: int, given: int) -> Refusal:
+    return Refusal(f"{what} takes {expected} value{'s' * (expected != 1)}, got {given}")
+
+
+@rule(range)
+def _range(*bounds: Value) -> Value:
+    if not 1 <= len(bounds) <= 3:
+        raise Refusal(f"range() takes 1 to 3 values, got {len(bounds)}")
+    checked = [as_int(bound, "range()") for bound in bounds]
+    given = [wrap(int(b.type.value)) if b.is_constant else c for b, c in zip(bounds, checked, strict=True)]
+    start, stop, step = [wrap(0), *given, wrap(1)] if len(given) == 1 else [*given, wrap(1)][:3]
+    if step.is_constant or compilation().options.check:
+        messages.fail_if(step.equals(0), ValueError, "range() arg 3 must not be zero")
+    return bundle("range", [start, stop, step])
+
+
+for _index, _name in enumerate(("start", "stop", "step")):
+    attribute("range slice", _name)(lambda whole, index=_index: whole.parts[index])
+
+
+def range_length(start: Value, stop: Value, step: Value) -> Value:
+    low, high = choose(step > 0, start, stop), choose(step > 0, stop, start)
+    if step.is_constant and abs(step.type.value) == 1 or all(v.is_constant for v in (start, stop, step)):
+        count = (high - low - 1) // abs(step) + 1
+    else:  # an unsigned division needs no correction for rounding
+        count = as_int(convert(high - low - 1, _UNSIGNED) // convert(abs(step), _UNSIGNED) + 1)
+    return choose((low < high) & step.differs(0), count, 0)
+
+
+def length(sequence: Value) -> Value:
+    match sequence.kind:
+        case "tuple":
+            return wrap(len(sequence.type.parts))
+        case "range":
+            return range_length(*sequence.parts)
+        case "array" if sequence.type.ndim:
+            return arrays.shape_of(sequence)[0]
+        case "enumerate" | "reversed":
+            return length(sequence.parts[0])
+        case "zip":
+            return apply(min, tuple(map(length, sequence.parts)))
+    raise Refusal(f"{sequence.describe()} has no length, and cannot be looped over")
+
+
+def item(sequence: Value, position: Value) -> Value:
+    """The item at a position that is known to be in range."""
+    match sequence.kind:
+        case "tuple":
+            return (
+                tuples.getitem(sequence.parts, position)
+                if position.is_constant
+                else tuples.pick(sequence.parts, position)
+            )  # type: ignore[no-any-return]
+        case "range":
+            start, _, step = (as_int(part).ir for part in sequence.parts)
+            offset = builder().mul(as_int(position).ir, step, flags=["nsw"])
+            return Value(INT, builder().add(start, offset, flags=["nsw"]))
+        case "array":
+            return arrays.item(sequence, position)
+        case "enumerate":
+            inner, first = sequence.parts
+            return wrap((first + position, item(inner, position)))
+        case "reversed":
+            (inner,) = sequence.parts
+            return item(inner, length(inner) - 1 - position)
+    return wrap(tuple(item(inner, position) for inner in sequence.parts))
+
+
+def _looped_over(kind: str, sequences: Any, *extra: Value) -> Value:
+    for sequence in sequences:
+        length(sequence)  # refuses what cannot be looped over
+    return bundle(kind, [*sequences, *extra])
+
+
+rule(enumerate)(lambda iterable, start=0: _looped_over("enumerate", [iterable], as_int(start)))
+rule(reversed)(lambda sequence: _looped_over("reversed", [sequence]))
+
+
+@rule(zip)
+def _zip(*sequences: Value, strict: Value | None = None) -> Value:
+    if strict is not None and strict.constant("strict"):
+        for other in sequences[1:]:
+            messages.fail_if(
+                length(other).differs(length(sequences[0])), ValueError, "zip() got unequal lengths"
+            )
+    return _looped_over("zip", sequences)
+
+
+def iterator(sequence: Value) -> Value:
+    if sequence.is_constant and isinstance(sequence.type.value, PipeSpec):
+        return sequence
+    counter = cgutils.alloca_once(builder(), I64)
+    builder().store(I64(0), counter)
+    return bundle("iterator", [Value(_COUNTER, counter), length(sequence), sequence])
+
+
+def advance(state: Value) -> Value:
+    """The pair of the next item and whether there is one."""
+    if state.is_constant:
+        return pipes.next_value(state)
+    emit = builder()
+    counter, count, sequence = state.parts
+    position = bounded(emit.load(counter.ir), 0, _LONGEST_LOOP)
+    if count.is_constant and count.type.value == 0:
+        return wrap((0, False))
+    remains = position < count
+    with compilation().scratch_frame():
+        item_type = item(Value(sequence.type), Value(INT)).type
+    result = Variable(Value(item_type))
+    with emit.if_then(remains.ir):
+        result.set(item(sequence, position))
+        emit.store(emit.add(position.ir, I64(1), flags=["nuw", "nsw"]), counter.ir)
+    return wrap((result.get(), remains))
+
+
+def fixed_items(sequence: Value) -> list[Value]:
+    count = length(sequence).constant("the length of this sequence")
+    return [item(sequence, wrap(n)) for n in range(count)]
+
+
+def unpack(sequence: Value, count: int) -> Value:
+    if sequence.kind == "array" and not sequence.type.ndim:
+        sequence = wrap(tuple(arrays.field(sequence, name) for name in sequence.type.element.names or ()))
+    actual = length(sequence)
+    if actual.is_constant and actual.type.value != count:
+        raise Refusal(f"cannot unpack {actual.type.value} values into {count} names")
+    messages.fail_if(
+        actual.differs(count), ValueError, "cannot unpack ", actual, f" values into {count} names"
+    )
+    return wrap(tuple(item(sequence, wrap(n)) for n in range(count)))
+
+
+rule(tuple)(lambda iterable: tuple(fixed_items(iterable)))
+rule(is_sequence)(lambda subject: subject.kind in ("tuple", "range"))
+
+
+@rule(slice)
+def _slice(*bounds: Value) -> Value:
+    return bundle("slice", [None, *bounds, None] if len(bounds) == 1 else [*bounds, None][:3])
+
+
+@rule(operator.contains, fold=True)
+def _contains(sequence: Value, wanted: Value) -> Value:
+    if sequence.kind == "tuple":
+        matches = (apply(bool, wanted.equals(part)) for part in sequence.parts)
+        return functools.reduce(operator.or_, matches, wrap(False))
+    if sequence.is_constant and isinstance(sequence.type.value, frozenset):  # from `x in {1, 2}`
+        return _contains(wrap(tuple(sorted(sequence.type.value))), wanted)
+    return compilation().call(library.contains, [sequence, wanted])
+
+
+@rule(operator.getitem)
+def _getitem(container: Value, index: Value) -> Any:
+    if container.kind == "array":
+        return arrays.getitem(container, index)
+    if container.kind == "tuple":
+        return tuples.getitem(container.parts, index)
+    if container.kind == "range":
+        position = as_int(index, "a range index")
+        return item(container, choose(position < 0, position + length(container), position))
+    raise Refusal(f"{container.describe()} cannot be indexed")

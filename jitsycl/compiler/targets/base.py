@@ -1,0 +1,90 @@
+"""What the rules need from a target."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from jitsycl.abi.signature import Options
+from jitsycl.compiler.values import Value, builder
+from jitsycl.lang.memory import MemoryOrder, MemoryScope
+
+if TYPE_CHECKING:
+    from jitsycl.compiler.compilation import Compilation
+
+PURE = ("nounwind", "readnone", "willreturn")
+CONVERGENT = ("nounwind", "convergent")
+
+
+class _Attributes(ir.values.FunctionAttributes):
+    _known = ir.values.FunctionAttributes._known | {"willreturn"}
+
+
+def call_external(
+    name: str, result: ir.Type, args: Sequence[ir.Value], attributes: Sequence[str], convention: str = ""
+) -> ir.Value:
+    type_ = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder().module, type_, name)
+    function.calling_convention = convention
+    function.attributes = _Attributes(attributes)
+    return builder().call(function, args)
+
+
+class Target(abc.ABC):
+    kernel_convention: str
+    #: Bounds over all of the target's devices.
+    largest_group: int
+    smallest_sub_group: int
+
+    def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:  # noqa: B027 - optional
+        """Tell the device's compiler what is known of the launch."""
+
+    @abc.abstractmethod
+    def index(self, query: str, axis: int) -> ir.Value:
+        """OpenCL's `get_<query>(axis)` as an i64. Axis 0 moves fastest."""
+
+    @abc.abstractmethod
+    def sub_group_index(self, query: str) -> ir.Value:
+        """OpenCL's `get_<query>()` as an i64."""
+
+    @abc.abstractmethod
+    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
+        """The i32 or i64 that another item of the sub-group has."""
+
+    @abc.abstractmethod
+    def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
+        """Whether an i1 is set in any item of the work-group or sub-group."""
+
+    def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
+        """OpenCL's `work_group_<name>` or `sub_group_<name>`, if there is an instruction for it."""
+        return None
+
+    @abc.abstractmethod
+    def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
+        """One of OpenCL's math functions, on float or double."""
+
+    @abc.abstractmethod
+    def barrier(self, among: MemoryScope, fence: MemoryScope) -> None: ...
+
+    @abc.abstractmethod
+    def fence(self, order: MemoryOrder, scope: MemoryScope) -> None: ...
+
+    @abc.abstractmethod
+    def atomic(
+        self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
+    ) -> ir.Value:
+        """load, store, exchange, add, min, max, and, or, xor, or compare_exchange(expected, new).
+
+        All but a store give the value that was there before.
+        """
+
+    @abc.abstractmethod
+    def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
+        """The instructions for `backend_server`."""
+
+    def build_options(self, options: Options) -> str:
+        return ""

@@ -1,0 +1,131 @@
+"""SPIR-V for OpenCL and Level Zero, through LLVM's own back end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+
+from jitsycl.abi.signature import Options
+from jitsycl.compiler import dpex
+from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external
+from jitsycl.compiler.types import memory_type
+from jitsycl.compiler.values import Value, builder
+from jitsycl.lang.memory import MemoryOrder, MemoryScope
+
+if TYPE_CHECKING:
+    from jitsycl.compiler.compilation import Compilation
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_MANGLED = {"float": "f", "double": "d", "i32": "i", "i64": "l"}
+_ATOMICS = {  # for signed, unsigned and float elements
+    "add": ("IAdd", "IAdd", "FAddEXT"),
+    "min": ("SMin", "UMin", "FMinEXT"),
+    "max": ("SMax", "UMax", "FMaxEXT"),
+}
+
+
+def _mangle(type_: ir.Type) -> str:
+    if isinstance(type_, ir.PointerType):
+        space = f"U3AS{type_.addrspace}" if type_.addrspace else ""
+        return f"P{space}{_mangle(type_.pointee)}"
+    return _MANGLED[str(type_)]
+
+
+def _builtin(
+    name: str, result: ir.Type, args: Sequence[ir.Value], attributes: Sequence[str], mangled: str = ""
+) -> ir.Value:
+    mangled = mangled or "".join(_mangle(arg.type) for arg in args) or "v"
+    return call_external(f"_Z{len(name)}{name}{mangled}", result, args, attributes, "spir_func")
+
+
+def _scope(scope: MemoryScope) -> ir.Value:
+    return _I32(dpex.spirv_scope(scope))
+
+
+def _semantics(order: MemoryOrder) -> ir.Value:
+    return _I32(dpex.spirv_semantics(order))
+
+
+class Spirv(Target):
+    kernel_convention = "spir_kernel"
+    largest_group, smallest_sub_group = 8192, 4
+
+    def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
+        local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size
+        if local_size:
+            sizes = [*reversed(local_size), 1, 1][:3]
+            kernel.set_metadata("reqd_work_group_size", kernel.module.add_metadata(list(map(_I32, sizes))))
+        if sub_group_size:
+            kernel.set_metadata(
+                "intel_reqd_sub_group_size", kernel.module.add_metadata([_I32(sub_group_size)])
+            )
+
+    def index(self, query: str, axis: int) -> ir.Value:
+        # Loading the built-in <3 x i64> variables instead lets LLVM make an illegal <6 x i32>.
+        return _builtin(f"get_{query}", _I64, [_I32(axis)], PURE, "j")
+
+    def sub_group_index(self, query: str) -> ir.Value:
+        return builder().zext(_builtin(f"get_{query}", _I32, [], PURE), _I64)
+
+    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
+        return _builtin("sub_group_shuffle", word.type, [word, source], CONVERGENT, f"{_mangle(word.type)}j")
+
+    def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
+        found = _builtin(f"{among.name.lower()}_any", _I32, [builder().zext(predicate, _I32)], CONVERGENT)
+        return builder().icmp_unsigned("!=", found, _I32(0))
+
+    def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
+        mangled = {"I": "j", "L": "m"}.get(x.dtype.char, "")
+        return _builtin(f"{among.name.lower()}_{name}", x.ir.type, [x.ir], CONVERGENT, mangled)
+
+    def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
+        return _builtin(name, result, args, PURE)
+
+    def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
+        args = [_scope(among), _scope(fence), _semantics(MemoryOrder.SEQ_CST)]
+        _builtin("__spirv_ControlBarrier", ir.VoidType(), args, CONVERGENT)
+
+    def fence(self, order: MemoryOrder, scope: MemoryScope) -> None:
+        _builtin("__spirv_MemoryBarrier", ir.VoidType(), [_scope(scope), _semantics(order)], CONVERGENT)
+
+    def atomic(
+        self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
+    ) -> ir.Value:
+        operands = [value.ir for value in values]
+        if name == "compare_exchange":
+            acquires = order not in (MemoryOrder.RELAXED, MemoryOrder.RELEASE)
+            on_failure = MemoryOrder.ACQUIRE if acquires else MemoryOrder.RELAXED
+            operands = [_semantics(on_failure), *reversed(operands)]
+        instruction = name.title().replace("_", "")
+        if name in _ATOMICS:
+            instruction = _ATOMICS[name]["iuf".index(dtype.kind)]
+        result = ir.VoidType() if name == "store" else memory_type(dtype)
+        args = [pointer, _scope(scope), _semantics(order), *operands]
+        return _builtin(f"__spirv_Atomic{instruction}", result, args, CONVERGENT)
+
+    def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
+        if compilation.options.fastmath:
+            llvm += "\n!opencl.enable.FP_CONTRACT = !{}\n"  # or the kernel gets ContractionOff
+        return {
+            "llvm": llvm,
+            "entry": entry,
+            "triple": "spirv64-unknown-unknown",
+            "cpu": "",
+            "features": "",
+            "opt": 0,
+            "as_text": False,
+            # Naming the legal integer widths keeps LLVM from inventing an i2 or an i33.
+            "layout": "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256"
+            "-v512:512-v1024:1024-n8:16:32:64-G1",
+            "llvm_options": [
+                "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
+                "-replexitval=never",  # closed forms of summed loops use i65
+            ],
+            "rewrites": [],
+            "externals": r"_Z\d|llvm\.",
+        }
+
+    def build_options(self, options: Options) -> str:
+        return "-cl-fast-relaxed-math" if options.fastmath else ""

@@ -1,0 +1,264 @@
+"""Values in a kernel, and the table of rules that say what each operation does to them.
+
+A rule is written once, as code that emits LLVM IR. To learn its result type, inference runs it
+on a scratch function, so typing and lowering cannot disagree.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from jitsycl.abi.resources import GlobalSpec
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.types import Compound, Constant, Scalar, Type
+
+if TYPE_CHECKING:
+    from jitsycl.compiler.compilation import Compilation
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+RULES: dict[Any, Callable[..., Any]] = {}
+ATTRIBUTES: dict[tuple[str, str], Callable[..., Any]] = {}
+METHODS: dict[tuple[str, str], Callable[..., Any]] = {}
+#: Functions that Python itself evaluates when all their arguments are Python constants.
+FOLDED: set[Any] = set()
+
+
+def rule(*functions: Any, fold: bool = False) -> Callable[[Rule], Rule]:
+    """Make the decorated function the meaning of `functions` in a kernel."""
+
+    def register(implementation: Rule) -> Rule:
+        RULES.update(dict.fromkeys(functions, implementation))
+        FOLDED.update(functions if fold else ())
+        return implementation
+
+    return register
+
+
+def _member(table: dict[Any, Any], kinds: str, names: tuple[str, ...]) -> Callable[[Rule], Rule]:
+    def register(implementation: Rule) -> Rule:
+        table.update({(kind, name): implementation for kind in kinds.split() for name in names})
+        return implementation
+
+    return register
+
+
+def attribute(kinds: str, *names: str) -> Callable[[Rule], Rule]:
+    return _member(ATTRIBUTES, kinds, names)
+
+
+def method(kinds: str, *names: str) -> Callable[[Rule], Rule]:
+    return _member(METHODS, kinds, names)
+
+
+@dataclasses.dataclass
+class Frame:
+    """Where code is being emitted."""
+
+    compilation: Compilation
+    builder: ir.IRBuilder
+    table: ir.Value
+    #: The code is thrown away, so it must leave no mark on the compilation.
+    scratch: bool = False
+    code: CodeType | None = None
+    offset: int = 0
+    caller: Frame | None = None
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[Frame]:
+        self.caller = _frames[-1] if _frames else None
+        _frames.append(self)
+        try:
+            yield self
+        finally:
+            _frames.pop()
+
+
+_frames: list[Frame] = []  # guarded by Numba's compiler lock
+
+
+def frame() -> Frame:
+    return _frames[-1]
+
+
+def builder() -> ir.IRBuilder:
+    return _frames[-1].builder
+
+
+def compilation() -> Compilation:
+    return _frames[-1].compilation
+
+
+def llvm_type(type_: Type) -> ir.Type:
+    return compilation().context.get_value_type(type_)
+
+
+def _operator(function: Any, reflected: bool = False) -> Callable[..., Value]:
+    def emit(self: Value, *others: Any) -> Value:
+        if others and type(others[0]) is float and self.dtype.kind == "f":
+            others = (self.dtype.type(others[0]),)  # a rule's literals never widen its operands
+        return apply(function, *others, self) if reflected else apply(function, self, *others)
+
+    return emit
+
+
+class Value:
+    """A typed LLVM value. Python's operators on it emit code that follows the number rules."""
+
+    __slots__ = ("_ir", "type")
+
+    def __init__(self, type_: Type, value: ir.Value | None = None) -> None:
+        self.type, self._ir = type_, value
+
+    @property
+    def ir(self) -> ir.Value:
+        return llvm_type(self.type)(None) if self._ir is None else self._ir
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.type, Constant)
+
+    @property
+    def kind(self) -> str:
+        """What methods and attributes are looked up under."""
+        if isinstance(self.type, Compound):
+            return self.type.kind
+        if isinstance(self.type, Scalar) or (self.is_constant and is_number(self.type.value)):
+            return "number"
+        return type(self.type).__name__.lower().removesuffix("type")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.type.dtype if isinstance(self.type, Scalar) else np.dtype(type(self.type.value))
+
+    @property
+    def parts(self) -> list[Value]:
+        return [
+            Value(part, None if isinstance(part, Constant) else builder().extract_value(self.ir, n))
+            for n, part in enumerate(self.type.parts)
+        ]
+
+    def constant(self, what: str) -> Any:
+        """The Python object that this value is known to be."""
+        if self.is_constant:
+            return self.type.value
+        if self.kind == "tuple":
+            return tuple(part.constant(what) for part in self.parts)
+        raise Refusal(
+            f"{what} must be known when the kernel is compiled",
+            "Use a literal, a captured constant, or a parameter annotated js.Const.",
+        )
+
+    def describe(self) -> str:
+        if not self.is_constant:
+            return str(self.type)
+        known = self.type.value
+        return "None" if known is None else type(known).__name__
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel's value has no truth while compiling")
+
+    def equals(self, other: Any) -> Value:
+        return _operator(operator.eq)(self, other)
+
+    def differs(self, other: Any) -> Value:
+        return _operator(operator.ne)(self, other)
+
+    __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
+    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
+    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
+    __floordiv__, __mod__ = _operator(operator.floordiv), _operator(operator.mod)
+    __and__, __or__ = _operator(operator.and_), _operator(operator.or_)
+    __xor__ = _operator(operator.xor)
+    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
+    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __neg__, __abs__ = _operator(operator.neg), _operator(abs)
+    __invert__ = _operator(operator.not_)
+
+
+def is_number(thing: Any) -> bool:
+    return isinstance(thing, int | float | complex | np.number | np.bool_)
+
+
+def bundle(kind: str, parts: Sequence[Any], detail: Any = None) -> Value:
+    values = [wrap(part) for part in parts]
+    type_ = Compound(kind, tuple(value.type for value in values), detail)
+    whole = llvm_type(type_)(None)
+    for n, value in enumerate(values):
+        if not value.is_constant:
+            whole = builder().insert_value(whole, value.ir, n)
+    return Value(type_, whole)
+
+
+def wrap(thing: Any) -> Value:
+    """A Python object as a value in the kernel."""
+    if isinstance(thing, Value):
+        return thing
+    if isinstance(thing, tuple):
+        return bundle("tuple", thing, type(thing) if hasattr(thing, "_fields") else None)
+    if isinstance(thing, np.ndarray | GlobalSpec):
+        return wrap(RULES[GlobalSpec](thing))
+    if isinstance(thing, range):
+        return wrap(RULES[range](*map(wrap, (thing.start, thing.stop, thing.step))))
+    if isinstance(thing, list | dict | set):
+        raise Refusal(
+            f"kernels cannot use {type(thing).__name__}s", "Capture a tuple, a named tuple or a NumPy array."
+        )
+    if hasattr(type(thing), "__sycl_usm_array_interface__"):
+        raise Refusal(
+            "kernels cannot capture a device array", "Pass it as an argument, or use a js.DeviceGlobal."
+        )
+    return Value(Constant(thing))
+
+
+def is_plain(value: Value) -> bool:
+    """Whether this is a constant whose behaviour cannot change after it has been compiled in."""
+    plain = int | float | complex | str | None | np.generic | np.dtype | enum.Enum | type | FunctionType
+    return value.is_constant and isinstance(value.type.value, plain)
+
+
+def _fold(function: Any, args: Sequence[Value]) -> Value | None:
+    if not all(is_plain(arg) and not isinstance(arg.type.value, np.generic) for arg in args):
+        return None
+    known = [arg.type.value for arg in args]
+    if function in (operator.pow, pow, operator.lshift) and len(known) == 2:
+        if isinstance(known[1], int) and abs(known[1]) > 4096:
+            return None  # Python would build the whole big integer
+    try:
+        return wrap(function(*known))
+    except (ArithmeticError, ValueError, TypeError, LookupError):
+        return None  # the rule gives NumPy's answer, or explains
+
+
+def apply(function: Any, *args: Any, **keywords: Any) -> Value:
+    """Emit the rule for `function`."""
+    values = [wrap(arg) for arg in args]
+    folded = _fold(function, values) if function in FOLDED and not keywords else None
+    if folded is not None:
+        return folded
+    return wrap(RULES[function](*values, **{name: wrap(v) for name, v in keywords.items()}))
+
+
+class Variable:
+    """A mutable cell, for rules that branch or loop."""
+
+    def __init__(self, initial: Value) -> None:
+        self._type = initial.type
+        self._cell = cgutils.alloca_once(builder(), initial.ir.type)
+        self.set(initial)
+
+    def set(self, value: Value) -> None:
+        builder().store(value.ir, self._cell)
+
+    def get(self) -> Value:
+        return Value(self._type, builder().load(self._cell))

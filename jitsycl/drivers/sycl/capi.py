@@ -1,0 +1,91 @@
+"""dpctl's C interface. Unlike its Python one, it takes plain addresses and releases the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import dpctl
+from dpctl import _sycl_event
+
+_PATH = str(Path(dpctl.__file__).with_name("libDPCTLSyclInterface.so"))
+_releasing, _holding = ctypes.CDLL(_PATH), ctypes.PyDLL(_PATH)
+P, N = c_void_p, c_size_t
+
+
+def declare(library: Any, name: str, result: Any, *args: Any) -> Any:
+    function = library[name]
+    function.restype, function.argtypes = result, args
+    return function
+
+
+@functools.cache
+def _function(name: str, result: Any, *args: Any) -> Any:
+    return declare(_releasing, f"DPCTL{name}", result, *args)
+
+
+submit_range = _function("Queue_SubmitRange", P, P, P, P, P, N, P, N, P, N)
+submit_nd_range = _function("Queue_SubmitNDRange", P, P, P, P, P, N, P, P, N, P, N)
+memcpy = _function("Queue_MemcpyWithEvents", P, P, P, P, N, P, N)
+barrier = _function("Queue_SubmitBarrierForEvents", P, P, P, N)
+prefetch = _function("Queue_Prefetch", P, P, P, N)
+advise = _function("Queue_MemAdvise", P, P, P, N, c_int)
+fill = {n: _function(f"Queue_Fill{8 * n}", P, P, P, c_uint64, N) for n in (1, 2, 4, 8)}
+
+wait = _function("Event_Wait", None, P)
+# These two return at once, and handing the GIL over would cost more than they do.
+event_status = declare(_holding, "DPCTLEvent_GetCommandExecutionStatus", c_int, P)
+delete_event = declare(_holding, "DPCTLEvent_Delete", None, P)
+copy_event = _function("Event_Copy", P, P)
+event_start = _function("Event_GetProfilingInfoStart", c_uint64, P)
+event_end = _function("Event_GetProfilingInfoEnd", c_uint64, P)
+COMPLETE = 3
+
+allocate = {kind: _function(f"aligned_alloc_{kind}", P, N, N, P) for kind in ("device", "shared", "host")}
+free = _function("free_with_context", None, P, P)
+pointer_kind = _function("USM_GetPointerType", c_int, P, P)
+POINTER_KINDS = (None, "device", "shared", "host")
+
+bundle_from_spirv = _function("KernelBundle_CreateFromSpirv", P, P, P, c_char_p, N, c_char_p)
+has_kernel = _function("KernelBundle_HasKernel", c_bool, P, c_char_p)
+get_kernel = _function("KernelBundle_GetKernel", P, P, c_char_p)
+delete_bundle = _function("KernelBundle_Delete", None, P)
+delete_kernel = _function("Kernel_Delete", None, P)
+kernel_group_size = _function("Kernel_GetWorkGroupSize", N, P)
+
+_device_vector = _function("DeviceVector_CreateFromArray", P, N, P)
+_delete_device_vector = _function("DeviceVector_Delete", None, P)
+_create_context = _function("Context_CreateFromDevices", P, P, P, c_int)
+
+#: DPCTLKernelArgType, by `Parameter.code`.
+ARGUMENT_TYPES = {code: number for number, code in enumerate("bBhHiIqQfdPL")}
+
+
+@functools.cache
+def _wrapper(module: Any, name: str) -> Any:
+    """One of the functions that dpctl exports to make its Python objects from references."""
+    capsule = module.__pyx_capi__[name]
+    label = declare(ctypes.pythonapi, "PyCapsule_GetName", c_char_p, ctypes.py_object)(capsule)
+    address = declare(ctypes.pythonapi, "PyCapsule_GetPointer", P, ctypes.py_object, c_char_p)(capsule, label)
+    return ctypes.PYFUNCTYPE(ctypes.py_object, P)(address)
+
+
+wrap_event = _wrapper(_sycl_event, "SyclEvent_Make")
+
+
+def take(kind: str, reference: int) -> Any:
+    """dpctl's object for a "Context", "Device" or "Queue" reference, which this consumes."""
+    made = _wrapper(getattr(dpctl, f"_sycl_{kind.lower()}"), f"Sycl{kind}_Make")(reference)
+    _function(f"{kind}_Delete", None, P)(reference)
+    return made
+
+
+def new_context(devices: list[Any]) -> Any:
+    """A context of its own. `dpctl.SyclContext` may hand out a cached one."""
+    vector = _device_vector(len(devices), (P * len(devices))(*(d.addressof_ref() for d in devices)))
+    reference = _create_context(vector, None, 0)
+    _delete_device_vector(vector)
+    return take("Context", reference) if reference else None

@@ -1,0 +1,121 @@
+"""The SYCL driver and its contexts."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+import dpctl
+
+from jitsycl.abi import driver as abi
+from jitsycl.abi.image import KernelImage
+from jitsycl.drivers.sycl import capi, foreign, installed_file, native
+from jitsycl.drivers.sycl.device import SyclDevice, native_handle
+from jitsycl.drivers.sycl.program import SyclProgram
+from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclEvent, SyclQueue
+from jitsycl.errors import DeviceError, InvalidValueError, UnsupportedError
+
+_ALIGNMENT = 64
+
+
+class SyclContext(abi.Context):
+    def __init__(self, driver: SyclDriver, context: Any) -> None:
+        self._driver = driver
+        self.key = self.dpctl = context
+        self._allocators: dict[Any, Any] = {}
+
+    @property
+    def devices(self) -> Sequence[abi.Device]:  # type: ignore[override]
+        return [SyclDevice(self._driver, device) for device in self.dpctl.get_devices()]
+
+    def queue(self, device: SyclDevice, profiling: bool = False, dedicated: bool = False) -> SyclQueue:
+        if dedicated and device.dpctl.is_cpu:
+            reference = native.thread_local_queue(self.dpctl, device.dpctl, profiling)
+            if reference is None:
+                raise UnsupportedError(f"{device.info.name} cannot run a waiting kernel beside other work")
+            return CallingThreadQueue(capi.take("Queue", reference))
+        properties = ["in_order", "enable_profiling"] if profiling else ["in_order"]
+        try:
+            return SyclQueue(dpctl.SyclQueue(self.dpctl, device.dpctl, property=properties))
+        except dpctl.SyclQueueCreationError as error:
+            raise DeviceError(f"cannot create a queue on {device.info.name}: {error}") from error
+
+    def allocate(self, device: SyclDevice, kind: str, nbytes: int) -> int | None:
+        if device.key not in self._allocators:
+            self._allocators[device.key] = self.queue(device).dpctl
+        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].addressof_ref())  # type: ignore[no-any-return]
+
+    def free(self, address: int, kind: str) -> None:
+        capi.free(address, self.dpctl.addressof_ref())
+
+    def build(self, device: SyclDevice, image: KernelImage, binary: bytes | None) -> abi.Program:
+        return SyclProgram(self.dpctl, device, image, binary)
+
+    def close(self) -> None:
+        self._allocators.clear()
+
+    def native_handle(self) -> int:
+        return native_handle(self.dpctl, "context")
+
+    def to_dpctl(self) -> Any:
+        return self.dpctl
+
+
+def _why_no_device() -> str:
+    for name in ("ONEAPI_DEVICE_SELECTOR", "SYCL_DEVICE_ALLOWLIST"):
+        if name in os.environ:
+            return f"{name}={os.environ[name]} hides every device. Unset it."
+    if platform.machine() != "x86_64":
+        return f"Intel's CPU runtime does not exist for {platform.machine()}."
+    if installed_file("lib/libintelocl.so") is None:
+        return "the CPU runtime is missing. Run: pip install intel-opencl-rt"
+    return (
+        "the CPU runtime is installed but did not load. If dpctl or dpnp listed the devices before "
+        "jitsycl was imported, import jitsycl first. Otherwise run: pip install --force-reinstall intel-opencl-rt"
+    )
+
+
+class SyclDriver(abi.Driver):
+    def devices(self) -> Sequence[abi.Device]:
+        found = sorted(dpctl.get_devices(), key=lambda device: -device.default_selector_score)
+        usable = [
+            d
+            for d in found
+            if d.backend.name in ("opencl", "level_zero") and d.has_aspect_usm_device_allocations
+        ]
+        if not usable:
+            raise DeviceError(
+                f"no SYCL device was found: {_why_no_device()}\n"
+                "An Intel GPU needs the system's driver: intel-opencl-icd, or libze-intel-gpu1."
+            )
+        return [SyclDevice(self, device) for device in usable]
+
+    def create_context(self, devices: Sequence[SyclDevice]) -> abi.Context:
+        context = capi.new_context([device.dpctl for device in devices])
+        if context is None:
+            raise DeviceError(f"SYCL refused a context of {', '.join(d.info.name for d in devices)}")
+        return SyclContext(self, context)
+
+    def foreign_array(self, array: Any) -> abi.Foreign | None:
+        return foreign.usm_array(self, array)
+
+    def adopt(self, thing: Any) -> abi.Device | abi.Context | abi.Queue | abi.Event | None:
+        if isinstance(thing, dpctl.SyclDevice):
+            return SyclDevice(self, thing)
+        if isinstance(thing, dpctl.SyclContext):
+            return SyclContext(self, thing)
+        if isinstance(thing, dpctl.SyclQueue):
+            return SyclQueue(thing)
+        if isinstance(thing, dpctl.SyclEvent):
+            return SyclEvent(capi.copy_event(thing.addressof_ref()), "to share an event")
+        return None
+
+    def from_native(self, kind: str, handle: int) -> Any:
+        reference = (
+            {"device": native.make_device, "context": native.make_context}[kind](handle) if handle else None
+        )
+        if reference is None:
+            raise InvalidValueError(f"{handle!r} is not the handle of an OpenCL {kind}")
+        return capi.take(kind.title(), reference)

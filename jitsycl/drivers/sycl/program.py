@@ -1,0 +1,117 @@
+"""A built kernel, and the buffers through which its arguments reach SYCL."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import operator
+import struct
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi import driver as abi
+from jitsycl.abi.image import KernelImage
+from jitsycl.drivers.sycl import capi, native
+from jitsycl.drivers.sycl.device import SyclDevice
+from jitsycl.errors import CompileError
+
+_UINT64 = capi.ARGUMENT_TYPES["Q"]
+
+
+class _Owned:
+    """A dpctl reference that is deleted with this object."""
+
+    def __init__(self, reference: int, delete: Any) -> None:
+        self.reference, self._delete = reference, delete
+
+    def __del__(self) -> None:
+        self._delete(self.reference)
+
+
+class SyclProgram(abi.Program):
+    def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
+        self._image = image
+        self._opencl = None
+        if device.opencl and native.OpenClProgram.available():
+            self._opencl = native.OpenClProgram(context, device.opencl)
+            bundle = self._opencl.build(binary or image.code, binary is not None, image.build_options)
+        else:
+            handles = context.addressof_ref(), device.dpctl.addressof_ref()
+            # Level Zero spells its options differently, and reads the module's own flags.
+            bundle = capi.bundle_from_spirv(*handles, image.code, len(image.code), b"")
+        if bundle:
+            self._bundle = _Owned(bundle, capi.delete_bundle)
+        if not bundle or not capi.has_kernel(bundle, image.entry.encode()):
+            log = (self._opencl.log if self._opencl else "") or "the driver gave no log"
+            error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
+            error.log = log
+            raise error
+        self._open_kernel()
+        # SYCL answers this only for a context of one device.
+        alone = context.device_count == 1
+        self.max_work_group_size = (
+            alone and capi.kernel_group_size(self.kernel)
+        ) or device.info.max_work_group_size
+
+    def _open_kernel(self) -> None:
+        self._kernel = _Owned(
+            capi.get_kernel(self._bundle.reference, self._image.entry.encode()), capi.delete_kernel
+        )
+        self.kernel = self._kernel.reference
+        self.lock = threading.Lock()
+        parameters = self._image.parameters
+        self.count = len(parameters)
+        self.types = (ctypes.c_int * self.count)(*(capi.ARGUMENT_TYPES[p.code] for p in parameters))
+        # SYCL takes an array with an entry for each argument: a device address itself, or the
+        # address of anything else. One buffer holds that array and then those other values, so
+        # a single `pack_into` fills it.
+        self.arguments = (ctypes.c_uint64 * (6 * self.count + 2))()
+        constants: list[int] = []
+        entries, values, layout = [], [], f"={self.count}Q"
+
+        def constant(value: int) -> int:
+            constants.insert(0, value)
+            return -len(constants)
+
+        for word, code in parameters:
+            if code == "P":
+                entries.append(word)
+                continue
+            entries.append(constant(ctypes.addressof(self.arguments) + struct.calcsize(layout)))
+            if code == "L":  # an MDLocalAccessor of one dimension, in units that keep it aligned
+                values += [constant(1), constant(_UINT64), word, constant(1), constant(1)]
+                layout += "5Q"
+            else:
+                values.append(word)
+                layout += f"{code}{8 - struct.calcsize(code)}x"
+        self._constants = constants
+        self._local_words = [word for word, code in parameters if code == "L"]
+        self._pack = struct.Struct(layout + "2Q").pack_into
+        spare = constant(0)  # with two, the getter always gives a tuple
+        self._select = operator.itemgetter(*entries, *values, spare, spare)
+        self.arguments_address = ctypes.addressof(self.arguments)
+
+    def pack(self, words: Sequence[Any]) -> None:
+        """Fill `arguments`. The caller holds `lock`."""
+        known = [*words, *self._constants]
+        for word in self._local_words:
+            known[word] = -(-known[word] // 8)
+        try:
+            self._pack(self.arguments, 0, *self._select(known))
+        except OverflowError:  # a Python float beyond float32's range becomes infinite
+            with np.errstate(over="ignore"):
+                self.pack(
+                    [np.float32(w) if (n, "f") in self._image.parameters else w for n, w in enumerate(words)]
+                )
+
+    def twin(self) -> SyclProgram:
+        """The same code as a separate kernel object, which a blocking launch may keep locked."""
+        twin = copy.copy(self)
+        twin._open_kernel()
+        return twin
+
+    def binary(self) -> bytes | None:
+        return self._opencl.binary() if self._opencl else None

@@ -1,0 +1,121 @@
+"""SYCL queues and events."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from jitsycl.abi import driver as abi
+from jitsycl.drivers.sycl import capi
+from jitsycl.drivers.sycl.device import native_handle
+from jitsycl.drivers.sycl.program import SyclProgram
+from jitsycl.errors import DeviceError
+
+
+class SyclEvent(abi.Event):
+    __slots__ = ("reference",)
+
+    def __init__(self, reference: int | None, what: str) -> None:
+        self.reference = reference
+        if not reference:
+            raise DeviceError(f"SYCL refused {what}. Set DPCTL_VERBOSITY=error to see its reason.")
+
+    def __del__(self, delete: Any = capi.delete_event) -> None:
+        if self.reference:
+            delete(self.reference)
+
+    def done(self) -> bool:
+        return bool(capi.event_status(self.reference) == capi.COMPLETE)
+
+    def wait(self) -> None:
+        capi.wait(self.reference)
+        if not self.done():  # dpctl swallows the exception
+            raise DeviceError("a command failed on the device. Set DPCTL_VERBOSITY=error to see why.")
+
+    def duration(self) -> float:
+        return float(capi.event_end(self.reference) - capi.event_start(self.reference)) * 1e-9
+
+    def to_dpctl(self) -> Any:
+        return capi.wrap_event(self.reference)
+
+
+def _listed(events: Sequence[SyclEvent]) -> tuple[Any, int]:
+    if not events:
+        return None, 0
+    return (ctypes.c_void_p * len(events))(*(event.reference for event in events)), len(events)
+
+
+@functools.lru_cache(maxsize=256)
+def _sizes(sizes: tuple[int, ...]) -> Any:
+    return (ctypes.c_size_t * 3)(*sizes)
+
+
+class SyclQueue(abi.Queue):
+    def __init__(self, queue: Any) -> None:
+        self.dpctl = queue
+        self._reference = queue.addressof_ref()
+
+    def launch(
+        self,
+        program: SyclProgram,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        words: Sequence[Any],
+        after: Sequence[SyclEvent],
+    ) -> abi.Event:
+        events, count = _listed(after)
+        with program.lock:
+            program.pack(words)
+            if local_size is None:
+                event = capi.submit_range(
+                    program.kernel, self._reference, program.arguments_address, program.types, program.count,
+                    _sizes(global_size), len(global_size), events, count,
+                )  # fmt: skip
+            else:
+                event = capi.submit_nd_range(
+                    program.kernel, self._reference, program.arguments_address, program.types, program.count,
+                    _sizes(global_size), _sizes(local_size), len(global_size), events, count,
+                )  # fmt: skip
+        return SyclEvent(event, "a launch")
+
+    def copy(self, destination: int, source: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
+        return SyclEvent(capi.memcpy(self._reference, destination, source, nbytes, *_listed(after)), "a copy")
+
+    def marker(self, after: Sequence[SyclEvent]) -> abi.Event:
+        return SyclEvent(capi.barrier(self._reference, *_listed(after)), "a barrier")
+
+    def _behind(self, after: Sequence[SyclEvent], command: Any, what: str, *args: int) -> abi.Event:
+        """For the commands to which dpctl cannot attach dependencies."""
+        if after:
+            self.marker(after)
+        return SyclEvent(command(self._reference, *args), what)
+
+    def fill(self, address: int, pattern: bytes, count: int, after: Sequence[SyclEvent]) -> abi.Event:
+        return self._behind(
+            after, capi.fill[len(pattern)], "a fill", address, int.from_bytes(pattern, "little"), count
+        )
+
+    def prefetch(self, address: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
+        return self._behind(after, capi.prefetch, "a prefetch", address, nbytes)
+
+    def advise(self, address: int, nbytes: int, advice: int, after: Sequence[SyclEvent]) -> abi.Event:
+        return self._behind(after, capi.advise, "memory advice", address, nbytes, advice)
+
+    def native_handle(self) -> int:
+        return native_handle(self.dpctl, "queue")
+
+    def to_dpctl(self) -> Any:
+        return self.dpctl
+
+
+class CallingThreadQueue(SyclQueue):
+    """Runs a kernel on the submitting thread.
+
+    On the CPU device a waiting kernel would hold one of the few workers, and a wait on any other
+    queue could pick it up and block.
+    """
+
+    def launch(self, program: SyclProgram, *args: Any, **named: Any) -> abi.Event:  # type: ignore[override]
+        return super().launch(program.twin(), *args, **named)

@@ -1,0 +1,161 @@
+"""The decorators."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.signature import Options
+from jitsycl.abi.source import python_function
+from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
+from jitsycl.kernels.launch import Launcher, checked_range
+from jitsycl.kernels.variants import Variants
+from jitsycl.lang.dtypes import as_dtype
+from jitsycl.lang.memory import Const
+
+#: numba-dpex's options for its host side, which programs written for it may still pass.
+_IGNORED_OPTIONS = frozenset(
+    "cache debug inline_threshold no_cfunc_wrapper no_compile no_cpython_wrapper release_gil".split()
+)
+_MAX_LAUNCHERS = 64
+
+
+def _is_const(annotation: Any) -> bool:
+    """It is a string under `from __future__ import annotations`."""
+    return annotation is Const or (isinstance(annotation, str) and annotation.rpartition(".")[2] == "Const")
+
+
+def _function_of(thing: Any, decorator: str) -> FunctionType:
+    function = python_function(thing)
+    if function is None:
+        raise InvalidTypeError(
+            f"@js.{decorator} takes a Python function, got {type(thing).__name__}. "
+            "Kernels need no signature: each launch compiles for its own arguments."
+        )
+    return function
+
+
+def _refuse_unknown(options: dict[str, Any], decorator: str) -> None:
+    for name in options.keys() - _IGNORED_OPTIONS:
+        raise InvalidTypeError(f"@js.{decorator} has no option {name!r}")
+
+
+class Kernel:
+    """Launch it with `kernel[range](*arguments)`."""
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self.py_func, self.options = function, options
+        parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+        if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            raise InvalidTypeError(f"kernel '{self.__name__}' cannot take **keywords")
+        self._all_names = tuple(parameter.name for parameter in parameters)
+        self._names = self._all_names[1:]
+        self._constants = frozenset(p.name for p in parameters if _is_const(p.annotation))
+        positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
+        #: With this many positional arguments, there is nothing to bind.
+        self._arity = len(self._names) if positional and parameters else -1
+        self._variants = Variants(function, options)
+        self._launchers: dict[Any, Launcher] = {}
+
+    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        signature = inspect.signature(self.py_func, follow_wrapped=False)
+        try:
+            bound = signature.bind(None, *args, **keywords)
+        except TypeError as error:
+            raise LaunchTypeError(
+                f"kernel '{self.__name__}': expected the {len(self._names)} arguments ({', '.join(self._names)}) "
+                f"after its work-item, got {len(args) + len(keywords)}: {error}"
+            ) from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())[1:]
+
+    def __getitem__(self, space: Any) -> Launcher:
+        if type(space) is not int:
+            return Launcher(self, *checked_range(self.__name__, space))
+        launcher = self._launchers.get(space)
+        if launcher is None:
+            if len(self._launchers) >= _MAX_LAUNCHERS:
+                self._launchers.clear()
+            launcher = self._launchers[space] = Launcher(self, *checked_range(self.__name__, space))
+        return launcher
+
+    def __call__(self, *args: Any, **keywords: Any) -> None:
+        raise LaunchTypeError(f"kernel '{self.__name__}' needs a range: write {self.__name__}[n](...)")
+
+    __iter__ = None  # or Python would iterate through __getitem__ for ever
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__name__}({', '.join(self._all_names)})>"
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    check: bool = False,
+    fastmath: bool = False,
+    wraparound: bool = True,
+    real: Any = None,
+    sub_group_size: int | None = None,
+    **ignored: Any,
+) -> Any:
+    """Make a kernel of a function whose first parameter is the work-item.
+
+    check: test every index, and raise `KernelError` for one that is out of bounds.
+    fastmath: let the compiler reorder arithmetic, and assume that there is no nan or inf.
+    wraparound: whether negative indices count from the end.
+    real: the type of Python floats, "float32" or "float64". By default the arguments decide.
+    sub_group_size: one of `device.info.sub_group_sizes`, which the kernel then requires.
+    """
+    _refuse_unknown(ignored, "kernel")
+    if real is not None:
+        real = as_dtype(real).name
+        if real not in ("float32", "float64"):
+            raise InvalidValueError(f"real must be float32 or float64, got {real}")
+    if sub_group_size is not None and (type(sub_group_size) is not int or sub_group_size < 1):
+        raise InvalidValueError(f"sub_group_size must be a positive integer, got {sub_group_size!r}")
+    options = Options(bool(check), bool(fastmath), bool(wraparound), real, sub_group_size)
+
+    def decorate(function: Any) -> Kernel:
+        return Kernel(_function_of(function, "kernel"), options)
+
+    return decorate if function is None else decorate(function)
+
+
+class DeviceFunction:
+    """A helper for kernels. Called on the host, it is the Python function."""
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, signatures: list[Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.py_func = function
+        #: Pairs of a result dtype and argument dtypes, from Numba signatures such as `int32(int32)`.
+        self.declared: list[tuple[np.dtype[Any] | None, tuple[np.dtype[Any], ...]]] = [
+            (None if str(s.return_type) == "none" else as_dtype(s.return_type), tuple(map(as_dtype, s.args)))
+            for s in signatures
+        ]
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.py_func(*args, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<device_func {self.__name__}>"
+
+
+def device_func(func_or_sig: Any = None, **ignored: Any) -> Any:
+    """Mark a helper. Plain functions work too; this also takes Numba signatures of numbers."""
+    _refuse_unknown(ignored, "device_func")
+    signatures = (
+        func_or_sig if isinstance(func_or_sig, list) else [] if func_or_sig is None else [func_or_sig]
+    )
+    if all(hasattr(signature, "return_type") for signature in signatures):
+        return lambda function: DeviceFunction(_function_of(function, "device_func"), signatures)
+    return DeviceFunction(_function_of(func_or_sig, "device_func"), [])

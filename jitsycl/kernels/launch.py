@@ -1,0 +1,289 @@
+"""`kernel[range]`: checks a launch, finds its code and submits it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import INDEX_LIMIT, Arg, ArrayArg, TupleArg, word_count
+from jitsycl.errors import (
+    InvalidStateError,
+    InvalidValueError,
+    LaunchError,
+    LaunchTypeError,
+    LaunchValueError,
+    UnsupportedError,
+)
+from jitsycl.kernels.arguments import Arguments
+from jitsycl.kernels.staging import Staging
+from jitsycl.kernels.variants import Variant
+from jitsycl.lang.ranges import NdRange, extents
+from jitsycl.runtime import execution, registry, transfer
+from jitsycl.runtime.event import Event
+from jitsycl.runtime.memory import Memory
+from jitsycl.runtime.queue import After, Queue, as_events, as_queue
+
+if TYPE_CHECKING:
+    from jitsycl.kernels.kernel import Kernel
+
+Shape = tuple[int, ...]
+
+
+def checked_range(kernel: str, space: Any) -> tuple[Shape, Shape | None]:
+    """The global size, and the local size if there is one."""
+    try:
+        if not isinstance(space, NdRange):
+            size, local = extents(space, "the range"), None
+        else:
+            size, local = tuple(space.global_range), tuple(space.local_range)
+            if len(size) != len(local):
+                raise LaunchValueError(
+                    f"expected a local size with the {len(size)} dimensions of {size}, got {local}"
+                )
+            if 0 in local:
+                raise LaunchValueError(f"expected a positive local size, got {local}")
+            if any(whole % part for whole, part in zip(size, local, strict=True)):
+                raise LaunchValueError(
+                    f"expected a local size that divides the global size {size}, got {local}"
+                )
+        if math.prod(size) >= INDEX_LIMIT:
+            raise LaunchValueError(
+                f"expected a range of fewer than 2**31 items, which is SYCL's limit, got {size}. "
+                "Launch fewer, and let each loop over several elements."
+            )
+    except LaunchError as error:
+        raise type(error)(f"kernel '{kernel}': {error}") from None
+    return size, local
+
+
+class Launcher:
+    """A kernel with its range. Call it with the arguments."""
+
+    __slots__ = ("_after", "_kernel", "_local", "_queue", "_size")
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        size: Shape,
+        local: Shape | None,
+        queue: Queue | None = None,
+        after: Sequence[Event] = (),
+    ) -> None:
+        self._kernel, self._size, self._local, self._queue, self._after = kernel, size, local, queue, after
+
+    def on(self, queue: Queue | None = None, after: After = None) -> Launcher:
+        """The same launch on another queue, and behind the events `after`."""
+        chosen = self._queue if queue is None else as_queue(queue)
+        return Launcher(self._kernel, self._size, self._local, chosen, [*self._after, *as_events(after)])
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Event:
+        kernel = self._kernel
+        if keywords or len(args) != kernel._arity:
+            args = kernel._bind(args, keywords)
+        return self._launch(Arguments(kernel.__name__, kernel._names, kernel._constants, args), True)
+
+    def _arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
+        kernel = self._kernel
+        return Arguments(kernel.__name__, kernel._names, kernel._constants, kernel._bind(args, keywords))
+
+    def bind(self, /, *args: Any, **keywords: Any) -> Callable[[], Event]:
+        """A function that makes this launch again and again, with the arguments worked out once."""
+        arguments = self._arguments(args, keywords)
+        if arguments.host_arrays or any(array._memory.foreign for _, _, array in arguments.arrays):
+            self._choose_queue(arguments)
+            return lambda: self(*args, **keywords)
+        return Bound(self, arguments)
+
+    def compile(
+        self, /, *args: Any, target: str | None = None, aspects: Iterable[str] | None = None, **keywords: Any
+    ) -> KernelImage:
+        """The image that these arguments need, without running it.
+
+        `aspects` compiles as for a device that has only those. With `target` too, no device is opened.
+        """
+        arguments = self._arguments(args, keywords)
+        self._check_local_memory(arguments, None)
+        if aspects is not None:
+            aspects = [aspects] if isinstance(aspects, str) else list(aspects)
+        device = self._choose_queue(arguments).device if target is None else None
+        fp64 = "fp64" in aspects if aspects is not None else device is None or device.has("fp64")
+        target = target or (device._native.target if device else "")
+        image = self._kernel._variants.find(
+            len(self._size), self._local, True, arguments.types, target, fp64
+        ).image
+        if aspects is not None:
+            execution.require_aspects(
+                image, self._kernel.__name__, aspects.__contains__, f"a device with only {aspects}"
+            )
+        return image
+
+    def _choose_queue(self, arguments: Arguments) -> Queue:
+        arrays, queue = arguments.arrays, self._queue
+        if queue is None:
+            entered = registry.entered_queues.get()
+            try:
+                queue = entered[-1] if entered else arrays[0][2].queue if arrays else registry.current_queue()
+            except InvalidStateError as error:
+                raise self._unusable(arguments, arrays[0][1], error) if arrays else error from None
+        queue._check_open()
+        for _, name, array in arrays:
+            if array.context is not queue.context or array._memory.freed or array.device is not queue.device:
+                try:
+                    array._check_usable()
+                except InvalidStateError as error:
+                    raise self._unusable(arguments, name, error) from None
+                if array.context is not queue.context or not transfer.reaches(queue, array):
+                    raise arguments.problem(
+                        name,
+                        ValueError(
+                            f"expected an array of the launch's context and device ({queue.device.name}), got one of "
+                            f"another ({array.device.name}). Move it with js.asarray({name}, queue=...)."
+                        ),
+                    )
+        return queue
+
+    @staticmethod
+    def _unusable(arguments: Arguments, name: str, error: Exception) -> Exception:
+        return _UnusableArgument(f"kernel '{arguments.kernel}', argument '{name}': {error}")
+
+    def _check_local_memory(self, arguments: Arguments, limit: int | None) -> None:
+        total = 0
+        for name, accessor in arguments.locals:
+            total += accessor.nbytes
+            if self._local is None:
+                raise arguments.problem(
+                    name,
+                    TypeError("a LocalAccessor needs work-groups: expected an NdRange, got a plain range"),
+                )
+            if limit is not None and total > limit:
+                raise arguments.problem(
+                    name, ValueError(f"expected at most {limit} bytes of local memory in all, got {total}")
+                )
+
+    def _check_groups(self, arguments: Arguments, queue: Queue) -> None:
+        info, local = queue.device.info, self._local
+        self._check_local_memory(arguments, info.local_mem_size)
+        if local is not None:
+            limits = info.max_work_item_sizes[-len(local) :]
+            if math.prod(local) > info.max_work_group_size or any(map(int.__gt__, local, limits)):
+                raise LaunchValueError(
+                    f"kernel '{arguments.kernel}': expected a local size of at most {info.max_work_group_size} items, "
+                    f"and within {limits}, on {info.name}, got {local}"
+                )
+
+    def _prepare(
+        self, arguments: Arguments, takes_item: bool, queue: Queue
+    ) -> tuple[Variant, list[Memory], list[Memory]]:
+        if self._local is not None or arguments.locals:
+            self._check_groups(arguments, queue)
+        device, lanes = queue.device, self._kernel.options.sub_group_size
+        if lanes is not None and lanes not in device.info.sub_group_sizes:
+            raise UnsupportedError(
+                f"kernel '{arguments.kernel}' needs sub-groups of {lanes}, and {device.name} has {device.info.sub_group_sizes}"
+            )
+        variant = self._kernel._variants.find(
+            len(self._size),
+            self._local,
+            takes_item,
+            arguments.types,
+            device._native.target,
+            device.has("fp64"),
+        )
+        written = variant.image.written
+        reads, writes = [], []
+        for word, name, array in arguments.arrays:
+            if word not in written:
+                reads.append(array._memory)
+            elif array.read_only:
+                raise arguments.problem(
+                    name,
+                    ValueError("expected a writable array, as the kernel writes to it, got a read-only one"),
+                )
+            else:
+                writes.append(array._memory)
+        return variant, reads, writes
+
+    def _submit(
+        self, queue: Queue, variant: Variant, words: list[Any], reads: list[Memory], writes: list[Memory]
+    ) -> Event:
+        if 0 in self._size:
+            return queue._submit(lambda native, natives: native.marker(natives), self._after)
+        return execution.run(
+            queue, variant.image, variant.source, self._size, self._local, words, reads, writes, self._after
+        )
+
+    def _launch(self, arguments: Arguments, takes_item: bool) -> Event:
+        queue = self._choose_queue(arguments)
+        if arguments.host_arrays:
+            return self._launch_staged(arguments, takes_item, queue)
+        variant, reads, writes = self._prepare(arguments, takes_item, queue)
+        return self._submit(queue, variant, arguments.words, reads, writes)
+
+    def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
+        hosts = arguments.host_arrays
+        staging = Staging(queue, [host for _, _, host in hosts])
+        staged_types = {}
+        for index, (word, name, host) in enumerate(hosts):
+            twin = staging.arrays[index]
+            twin.read_only = not host.flags.writeable
+            try:
+                if not twin.dtype.isnative:
+                    raise InvalidValueError(
+                        "expected native byte order, as it shares memory with another argument"
+                    )
+                staged_types[word], own = twin._argument
+            except InvalidValueError as error:
+                raise arguments.problem(name, error) from None
+            arguments.words[word : word + len(own)] = own
+            arguments.arrays.append((word, name, twin))
+        arguments.types = _retyped(arguments.types, staged_types, [0])
+        variant, reads, writes = self._prepare(arguments, takes_item, queue)
+        for twin in staging.arrays.values():
+            twin.read_only = False
+        staging.upload()
+        event = self._submit(queue, variant, arguments.words, reads, writes)
+        queue._schedule.join([event])
+        try:
+            event.wait()
+        finally:  # what it wrote before it failed is the user's too
+            for index, (word, _, _) in enumerate(hosts):
+                if word in variant.image.written:
+                    staging.download(index)
+        return event
+
+
+class _UnusableArgument(LaunchError, InvalidStateError):
+    """An argument has been freed, or its context closed."""
+
+
+def _retyped(types: tuple[Arg, ...], replaced: dict[int, ArrayArg], word: list[int]) -> tuple[Arg, ...]:
+    """`types` with the arrays that start at the given words replaced. `word` counts along."""
+    result = []
+    for type_ in types:
+        if isinstance(type_, TupleArg):
+            result.append(type_._replace(items=_retyped(type_.items, replaced, word)))
+        else:
+            result.append(replaced.get(word[0], type_) if isinstance(type_, ArrayArg) else type_)  # type: ignore[arg-type]
+            word[0] += word_count(type_)
+    return tuple(result)
+
+
+class Bound:
+    """A launch with its arguments and its queue fixed. It still notices a rebound helper or constant."""
+
+    def __init__(self, launcher: Launcher, arguments: Arguments) -> None:
+        self._launcher, self._arguments = launcher, arguments
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._queue = self._launcher._choose_queue(self._arguments)
+        self._variant, self._reads, self._writes = self._launcher._prepare(self._arguments, True, self._queue)
+
+    def __call__(self) -> Event:
+        if self._queue._closed or not self._variant.is_current():
+            self._refresh()
+        return self._launcher._submit(
+            self._queue, self._variant, self._arguments.words, self._reads, self._writes
+        )

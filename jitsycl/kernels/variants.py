@@ -1,0 +1,115 @@
+"""The compiled forms of one kernel: one for each list of argument types."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable
+from types import FunctionType
+from typing import Any
+
+from jitsycl import config
+from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, TupleArg, leaves
+from jitsycl.kernels.fingerprint import Fingerprint
+from jitsycl.lang.dtypes import float_bits
+from jitsycl.runtime import program_cache
+from jitsycl.runtime.once import OnceCache
+
+_MAX_VARIANTS = 256
+#: Work-group and local-memory shapes that are compiled in, for each list of types. Further shapes
+#: share one general variant, so that a sweep over sizes does not compile at each step.
+_MAX_SHAPES = 4
+
+
+class Variant:
+    __slots__ = ("image", "is_current", "signature", "source")
+
+    def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint) -> None:
+        self.image, self.signature = image, signature
+        self.source, self.is_current = fingerprint.source, fingerprint.is_current
+
+
+def _without_local_shapes(types: tuple[Arg, ...]) -> tuple[Arg, ...]:
+    return tuple(
+        type_._replace(shape=None) if isinstance(type_, LocalArg)
+        else type_._replace(items=_without_local_shapes(type_.items)) if isinstance(type_, TupleArg)
+        else type_
+        for type_ in types
+    )  # fmt: skip
+
+
+def _described(type_: Arg) -> Any:
+    """For the cache's key. A constant's value is in the fingerprint."""
+    if isinstance(type_, TupleArg):
+        return [*map(_described, type_.items), type_.fields]
+    return "constant" if isinstance(type_, ConstArg) else type_
+
+
+class Variants:
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        self._function, self._options = function, options
+        self._by_launch: dict[Hashable, Variant] = {}
+        self._shapes: dict[Hashable, set[Hashable]] = {}
+        self._images: OnceCache[KernelImage] = OnceCache(_MAX_VARIANTS)
+        self._lock = threading.Lock()
+
+    def all(self) -> list[Variant]:
+        return list({id(variant.image): variant for variant in list(self._by_launch.values())}.values())
+
+    def find(
+        self,
+        ndim: int,
+        local_size: tuple[int, ...] | None,
+        takes_item: bool,
+        types: tuple[Arg, ...],
+        target: str,
+        fp64: bool,
+    ) -> Variant:
+        check = self._options.check or config.check()
+        key = ndim, local_size, takes_item, types, target, fp64, check
+        variant = self._by_launch.get(key)
+        if variant is None or not variant.is_current():
+            signature = self._bounded(Signature(ndim, local_size is not None, local_size, takes_item, types))
+            variant = self._make(signature, target, fp64, check)
+            with self._lock:
+                if len(self._by_launch) >= _MAX_VARIANTS:
+                    del self._by_launch[next(iter(self._by_launch))]
+                self._by_launch[key] = variant
+        return variant
+
+    def _bounded(self, signature: Signature) -> Signature:
+        if not signature.grouped:
+            return signature
+        general = signature._replace(local_size=None, args=_without_local_shapes(signature.args))
+        with self._lock:
+            if len(self._shapes) > _MAX_VARIANTS:
+                self._shapes.clear()
+            shapes = self._shapes.setdefault(general, set())
+            if len(shapes) < _MAX_SHAPES:
+                shapes.add(signature)
+            return signature if signature in shapes else general
+
+    def _make(self, signature: Signature, target: str, fp64: bool, check: bool) -> Variant:
+        constants = [leaf.value for leaf in leaves(signature.args) if isinstance(leaf, ConstArg)]
+        fingerprint = Fingerprint(self._function, constants)
+        real = self._options.real
+        if real is None:
+            declared = [
+                r.dtype for r in fingerprint.source.resources if not hasattr(r, "__array_interface__")
+            ]
+            declared += [
+                c.dtype
+                for c in constants
+                if hasattr(c, "dtype") and hasattr(c, "item") and not isinstance(c, type)
+            ]
+            widest = max([signature.float_bits(), *map(float_bits, declared)])
+            real = "float64" if fp64 and widest in (0, 64) else "float32"
+        options = self._options._replace(real=real, check=check)
+        text = repr((fingerprint.digest, signature._replace(args=tuple(map(_described, signature.args)))))
+        image = self._images.get(
+            (text, options, target, fp64),
+            lambda: program_cache.load_or_compile(
+                text if fingerprint.portable else None, fingerprint.source, signature, options, target, fp64
+            ),
+        )
+        return Variant(image, signature, fingerprint)

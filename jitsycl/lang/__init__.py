@@ -1,0 +1,1 @@
+"""What a kernel may say. Nothing here imports Numba."""

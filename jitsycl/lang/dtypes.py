@@ -1,0 +1,59 @@
+"""The element types that a device can hold."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.errors import InvalidTypeError, InvalidValueError
+
+NUMBERS = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))
+
+
+def is_storable(dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        return dtype.itemsize > 0 and all(is_storable(dtype[name].base) for name in dtype.names)
+    return dtype in NUMBERS
+
+
+def as_dtype(spec: Any) -> np.dtype[Any]:
+    """A storable dtype, from anything that NumPy takes or from one of Numba's number types."""
+    if type(spec).__module__.startswith("numba."):
+        spec = str(spec)
+    try:
+        dtype: np.dtype[Any] = np.dtype(spec)
+    except TypeError:
+        raise InvalidTypeError(f"expected a dtype, got {spec!r}") from None
+    if not is_storable(dtype):
+        raise InvalidTypeError(
+            f"a device cannot hold dtype {dtype}: expected bools, integers, floats or complex "
+            "numbers in native byte order, or a structure of them"
+        )
+    return dtype
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        raise InvalidTypeError(f"a shape must be made of integers, got {shape!r}") from None
+    if any(size < 0 for size in sizes):
+        raise InvalidValueError(f"a shape must not be negative, got {sizes}")
+    return sizes
+
+
+def float_bits(dtype: np.dtype[Any]) -> int:
+    """The width of the widest float in `dtype`, or 0 if it holds none."""
+    if dtype.names:
+        return max(float_bits(dtype[name].base) for name in dtype.names)
+    return {"f": 8, "c": 4}.get(dtype.kind, 0) * dtype.itemsize
+
+
+def alignment(dtype: np.dtype[Any]) -> int:
+    """What compiled code assumes of an element's address, in bytes."""
+    if dtype.names:
+        widest = max(alignment(dtype[name].base) for name in dtype.names)
+        return min(widest, dtype.itemsize & -dtype.itemsize)
+    return dtype.alignment

@@ -1,0 +1,92 @@
+"""The index spaces that a kernel is launched over."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from jitsycl.errors import LaunchTypeError, LaunchValueError
+
+
+def extents(sizes: Any, what: str) -> tuple[int, ...]:
+    """One to three non-negative Python ints, from an integer or a sequence of integers."""
+    try:
+        listed = tuple(sizes) if getattr(sizes, "ndim", 1) and hasattr(sizes, "__len__") else (sizes,)
+        if any(isinstance(size, bool) for size in listed):
+            raise TypeError
+        result = tuple(map(operator.index, listed))
+    except TypeError:
+        raise LaunchTypeError(f"{what} must be made of integers, got {sizes!r}") from None
+    if not 1 <= len(result) <= 3:
+        raise LaunchTypeError(f"{what} must have 1 to 3 dimensions, got {result}")
+    if min(result) < 0:
+        raise LaunchValueError(f"{what} must not be negative, got {result}")
+    return result
+
+
+class Range(tuple[int, ...]):
+    """A global shape of one to three dimensions. The last index moves fastest."""
+
+    __slots__ = ()
+
+    def __new__(cls, dim0: int, dim1: int | None = None, dim2: int | None = None) -> Range:
+        given = (dim0, dim1, dim2)[: 3 if dim2 is not None else 2 if dim1 is not None else 1]
+        return super().__new__(cls, extents(given, "a Range"))
+
+    def __getnewargs__(self) -> tuple[int, ...]:
+        return tuple(self)
+
+    def get(self, index: int) -> int:
+        return self[index]
+
+    def size(self) -> int:
+        return math.prod(self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self)
+
+    @property
+    def dim0(self) -> int:
+        return self[0]
+
+    @property
+    def dim1(self) -> int:
+        """The second extent, or -1 if there is none."""
+        return self[1] if len(self) > 1 else -1
+
+    @property
+    def dim2(self) -> int:
+        """The third extent, or -1 if there is none."""
+        return self[2] if len(self) > 2 else -1
+
+
+class NdRange:
+    """A global shape cut into work-groups of `local_size`.
+
+    Whether the two fit each other is checked at the launch, which can name the kernel.
+    """
+
+    __slots__ = ("global_range", "local_range")
+
+    def __init__(self, global_size: Any, local_size: Any) -> None:
+        self.global_range = Range(*extents(global_size, "the global size of an NdRange"))
+        self.local_range = Range(*extents(local_size, "the local size of an NdRange"))
+
+    def get_global_range(self) -> Range:
+        return self.global_range
+
+    def get_local_range(self) -> Range:
+        return self.local_range
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, NdRange):
+            return NotImplemented
+        return (self.global_range, self.local_range) == (other.global_range, other.local_range)
+
+    def __hash__(self) -> int:
+        return hash((self.global_range, self.local_range))
+
+    def __repr__(self) -> str:
+        return f"NdRange({self.global_range}, {self.local_range})"

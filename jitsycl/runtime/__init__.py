@@ -1,0 +1,1 @@
+"""Devices, contexts, queues and memory, on top of any `Driver`."""

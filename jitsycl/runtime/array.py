@@ -1,0 +1,292 @@
+"""Arrays in device, shared or host memory. They are storage, not a second NumPy."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg
+from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
+from jitsycl.lang import dtypes
+from jitsycl.runtime.context import Context
+from jitsycl.runtime.device import Device
+from jitsycl.runtime.memory import Memory
+from jitsycl.runtime.queue import Queue
+
+
+def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(max(1, n) for n in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def address_of(array: np.ndarray[Any, Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class _Described:
+    """Lets NumPy look at an address. It keeps `owner` alive for as long as NumPy needs it."""
+
+    def __init__(self, array: Array, owner: Any = None) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (array._address or 64, array.read_only),
+            "shape": array.shape,
+            "strides": array.strides,
+            "typestr": f"V{array.itemsize}",
+        }
+
+
+class Array:
+    """Make one with `js.asarray`, `js.empty`, `js.zeros` and their like."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        context: Context,
+        device: Device,
+        queue: Queue | None,
+        address: int,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        strides: tuple[int, ...] | None = None,
+        read_only: bool = False,
+    ) -> None:
+        self._memory, self._address = memory, address
+        self._queue = queue  # None: whichever is the device's default at the time
+        self.context, self.device, self.read_only = context, device, read_only
+        self._dtype, self._shape = dtype, shape
+        self._strides = contiguous_strides(shape, dtype.itemsize) if strides is None else strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return self._strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def usm(self) -> str:
+        """ "device", "shared" or "host"."""
+        return self._memory.kind
+
+    @property
+    def queue(self) -> Queue:
+        """Where work on this array goes, unless another queue is chosen."""
+        queue = self._queue
+        if queue is None or queue._closed:
+            queue = self.device.default_queue
+            if queue.context is not self.context:
+                queue = self._queue = Queue(self.device, self.context)
+        return queue
+
+    @functools.cached_property
+    def is_contiguous(self) -> bool:
+        packed = contiguous_strides(self._shape, self.itemsize)
+        return not self.size or all(
+            n == 1 or a == b for n, a, b in zip(self._shape, self._strides, packed, strict=True)
+        )
+
+    @functools.cached_property
+    def _argument(self) -> tuple[ArrayArg, tuple[int, ...]]:
+        """Its type and its words in a launch."""
+        steps = [stride if size > 1 else 0 for size, stride in zip(self._shape, self._strides, strict=True)]
+        if self.size and (
+            self._address % dtypes.alignment(self._dtype) or any(s % self.itemsize for s in steps)
+        ):
+            raise InvalidValueError(
+                f"a kernel needs aligned elements at whole strides, got strides {self._strides}"
+            )
+        layout = "C" if self.is_contiguous else "R" if steps[-1] == self.itemsize else "A"
+        huge = max(self._shape, default=0) >= INDEX_LIMIT
+        words = self._address, *self._shape, *(step // self.itemsize for step in steps)
+        return ArrayArg(self._dtype, self.ndim, layout, huge), words
+
+    def _check_usable(self) -> None:
+        self.context._state.schedule.check_open()
+        if self._memory.freed:
+            raise InvalidStateError("this array's memory has been freed")
+
+    def _as_numpy(self, owner: Any = None) -> np.ndarray[Any, Any]:
+        """The same addresses as a NumPy array. For device memory, only its layout may be used."""
+        return np.asarray(_Described(self, owner)).view(self._dtype)
+
+    def _like(self, address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: Any = None) -> Array:
+        self._check_usable()
+        return Array(
+            self._memory,
+            self.context,
+            self.device,
+            self._queue,
+            address,
+            dtype,
+            shape,
+            strides,
+            self.read_only,
+        )
+
+    def _with_layout_of(self, view: np.ndarray[Any, Any]) -> Array:
+        return self._like(address_of(view), view.dtype, view.shape, view.strides)
+
+    def __getitem__(self, index: Any) -> Array:
+        """A view, which is 0-D for a single element."""
+        if isinstance(index, str):
+            if index not in (self._dtype.names or ()):
+                raise InvalidIndexError(f"no field {index!r} in dtype {self._dtype}")
+            return self._with_layout_of(self._as_numpy()[index])
+        parts = []
+        for part in index if isinstance(index, tuple) else (index,):
+            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+            if not (is_integer or part is None or part is ... or isinstance(part, slice)):
+                raise InvalidTypeError(
+                    f"an Array takes integers, slices, None and ... as indices, got {type(part).__name__}: use .numpy() first"
+                )
+            parts.append(part)
+        try:
+            # The ellipsis keeps NumPy from reading a single element.
+            return self._with_layout_of(self._as_numpy()[(*parts, *([] if ... in parts else [...]))])
+        except IndexError as error:
+            raise InvalidIndexError(str(error)) from None
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        from jitsycl.runtime import transfer
+
+        transfer.assign(self[index], values)
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view with another shape. Raises where NumPy would have to copy."""
+        try:
+            view = np.reshape(self._as_numpy(), shape[0] if len(shape) == 1 else shape, copy=False)
+        except ValueError as error:
+            raise InvalidValueError(
+                f"cannot view shape {self._shape}, strides {self._strides} as {shape}: {error}"
+            ) from None
+        return self._with_layout_of(view)
+
+    def transpose(self, *axes: Any) -> Array:
+        return self._with_layout_of(self._as_numpy().transpose(*axes))
+
+    @property
+    def T(self) -> Array:  # noqa: N802 - NumPy's name
+        return self.transpose()
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes as another dtype."""
+        try:
+            return self._with_layout_of(
+                self._as_numpy().view(dtypes.as_dtype(self._dtype if dtype is None else dtype))
+            )
+        except InvalidStateError:
+            raise
+        except ValueError as error:
+            raise InvalidValueError(
+                f"cannot view {self._dtype} of shape {self._shape} as {dtype}: {error}"
+            ) from None
+
+    def copy(self) -> Array:
+        """A contiguous copy on the same device."""
+        from jitsycl.runtime import allocation, transfer
+
+        duplicate = allocation.empty(self._shape, self._dtype, usm=self.usm, queue=self.queue)
+        transfer.memcpy_async(duplicate, self)
+        return duplicate
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy on the host, after earlier work on this array."""
+        from jitsycl.runtime import transfer
+
+        result = np.empty(self._shape, self._dtype)
+        transfer.memcpy(result, self)
+        return result
+
+    def host_view(self) -> np.ndarray[Any, Any]:
+        """Shared or host memory as a NumPy array, with no copy, after earlier work on it.
+
+        Wait for any later work before touching the view again. While it exists, neither
+        `js.free` nor closing the context takes its memory away.
+        """
+        self._check_usable()
+        if self.usm == "device":
+            raise InvalidValueError('the host cannot read device memory: use .numpy(), or usm="shared"')
+        self._wait(writing=True)
+        return self._as_numpy(owner=self._memory.lend())
+
+    def _wait(self, writing: bool) -> None:
+        """Until the host could read, or write, its memory."""
+        schedule, memory = self.context._state.schedule, self._memory
+        with schedule.lock:
+            pending = memory.hazards(writing)
+        for event in memory.foreign.pending() if memory.foreign else ():
+            event.wait()
+        schedule.wait(pending, lanes=[memory.writer._lane] if memory.writer else ())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.asarray(
+            self.host_view() if copy is False else self.numpy(),
+            dtype=dtype,
+            copy=False if copy is False else None,
+        )
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __eq__(self, other: object) -> Any:
+        """On the host, element by element. Comparing identities would make `a[0] == 1` quietly false."""
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise InvalidTypeError("a 0-D array has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[n] for n in range(len(self)))
+
+    def __repr__(self) -> str:
+        state = "freed " * (self._memory.freed or self.context.closed)
+        return f"<{state}Array {self._shape} {self._dtype} in {self.usm} memory of {self.device.name}>"

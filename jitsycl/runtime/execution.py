@@ -1,0 +1,147 @@
+"""Runs a compiled image on a queue, supplying what its arguments do not."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.image import KernelImage
+from jitsycl.abi.resources import PipeSpec, table_dtype
+from jitsycl.abi.source import Source
+from jitsycl.errors import LaunchValueError, UnsupportedError
+from jitsycl.runtime import pipe_launch
+from jitsycl.runtime.array import address_of
+from jitsycl.runtime.event import Event
+from jitsycl.runtime.memory import Memory
+from jitsycl.runtime.queue import Queue
+from jitsycl.runtime.reports import LaunchReport
+
+#: Each has a megabyte of log until it is over.
+_MAX_PRINTING_IN_FLIGHT = 32
+#: Intel's GPUs allow about this much. The CPU device would overrun a thread's stack and crash.
+_MAX_PRIVATE_BYTES = 128 * 1024
+_ADVICE = {"fp64": "Use float32 arrays and scalars, and no np.float64().", "fp16": "Use float32 arrays."}
+
+
+def _table(queue: Queue, table: np.ndarray[Any, Any]) -> Memory:
+    """The device's copy of a captured array, made again whenever the array has been changed."""
+    state, device = queue._state, queue.device
+    contents = np.ascontiguousarray(table, table_dtype(table.dtype, device.has("fp64"))).tobytes()
+    key, tables = (id(table), device._native.key), state.tables
+    known = tables.get(key)
+    if known is not None and known[1] == contents:
+        return known[2]
+    memory = state.pool(device._native).allocate(len(contents), "device")
+    if contents:
+        host = np.frombuffer(contents, np.uint8)
+        to, origin = memory.address, address_of(host)
+        queue._submit(
+            lambda native, natives: native.copy(to, origin, host.size, natives), writes=[memory], keep=host
+        )
+    tables[key] = weakref.ref(table, lambda _: tables.pop(key, None)), contents, memory
+    return memory
+
+
+def _check_fits(
+    queue: Queue,
+    image: KernelImage,
+    name: str,
+    local_size: Sequence[int] | None,
+    words: list[Any],
+    limit: int,
+) -> None:
+    if image.private_bytes > _MAX_PRIVATE_BYTES:
+        raise LaunchValueError(
+            f"kernel '{name}': expected at most {_MAX_PRIVATE_BYTES} bytes of private arrays, got {image.private_bytes}"
+        )
+    if local_size is None:
+        return
+    info = queue.device.info
+    if math.prod(local_size) > limit:
+        raise LaunchValueError(
+            f"kernel '{name}': expected a local size of at most {limit} items, which is all that {info.name} "
+            f"can run of this kernel, got {tuple(local_size)}"
+        )
+    needed = sum(-(-words[word] // 8) * 8 for word, code in image.parameters if code == "L")
+    if needed > info.local_mem_size:
+        raise LaunchValueError(
+            f"kernel '{name}': expected at most {info.name}'s {info.local_mem_size} bytes of local memory, got {needed}"
+        )
+
+
+def require_aspects(image: KernelImage, name: str, has: Callable[[str], bool], device: str) -> None:
+    for aspect in image.aspects:
+        if not has(aspect):
+            raise UnsupportedError(
+                f"kernel '{name}' needs {aspect}, which {device} lacks. {_ADVICE.get(aspect, '')}".strip()
+            )
+
+
+def run(
+    queue: Queue,
+    image: KernelImage,
+    source: Source,
+    global_size: tuple[int, ...],
+    local_size: tuple[int, ...] | None,
+    words: list[Any],
+    reads: list[Memory],
+    writes: list[Memory],
+    after: Sequence[Event],
+) -> Event:
+    device = queue.device
+    if image.aspects:
+        require_aspects(image, source.function.__name__, device.has, device.name)
+    program = queue._state.programs.get(image, device._native)
+
+    def command(native: Any, natives: Any) -> Any:
+        return native.launch(program, global_size, local_size, words, natives)
+
+    if not image.hidden:
+        if local_size or image.private_bytes:
+            _check_fits(
+                queue, image, source.function.__name__, local_size, words, program.max_work_group_size
+            )
+        return queue._submit(command, after, reads, writes, program)
+
+    words, reads, writes = list(words), list(reads), list(writes)
+    ends: list[pipe_launch.End] = []
+    report_word = None
+    for kind, value in image.hidden:
+        resource = source.resources[value] if kind == "resource" else None
+        if isinstance(resource, PipeSpec):
+            ends.append(pipe_launch.End(resource._ring(queue), value in image.pipes_read))  # type: ignore[attr-defined]
+            value = ends[-1].ring.memory.address
+        elif resource is not None:
+            memory = (
+                _table(queue, resource)
+                if isinstance(resource, np.ndarray)
+                else resource._for_kernel(queue, image)
+            )
+            (writes if value in image.resources_written else reads).append(memory)
+            value = memory.address
+        elif kind == "report" and any(p.word == len(words) for p in image.parameters):
+            report_word = len(words)
+        words.append(value)
+    _check_fits(queue, image, source.function.__name__, local_size, words, program.max_work_group_size)
+    if report_word is None and not ends:
+        return queue._submit(command, after, reads, writes, program)
+
+    report = LaunchReport(queue._state.pool(device._native), image, source, len(global_size), live=bool(ends))
+    if report_word is not None:
+        words[report_word] = report.memory.address
+    if ends:
+        return pipe_launch.submit(
+            queue, source.function.__name__, command, ends, report, after, reads, writes, program
+        )
+    if report.prints:
+        queue._pick_lane().make_room(_MAX_PRINTING_IN_FLIGHT)
+
+    def describe(event: Event) -> None:
+        event._conclude, event._thread = report.conclude, threading.current_thread()
+
+    return queue._submit(command, after, reads, writes, program, describe=describe)

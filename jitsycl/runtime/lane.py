@@ -1,0 +1,150 @@
+"""An in-order stream of commands, on one of the driver's queues.
+
+Most commands go straight to the driver. A host task cannot, nor can anything that has to follow
+one, so those wait in a backlog that a helper thread works through.
+"""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jitsycl.abi import driver
+from jitsycl.errors import DeviceError, Error, InvalidStateError
+from jitsycl.runtime import process
+from jitsycl.runtime.event import Event
+
+if TYPE_CHECKING:
+    from jitsycl.runtime.schedule import Schedule
+
+#: The driver spends 4 KB on each waiting command, and takes quadratic time to drain very many.
+MAX_IN_FLIGHT = 1024
+_SWEEP_EVERY = 64
+
+#: Given the driver's queue and the driver's events to follow. A host task gives None.
+Command = Callable[[Any, Sequence[Any]], "driver.Event | None"]
+
+
+class _Held(NamedTuple):
+    event: Event
+    command: Command
+    after: list[Event]
+    on_host: bool
+
+
+class Lane:
+    def __init__(
+        self, schedule: Schedule, device: driver.Device, native: driver.Queue, profiling: bool
+    ) -> None:
+        self.schedule, self.device, self.native, self.profiling = schedule, device, native, profiling
+        self.in_flight: collections.deque[Event] = collections.deque()
+        self._backlog: collections.deque[_Held] = collections.deque()
+        self._worker: threading.Thread | None = None
+        self._sweep_at = _SWEEP_EVERY
+
+    def submit(
+        self, command: Command, after: Sequence[Event], on_host: bool = False, hold: bool = False
+    ) -> Event:
+        """The caller holds the schedule's lock."""
+        event = Event(self)
+        natives: list[Any] = []
+        if after:
+            after = list({e for e in after if not e._finished and e._lane is not self})
+            natives = [e._native for e in after if e._lane.schedule is self.schedule and e._native]
+            hold = hold or len(natives) < len(after)
+        if hold or on_host or self._backlog:
+            event._issued, event._thread = threading.Event(), threading.current_thread()
+            previous = [self.in_flight[-1]] if on_host and self.in_flight else []
+            self._backlog.append(_Held(event, command, [*after, *previous], on_host))
+            if self._worker is None:
+                self._worker = process.HelperThread(self._work)
+        else:
+            event._native = command(self.native, natives)
+        if not self.in_flight:
+            self.schedule.active.add(self)
+        self.in_flight.append(event)
+        return event
+
+    def make_room(self, limit: int = MAX_IN_FLIGHT) -> None:
+        """Let go of finished work now and then, and hold back a caller who is far ahead."""
+        if len(self.in_flight) < min(limit, self._sweep_at):
+            return
+        with self.schedule.lock:
+            self.sweep()
+            halfway = self.in_flight[limit // 2] if len(self.in_flight) >= limit else None
+        if halfway is not None and threading.current_thread() is not self._worker:
+            self.schedule.join([halfway])
+        self._sweep_at = len(self.in_flight) + _SWEEP_EVERY
+
+    def sweep(self) -> None:
+        """Retire what has finished, with few questions to the driver."""
+        with self.schedule.lock:
+            count = len(self.in_flight)
+            while count and not self.in_flight[count - 1]._poll():
+                count //= 2
+            if count:
+                self.retire(self.in_flight[count - 1])
+
+    def retire(self, last: Event) -> None:
+        """Conclude `last`, which is over, and everything before it."""
+        with self.schedule.lock:
+            while not last._finished:
+                event = self.in_flight[0]
+                conclude, event._conclude = event._conclude, None
+                if conclude is not None:
+                    event._error = conclude() or event._error
+                if event._error is not None:
+                    self.schedule.errors.append(event)
+                event._finished = True
+                self.in_flight.popleft()
+                event._keep = None
+            if not self.in_flight:
+                self.schedule.active.discard(self)
+
+    def refuse_self_wait(self) -> None:
+        if threading.current_thread() is self._worker:
+            raise InvalidStateError(
+                "a host task cannot wait for work on its own queue, which waits for the task"
+            )
+
+    def _work(self) -> None:
+        with self.schedule.lock:  # until the submitter has finished describing the event
+            more = True
+        while more:
+            event = self._issue(*self._backlog[0])
+            with self.schedule.lock:
+                held = self._backlog.popleft()
+                more = bool(self._backlog)
+                if not more:
+                    self._worker = None
+                assert event._issued is not None
+                event._issued.set()
+            del held
+            if event._release is not None:  # its pipes' other ends must hear at once how it ended
+                event._join()
+
+    def _issue(self, event: Event, command: Command, after: list[Event], on_host: bool) -> Event:
+        natives = []
+        for earlier in after:
+            if earlier._issued is not None:
+                earlier._issued.wait()
+            if on_host or earlier._native is None or earlier._lane.schedule is not self.schedule:
+                earlier._join()
+            else:
+                natives.append(earlier._native)
+        started = time.perf_counter()
+        try:
+            event._native = command(self.native, natives)
+        except Error as error:
+            event._error = error
+        except Exception as error:  # nobody else would see it, and waiters would hang
+            event._error = DeviceError(f"a command could not be submitted: {error!r}")
+            event._error.__cause__ = error
+        if on_host:
+            event._host_seconds = time.perf_counter() - started
+        elif event._native is None:
+            event._native = self.native.marker(())  # keeps the lane's events in order
+        return event

@@ -1,0 +1,78 @@
+"""A bounded cache in which one thread makes each value while the others wait for it."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from jitsycl.errors import Error
+
+T = TypeVar("T")
+
+
+class OnceCache(Generic[T]):
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.hits = self.misses = self.evictions = 0
+        self._values: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
+        self._making: dict[Hashable, Future[T]] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def peek(self, key: Hashable) -> T | None:
+        try:
+            self._values.move_to_end(key)
+            value = self._values[key]
+        except KeyError:
+            return None
+        self.hits += 1
+        return value
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Those who wait share the maker's error too. It is not kept, so a later call tries again."""
+        while True:
+            with self._lock:
+                value = self.peek(key)
+                if value is not None:
+                    return value
+                theirs = self._making.get(key)
+                if theirs is None:
+                    ours = self._making[key] = Future()
+                    self.misses += 1
+                    break
+            failure = theirs.exception()
+            if failure is None:
+                self.hits += 1
+                return theirs.result()
+            if isinstance(failure, Error):  # anything else, such as Ctrl-C, was the maker's own affair
+                raise copy.copy(failure) from failure.__cause__
+        try:
+            value = make()
+        except BaseException as error:
+            with self._lock:
+                del self._making[key]
+            ours.set_exception(error)
+            del ours
+            raise
+        with self._lock:
+            self._values[key] = value
+            del self._making[key]
+            while len(self._values) > self.capacity:
+                self._values.popitem(last=False)
+                self.evictions += 1
+        ours.set_result(value)
+        return value
+
+    def values(self) -> list[T]:
+        with self._lock:
+            return list(self._values.values())
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()

@@ -1,0 +1,106 @@
+"""The runtime's dealings with the process: helper threads, Ctrl-C, `fork` and exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import queue
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from jitsycl.errors import InvalidStateError
+
+#: True once a driver is loaded. After that, a forked child has a copy without its threads.
+driver_loaded = False
+forked = False
+#: Everything that may have work in flight, each with a `settle()` that ends or awaits it.
+busy: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class HelperThread(threading.Thread):
+    """One of ours. It must never wait for the work that it is there to advance."""
+
+    def __init__(self, target: Callable[..., Any], *args: Any) -> None:
+        super().__init__(target=target, args=args, name="jitsycl", daemon=True)
+        self.start()
+
+
+def refuse_after_fork() -> None:
+    if forked:
+        raise InvalidStateError(
+            "jitsycl cannot be used in a process that was forked after it had opened a device: "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+def _after_fork() -> None:
+    global forked
+    forked = driver_loaded
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+class Blocker:
+    """A thread that makes a blocking native call, so that the caller can be interrupted.
+
+    Python cannot deliver Ctrl-C or a timeout to a thread that is inside the driver. Polling would
+    not do either: the CPU device counts on a waiting thread to run its share of the kernel.
+    """
+
+    _idle: list[Blocker] = []  # noqa: RUF012 - shared on purpose
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        HelperThread(self._serve)
+
+    @classmethod
+    def start(cls, call: Callable[[], None]) -> Any:
+        """Begin `call`, which must not raise. Gives a lock that is released when it has returned."""
+        try:
+            blocker = cls._idle.pop()
+        except IndexError:
+            blocker = cls()
+        finished = threading.Lock()
+        finished.acquire()
+        blocker._calls.put((call, finished))
+        return finished
+
+    def _serve(self) -> None:
+        while True:
+            call, finished = self._calls.get()
+            call()
+            del call
+            self._idle.append(self)
+            finished.release()
+
+
+def _die_of_interrupt() -> None:
+    """A running kernel cannot be stopped, and the driver's own clean-up would wait for it."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)
+
+
+def _settle_at_exit() -> None:
+    if forked:
+        return
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    try:
+        if not all([owner.settle(1.0 if interrupted else None) for owner in list(busy)]):
+            _die_of_interrupt()
+    except KeyboardInterrupt:
+        _die_of_interrupt()
+
+
+def note_driver_loaded() -> None:
+    global driver_loaded
+    if not driver_loaded:
+        driver_loaded = True
+        # Registered after the driver's own hooks, so that it runs before them.
+        atexit.register(_settle_at_exit)

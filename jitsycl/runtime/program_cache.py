@@ -1,0 +1,153 @@
+"""Compiled images, for the whole process, and built programs, for each context."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import hashlib
+import importlib.util
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jitsycl.abi import driver
+from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.source import Source
+from jitsycl.compiler import compile_kernel
+from jitsycl.errors import CompileError
+from jitsycl.runtime import disk_cache
+from jitsycl.runtime.once import OnceCache
+
+_MAX_PROGRAMS = 512
+_counts: collections.Counter[str] = collections.Counter()
+_counts_lock = threading.Lock()
+
+
+class CacheInfo(NamedTuple):
+    """What this process has had to do."""
+
+    compiles: int  # Python to device code
+    disk_hits: int  # compiles that the disk cache saved
+    builds: int  # device code to a program of some context
+    binary_hits: int  # builds that loaded a native binary from disk
+
+
+class ProgramStatistics(NamedTuple):
+    size: int
+    capacity: int
+    hits: int
+    misses: int
+    evictions: int
+
+
+def cache_info() -> CacheInfo:
+    return CacheInfo(*(_counts[name] for name in CacheInfo._fields))
+
+
+def _count(name: str) -> None:
+    with _counts_lock:
+        _counts[name] += 1
+
+
+def _installed_version(package: str) -> str:
+    """Found without importing the package, or `importlib.metadata`, which is slow to load."""
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        return "missing"
+    init = Path(spec.origin)
+    return str(
+        sorted(p.name for p in init.parent.parent.glob(f"{package}-*-info")) or init.stat().st_mtime_ns
+    )
+
+
+@functools.cache
+def toolchain() -> str:
+    """Changes with anything, apart from the kernel itself, that decides what code comes out."""
+    digest = hashlib.sha256(
+        repr(
+            (sys.version, np.__version__, *map(_installed_version, ("numba", "llvmlite", "numba_dpex")))
+        ).encode()
+    )
+    package = Path(__file__).parent.parent
+    for part in ("abi", "compiler", "lang"):
+        for path in sorted((package / part).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def load_or_compile(
+    fingerprint: str | None, source: Source, signature: Signature, options: Options, target: str, fp64: bool
+) -> KernelImage:
+    """`fingerprint` covers the source and the signature. With None, the disk is left out."""
+
+    def compile_now() -> KernelImage:
+        image = compile_kernel(source, signature, options, target, fp64)
+        _count("compiles")
+        return image
+
+    if fingerprint is None:
+        return compile_now()
+    key = _key("image", toolchain(), fingerprint, options, target, fp64)
+    stored = disk_cache.read(key)
+    if stored is None:
+        with disk_cache.exclusive(key):
+            stored = disk_cache.read(key)
+            if stored is None:
+                image = compile_now()
+                disk_cache.write(key, image.to_bytes())
+                return image
+    _count("disk_hits")
+    return KernelImage.from_bytes(stored)
+
+
+class ProgramCache:
+    def __init__(self, context: driver.Context) -> None:
+        self._context = context
+        self._programs: OnceCache[driver.Program] = OnceCache(_MAX_PROGRAMS)
+
+    def get(self, image: KernelImage, device: driver.Device) -> driver.Program:
+        key = image.digest, device
+        return self._programs.peek(key) or self._programs.get(key, lambda: self._build(image, device))
+
+    def _build(self, image: KernelImage, device: driver.Device) -> driver.Program:
+        info = device.info
+        key = _key(
+            "binary",
+            image.digest,
+            info.name,
+            info.device_id,
+            info.architecture,
+            info.platform,
+            info.driver_version,
+        )
+        binary = disk_cache.read(key)
+        program = None
+        if binary is not None:
+            try:
+                program = self._context.build(device, image, binary)
+                _count("binary_hits")
+            except CompileError:
+                pass  # the driver will not have it back, so build from the image
+        if program is None:
+            program = self._context.build(device, image, None)
+            if (binary := program.binary()) is not None:
+                disk_cache.write(key, binary)
+        _count("builds")
+        return program
+
+    def statistics(self) -> ProgramStatistics:
+        programs = self._programs
+        return ProgramStatistics(
+            len(programs), programs.capacity, programs.hits, programs.misses, programs.evictions
+        )
+
+    def clear(self) -> None:
+        self._programs.clear()

@@ -1,0 +1,92 @@
+"""A pipe's buffer in one context, and the host's moves on it. `PipeSpec` has the layout.
+
+Each end has one party at a time, so the host needs no atomic updates. It relies on x86's
+ordering: stores are seen in the order made, so a value is there before its turn says so, and
+loads are not reordered, so a value is read after the turn that announced it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.resources import PipeSpec
+from jitsycl.runtime.event import Event
+from jitsycl.runtime.memory import Memory
+from jitsycl.runtime.schedule import Schedule
+
+#: Values of the CLOSED word. A kernel stops on either. BROKEN lasts until the end whose kernel
+#: failed gets a new one.
+OPEN, CLOSED, BROKEN = 0, 1, 2
+
+
+class Ring:
+    def __init__(self, spec: PipeSpec, memory: Memory, schedule: Schedule) -> None:
+        self.memory, self.schedule, self.capacity = memory, schedule, spec.capacity
+        # The loan lets a thread that is in a pipe call finish it while the context closes.
+        self._loan = memory.lend()
+        raw = np.frombuffer((ctypes.c_char * self.nbytes(spec)).from_address(memory.address), np.uint8)
+        self._bytes = raw
+        self.words = memoryview(raw[: spec.slots_offset].view(np.int64))  # type: ignore[arg-type]
+        self._turns = raw[: spec.slots_offset].view(np.int64)[spec.TURNS :][: self.capacity]
+        self._slots = raw[spec.slots_offset :].view(spec.dtype)
+        #: Indexed by `reading`: the last kernel on each end, and the lock that the host holds there.
+        self.kernels: list[Event | None] = [None, None]
+        self.host_locks = threading.Lock(), threading.Lock()
+        self.broken_end: bool | None = None
+        #: Values taken by a read that then timed out. The next read starts with them.
+        self.held: np.ndarray[Any, Any] = self._slots[:0].copy()
+        self.reset()
+
+    @staticmethod
+    def nbytes(spec: PipeSpec) -> int:
+        return spec.slots_offset + spec.capacity * spec.dtype.itemsize
+
+    def reset(self) -> None:
+        self._bytes.fill(0)
+        self.kernels, self.broken_end, self.held = [None, None], None, self.held[:0]
+
+    @property
+    def state(self) -> int:
+        return self.words[PipeSpec.CLOSED]
+
+    @state.setter
+    def state(self, value: int) -> None:
+        self.words[PipeSpec.CLOSED] = value
+
+    def running(self, reading: bool) -> bool:
+        kernel = self.kernels[reading]
+        return kernel is not None and not kernel._finished and not kernel._poll()
+
+    def ready(self, reading: bool, count: int = 1) -> bool:
+        """Whether the next `count` slots can all be read, or written, at once."""
+        position = self.words[PipeSpec.READ_POSITION if reading else PipeSpec.WRITE_POSITION]
+        if count == 1:
+            lap, slot = divmod(position, self.capacity)
+            return self.words[PipeSpec.TURNS + slot] == 2 * lap + reading
+        laps, slots = np.divmod(np.arange(position, position + min(count, self.capacity)), self.capacity)
+        return count <= self.capacity and bool((self._turns[slots] == 2 * laps + reading).all())
+
+    def move(self, reading: bool, values: np.ndarray[Any, Any]) -> int:
+        """Read into or write from the start of `values`, as far as is possible now. Returns how many."""
+        cursor, words = PipeSpec.READ_POSITION if reading else PipeSpec.WRITE_POSITION, self.words
+        lap, slot = divmod(words[cursor], self.capacity)
+        turn, count = 2 * lap + reading, min(len(values), self.capacity - slot)
+        if not count or words[PipeSpec.TURNS + slot] != turn:
+            return 0
+        if count > 1:
+            waiting = self._turns[slot : slot + count] != turn
+            count = int(waiting.argmax()) or count
+        if reading:
+            values[:count] = self._slots[slot : slot + count]
+        else:
+            self._slots[slot : slot + count] = values[:count]
+        if count > 1:
+            self._turns[slot : slot + count] = turn + 1
+        else:
+            words[PipeSpec.TURNS + slot] = turn + 1
+        words[cursor] += count
+        return count

@@ -1,0 +1,50 @@
+import os
+
+import pytest
+
+from jitsycl.abi.image import KernelImage
+from jitsycl.runtime import disk_cache
+from tests.support import tools
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the user's cache out of the tests, and validates what child processes compiled."""
+    for setting in ("JITSYCL_CHECK", "JITSYCL_CACHE_MB"):
+        os.environ.pop(setting, None)
+    directory = tmp_path_factory.mktemp("cache")
+    os.environ["JITSYCL_CACHE_DIR"] = str(directory)
+    validated = set()
+    yield validated
+    for path in directory.rglob("*.entry") if tools.available("spirv-val") else ():
+        stored = disk_cache.read(path.stem)
+        if (
+            stored.startswith(b'{"target": "spirv"')
+            and (code := KernelImage.from_bytes(stored).code) not in validated
+        ):
+            tools.validate(code)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_module_is_validated(private_cache):
+    """Before a driver sees it: the CPU device accepts invalid modules that a GPU would not."""
+    from jitsycl.compiler import backend
+
+    emit = backend.emit
+
+    def emit_and_validate(kernel, job):
+        emitted = emit(kernel, job)
+        if job["triple"].startswith("spirv") and tools.available("spirv-val"):
+            tools.validate(emitted.code)
+            private_cache.add(emitted.code)
+        return emitted
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "emit", emit_and_validate)
+        yield
+
+
+@pytest.fixture
+def fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITSYCL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"

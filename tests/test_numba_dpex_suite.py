@@ -1,0 +1,64 @@
+"""numba-dpex's own kernel tests, read from its installed package, with the imports pointed at us."""
+
+import ast
+import builtins
+import importlib.util
+import types
+from pathlib import Path
+
+import pytest
+
+import jitsycl as js
+
+FILES = """
+    atomic_fence atomic_fetch_phi atomic_load_store_cmp_exchg atomic_ref barriers complex_array_kernel_arg
+    dpnp_ndarray_args func func_qualname_disambiguation func_specialization index_space_ids local_accessors
+    math_functions memory_enum_compilation ndrange_exceptions private_array scalar_arg_types
+    strided_dpnp_array_in_kernel supported_array_types_as_kernel_args usm_ndarray_args
+""".split()
+THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
+
+
+def _import(name, scope=None, local_scope=None, names=(), level=0):
+    if name == "numba_dpex.tests._helper":
+        return HELPER
+    if name == "dpctl.tensor":  # it has moved into dpnp
+        name = "dpnp.tensor"
+    return __import__(name.replace("numba_dpex", "jitsycl"), scope, local_scope, names, level)
+
+
+def _load(path, wanted=lambda statement: True):
+    tree = ast.parse(path.read_text())
+    tree.body = list(filter(wanted, tree.body))
+    module = types.ModuleType(path.stem)
+    module.__builtins__ = {**vars(builtins), "__import__": _import}
+    exec(compile(tree, str(path), "exec"), vars(module))
+    return module
+
+
+# The helper's other statements set up marks for dpjit and the debugger.
+HELPER = _load(
+    THEIR_TESTS / "_helper.py",
+    lambda s: (
+        isinstance(s, ast.Import) or (isinstance(s, ast.FunctionDef) and s.name.startswith(("get_", "has_")))
+    ),
+)
+
+
+def _as_class(name):
+    """A class for each file, so that fixtures with one name in several files stay apart."""
+    members = {}
+    for key, member in vars(_load(THEIR_TESTS / "kernel_tests" / f"test_{name}.py")).items():
+        if key.startswith("test_"):
+            members[key] = staticmethod(member)
+        elif type(member).__module__ == "_pytest.fixtures":
+            marker = member._fixture_function_marker
+            members[key] = pytest.fixture(params=marker.params, name=key)(staticmethod(member.__wrapped__))
+    return type(f"Test_{name}", (), members)
+
+
+globals().update({f"Test_{name}": _as_class(name) for name in FILES})
+
+
+def test_the_suite_runs_against_us():
+    assert _import("numba_dpex") is js

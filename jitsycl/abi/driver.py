@@ -13,7 +13,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.errors import UnsupportedError
+from jitsycl.errors import Error, UnsupportedError
 
 MEMORY_ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
 MEMORY_SCOPES = ("work_item", "sub_group", "work_group", "device", "system")
@@ -104,6 +104,8 @@ class Handle:
 
 class Event(abc.ABC):
     __slots__ = ()
+    #: A failure that the driver knows of by the time the command is done.
+    error: Error | None = None
 
     @abc.abstractmethod
     def done(self) -> bool: ...
@@ -144,6 +146,12 @@ class Queue(Handle, abc.ABC):
     @abc.abstractmethod
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[Any]) -> Event:
         """Either address may be ordinary host memory."""
+
+    def copy_box(
+        self, destination: int, source: int, axes: Sequence[tuple[int, int, int]], after: Sequence[Any]
+    ) -> Event:
+        """Copy bytes along axes of (size, destination stride, source stride), if the device `copies_boxes`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def fill(self, address: int, pattern: bytes, count: int, after: Sequence[Any]) -> Event:
@@ -213,6 +221,10 @@ class Device(Handle, abc.ABC):
     info: DeviceInfo
     #: The kind of code that it runs.
     target: str
+    #: Whatever else decides the native binary that it builds from an image.
+    build_settings = ""
+    #: Without this, the runtime copies strided views with a kernel of its own.
+    copies_boxes = False
 
     @abc.abstractmethod
     def has(self, aspect: str) -> bool | None:

@@ -8,6 +8,9 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
+from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.source import Source
+
 
 class Parameter(NamedTuple):
     """One parameter of the kernel's entry, and which word of the launch fills it.
@@ -66,16 +69,23 @@ class KernelImage:
     #: Bytes of private arrays in one work-item.
     private_bytes: int = 0
     build_options: str = ""
+    #: For a driver that runs the Python function itself. It is never stored.
+    python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
 
     @functools.cached_property
     def digest(self) -> str:
         """Equal for images that build into the same program."""
         return hashlib.sha256(
-            repr((self.entry, self.parameters, self.build_options)).encode() + self.code
+            repr((self.entry, self.parameters, self.build_options, self.python and id(self.python))).encode()
+            + self.code
         ).hexdigest()
 
     def to_bytes(self) -> bytes:
-        described = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.name != "code"}
+        described = {
+            f.name: getattr(self, f.name)
+            for f in dataclasses.fields(self)
+            if f.name not in ("code", "python")
+        }
         return json.dumps(described).encode() + b"\0" + self.code
 
     @classmethod

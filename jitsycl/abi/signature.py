@@ -44,6 +44,12 @@ class TupleArg(NamedTuple):
     items: tuple[Any, ...]
     fields: tuple[str, ...] | None
 
+    def labels(self, name: str) -> list[str]:
+        """What to call its items in messages."""
+        return [f"{name}.{field}" for field in self.fields or ()] or [
+            f"{name}[{n}]" for n in range(len(self.items))
+        ]
+
 
 class ConstArg:
     """A value that is compiled in. It has no words."""

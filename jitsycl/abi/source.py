@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import linecache
 import sys
+from collections.abc import Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from jitsycl.errors import KernelError
 
 
 class Source(NamedTuple):
@@ -23,6 +27,29 @@ def position(code: CodeType, offset: int) -> tuple[int, int | None, int | None]:
     nothing = (None, None, None, None)
     line, last_line, start, end = next(itertools.islice(code.co_positions(), offset // 2, None), nothing)
     return line or code.co_firstlineno, start, end if last_line == line else None
+
+
+def kernel_error(
+    kernel: str, kind: str, message: str, filename: str, line: int, item: tuple[int, ...]
+) -> KernelError:
+    text = linecache.getline(filename, line).strip()
+    return KernelError(
+        f"{kind}{': ' * bool(message)}{message}\n  in kernel '{kernel}', work-item {item}\n"
+        f'  File "{filename}", line {line}' + f"\n    {text}" * bool(text),
+        kind=kind,
+        filename=filename,
+        line=line,
+        item=item,
+    )
+
+
+def closest_signature(declared: Sequence[Any], given: Sequence[Any]) -> Any:
+    """Of a `@device_func`'s (result, arguments) dtypes, those that `given` converts to best, if any."""
+
+    def cost(signature: Any) -> int:
+        return sum((a != b) + 4 * (not np.can_cast(a, b)) for a, b in zip(given, signature[1], strict=True))
+
+    return min((s for s in declared if len(s[1]) == len(given)), key=cost, default=None)
 
 
 def python_function(callee: Any) -> FunctionType | None:

@@ -12,7 +12,8 @@ def compile_kernel(
 ) -> KernelImage:
     from jitsycl.compiler import backend
 
-    backend.start()  # It loads LLVM on another core while we import Numba.
+    if target != "sim":
+        backend.start()  # It loads LLVM on another core while we import Numba.
     from jitsycl.compiler import entry
 
     return entry.compile_kernel(source, signature, options, target, fp64)

@@ -2,7 +2,7 @@
 
 LLVM's SPIR-V back end keeps state that corrupts the second module of a process, and aborts on
 what it cannot express. The options that it needs are process-wide, so setting them here would
-change the user's `@njit` code. `backend_server` therefore forks one child for each module.
+change the user's `@njit` code. `child.server` therefore forks one child for each module.
 """
 
 from __future__ import annotations
@@ -26,6 +26,15 @@ class Emitted(NamedTuple):
     words: list[int]  # the entry's parameters that remain
 
 
+# A bare stand-in for the package, whose own __init__ would load NumPy and the runtime.
+_SERVE = """
+import sys, types
+sys.modules["jitsycl"] = types.ModuleType("jitsycl")
+sys.modules["jitsycl.compiler"] = compiler = types.ModuleType("jitsycl.compiler")
+compiler.__path__ = [sys.argv[1] + "/compiler"]
+from jitsycl.compiler.child.server import main
+main()
+"""
 _lock = threading.RLock()
 _server: subprocess.Popen[str] | None = None
 
@@ -36,7 +45,7 @@ def start() -> subprocess.Popen[str]:
         if _server is None or _server.poll() is not None:
             stop()
             _server = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("backend_server.py"))],
+                [sys.executable, "-P", "-c", _SERVE, str(Path(__file__).parent.parent)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

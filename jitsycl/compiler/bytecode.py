@@ -140,6 +140,13 @@ class Interpreter(interpreter.Interpreter):
         subject, cls, names = map(self.get, operands)
         self._call(res, match_class, subject, cls, inst.arg, names)
 
+    def op_BUILD_LIST(self, inst: Any, items: Any, res: str) -> None:
+        following = self.bytecode[inst.next]
+        if following.opname == "STORE_FAST" and self.code_locals[following.arg].startswith("@py_"):
+            self.store(ir.Const(None, self.loc), res)  # pytest's notes for explaining an assert
+        else:
+            super().op_BUILD_LIST(inst, items, res)
+
     def op_STORE_ATTR(self, inst: Any, target: str, value: str) -> None:
         name = self.code_names[inst.arg]
         self._call(f"$setattr{inst.offset}", setattr, self.get(target), name, self.get(value))

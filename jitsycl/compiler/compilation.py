@@ -16,12 +16,18 @@ from jitsycl.abi.signature import Options, Signature
 from jitsycl.abi.source import Source
 from jitsycl.compiler import pipeline
 from jitsycl.compiler.contexts import TABLE, target_context
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.diagnostics import Refusal, is_ours
 from jitsycl.compiler.inference import Inferred, infer
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import Target
-from jitsycl.compiler.types import Type
+from jitsycl.compiler.types import Constant, Scalar, Type
 from jitsycl.compiler.values import Frame, Value, builder, frame
+
+_MAX_DEPTH = 48  # of helpers; deeper, Python's own stack would run out
+
+
+def _is_function(type_: Type) -> bool:
+    return callable(type_.value) if isinstance(type_, Constant) else Value(type_).kind == "function"
 
 
 class Compilation:
@@ -42,10 +48,13 @@ class Compilation:
         self.aspects: set[str] = set()
         self.closures: dict[Hashable, FunctionType] = {}
 
+        #: Answers that are asked for very often.
+        self.common_types: dict[Hashable, Scalar] = {}
+        self.result_types: dict[Hashable, Type] = {}
         self._read: dict[FunctionType, Any] = {}
         self._inferred: dict[Hashable, Inferred] = {}
         self._lowered: dict[Hashable, Any] = {}
-        self._being_typed: list[FunctionType] = []
+        self._being_typed: list[Hashable] = []
 
     @contextlib.contextmanager
     def scratch_frame(self, code: CodeType | None = None, offset: int = 0) -> Iterator[None]:
@@ -95,14 +104,20 @@ class Compilation:
     def _infer(self, function: FunctionType, types: tuple[Type, ...]) -> Inferred:
         key = function, types
         if key not in self._inferred:
-            if function in self._being_typed:
+            # A helper may be entered again on behalf of another function that it was given.
+            role = function, tuple(filter(_is_function, types))
+            if (
+                role in self._being_typed
+                and not is_ours(function.__code__)
+                or len(self._being_typed) > _MAX_DEPTH
+            ):
                 raise Refusal(
                     f"'{function.__name__}' calls itself, and kernels cannot use recursion",
                     "Write a loop, with a js.PrivateArray if it needs a stack.",
                 )
             if function not in self._read:
                 self._read[function] = pipeline.read(function)
-            self._being_typed.append(function)
+            self._being_typed.append(role)
             try:
                 self._inferred[key] = infer(self._read[function], types)
             finally:

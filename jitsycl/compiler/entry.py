@@ -24,6 +24,7 @@ from jitsycl.compiler.rules import arrays, conversion
 from jitsycl.compiler.targets.base import call_external
 from jitsycl.compiler.types import INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.values import Frame, Value, builder, bundle, wrap
+from jitsycl.lang.dtypes import python_dtype
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
 rules.load()
@@ -46,7 +47,7 @@ class _Entry:
 
     def _scalar_dtype(self, arg: abi.ScalarArg) -> np.dtype[Any]:
         if arg.python and arg.dtype.kind in "fc":
-            return conversion.python_dtype(arg.dtype.kind, self.compilation.real)
+            return python_dtype(arg.dtype.kind, self.compilation.real)
         return arg.dtype
 
     def _words_of(self, leaf: abi.Arg) -> list[tuple[str, ir.Type]]:
@@ -66,12 +67,7 @@ class _Entry:
         if isinstance(arg, abi.ConstArg):
             return wrap(arg.value)
         if isinstance(arg, abi.TupleArg):
-            labels = (
-                [f".{f}" for f in arg.fields] if arg.fields else [f"[{n}]" for n in range(len(arg.items))]
-            )
-            items = [
-                self._argument(item, name + at, words) for item, at in zip(arg.items, labels, strict=True)
-            ]
+            items = [self._argument(*pair, words) for pair in zip(arg.items, arg.labels(name), strict=True)]
             named: Any = collections.namedtuple
             return bundle("tuple", items, arg.fields and named("Fields", arg.fields, rename=True))
         numbers, own = zip(*itertools.islice(words, abi.word_count(arg)), strict=True)
@@ -152,7 +148,7 @@ class _Entry:
         self._define_vote()
 
     def _define_vote(self) -> None:
-        """For `backend_server`, which cannot ask the target: `any` over the work-group."""
+        """For `child.meetings`, which cannot ask the target: `any` over the work-group."""
         bit = ir.IntType(1)
         vote = ir.Function(self.module, ir.FunctionType(bit, [bit]), "jitsycl.any")
         vote.attributes.add("alwaysinline")
@@ -170,7 +166,7 @@ class _Entry:
 
 
 def _aspects_in(llvm: str) -> set[str]:
-    code = llvm[llvm.index("define ") :]
+    code = llvm.partition("define ")[2]
     return {
         aspect
         for aspect, name in (("fp64", "double"), ("fp16", "half"))
@@ -191,7 +187,10 @@ def compile_kernel(
     except Refusal as refusal:
         error = explain(name, refusal)
         raise error from error.__cause__
-    emitted = backend.emit(name, target.job(compilation, entry.linked(), entry.name))
+    if target.interpreted:
+        emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
+    else:
+        emitted = backend.emit(name, target.job(compilation, entry.linked(), entry.name))
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
         for kind in ("argument", "resource")

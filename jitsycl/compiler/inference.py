@@ -9,7 +9,6 @@ Numba's SSA form, and only along edges that can run.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable
 from types import CodeType
 from typing import Any
 
@@ -17,7 +16,7 @@ from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks
 
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.operations import operation
+from jitsycl.compiler.operations import Operation, operation
 from jitsycl.compiler.rules import calls, messages
 from jitsycl.compiler.rules.conversion import unify
 from jitsycl.compiler.types import NEVER, Compound, Constant, Type
@@ -32,10 +31,11 @@ class Inferred:
     types: dict[str, Type]
     #: The blocks that can run, each before those that it dominates.
     order: list[int]
-    edges: set[tuple[int, int]]
     result: Type
     #: Blocks that raise a bare AssertionError in place of pytest's rewritten explanation.
     plain_asserts: set[int]
+    #: The variables that loops carry from one round to the next.
+    carried: set[str]
 
 
 def is_phi(statement: Any) -> bool:
@@ -67,7 +67,6 @@ class _Inference:
         self.edges: set[tuple[int, int]] = set()
         self.plain_asserts: set[int] = set()
         self.results: list[tuple[Type, Any]] = []
-        self.memo: dict[Hashable, Type] = {}
 
     def run(self) -> Inferred:
         for _ in range(_MAX_ROUNDS):
@@ -85,7 +84,9 @@ class _Inference:
             if before == (self.types, self.edges):
                 if refusals:
                     raise refusals[0]
-                return Inferred(self.types, reached, self.edges, self._result(), self.plain_asserts)
+                heads = (self.function.blocks[label] for label in self.loop_heads)
+                carried = {s.target.name for head in heads for s in head.body if is_phi(s)}
+                return Inferred(self.types, reached, self._result(), self.plain_asserts, carried)
         raise Refusal("a variable's type keeps changing in a loop").at(self.code, 0)
 
     def _result(self) -> Type:
@@ -133,24 +134,26 @@ class _Inference:
         elif isinstance(statement, ir.Return):
             self.results.append((self._type_of(statement.value), statement))
         elif isinstance(statement, ir.Raise) and statement.exception is not None:
-            self._trial(statement, messages.raise_, [statement.exception])
+            self._trial(statement, Operation(messages.raise_, [statement.exception]))
         elif not isinstance(statement, ir.Del):
             raise Refusal("kernels cannot use this kind of statement")
         return True
 
     def _value(self, statement: ir.Assign) -> Type:
+        if isinstance(statement.value, ir.Var):
+            return self._type_of(statement.value)
         argument = captured_argument(statement.value, self.function.arg_count)
         if argument is not None:
             return self.args[argument]
-        return self._trial(statement, *operation(statement.value, self.scope))
+        return self._trial(statement, operation(statement.value, self.scope))
 
-    def _trial(self, statement: Any, emit: Callable[..., Value], operands: list[ir.Var]) -> Type:
-        types = tuple(map(self._type_of, operands))
-        key = id(statement), types
-        if key not in self.memo:
+    def _trial(self, statement: Any, meaning: Operation) -> Type:
+        types, known = tuple(map(self._type_of, meaning.operands)), compilation().result_types
+        key = meaning.key or id(statement), types
+        if key not in known:
             with compilation().scratch_frame(self.code, statement.loc.col or 0):
-                self.memo[key] = emit(*map(Value, types)).type
-        return self.memo[key]
+                known[key] = meaning.emit(*map(Value, types)).type
+        return known[key]
 
     def _type_of(self, variable: ir.Var) -> Type:
         if variable.name not in self.types:

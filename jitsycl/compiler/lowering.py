@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from numba.core import cgutils, ir
@@ -10,7 +11,7 @@ from numba.core.lowering import BaseLower
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.inference import Inferred, captured_argument, is_phi
 from jitsycl.compiler.operations import operation
-from jitsycl.compiler.rules import messages
+from jitsycl.compiler.rules import floats, messages
 from jitsycl.compiler.rules.conversion import convert
 from jitsycl.compiler.types import NEVER
 from jitsycl.compiler.values import Frame, Value, compilation, llvm_type, wrap
@@ -79,11 +80,27 @@ class Lower(BaseLower):
                 self.values[name] = Value(type_, self.builder.load(self._cell(name)))
         elif argument is not None:
             self.values[name] = Value(type_, self.fnargs[argument])
+        elif (fused := self._accumulation(node)) is not None:
+            self.values[name] = Value(type_, fused.ir)
         else:
-            emit, operands = operation(node, self.func_ir.func_id.func.__globals__)
+            emit, operands, _ = operation(node, self.func_ir.func_id.func.__globals__)
             self.values[name] = emit(*(self.values[operand.name] for operand in operands))
             if type_ is NEVER:
                 self.builder.unreachable()
+
+    def _accumulation(self, node: Any) -> Value | None:
+        """`total += a * b` on a variable carried round a loop, as one fused operation.
+
+        That is where fusing measures faster. Every other formula keeps NumPy's roundings, on
+        which tricks such as compensated sums depend.
+        """
+        if not (isinstance(node, ir.Expr) and node.op == "inplace_binop" and node.rhs.is_temp):
+            return None
+        if node.lhs.name not in self.inferred.carried or node.fn not in (operator.iadd, operator.isub):
+            return None
+        return floats.accumulate(
+            self.values[node.lhs.name], self.values[node.rhs.name], node.fn is operator.isub
+        )
 
     def _cell(self, name: str) -> Any:
         if name not in self.cells:

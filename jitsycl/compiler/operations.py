@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from numba.core import ir
@@ -16,10 +16,12 @@ from jitsycl.compiler.values import Value, apply, wrap
 class Operation(NamedTuple):
     emit: Callable[..., Value]
     operands: list[ir.Var]
+    #: Equal for operations whose result type depends on their operands' types in the same way.
+    key: Hashable = None
 
 
 def _applying(function: Any, *operands: ir.Var, then: tuple[Any, ...] = ()) -> Operation:
-    return Operation(lambda *values: apply(function, *values, *then), list(operands))
+    return Operation(lambda *values: apply(function, *values, *then), list(operands), (function, then))
 
 
 def _refusing(cause: str, advice: str = "") -> Operation:
@@ -95,6 +97,8 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
             return _make_function(node, scope)
         case "null" | "undef":
             return Operation(lambda: wrap(None), [])
+        case "build_set":  # only the constant of `x in {1, 2}` gets this far
+            return Operation(lambda *items: wrap(items), list(node.items))
         case "build_list":
             return _refusing(
                 "kernels cannot use lists",

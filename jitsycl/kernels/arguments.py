@@ -106,10 +106,7 @@ class Arguments:
         return self._add_host_array(name, value) if array is None else self._add(name, array)
 
     def _add_tuple(self, name: str, items: Any, fields: tuple[str, ...] | None) -> Arg:
-        labels = (
-            [f"{name}.{field}" for field in fields] if fields else [f"{name}[{n}]" for n in range(len(items))]
-        )
-        return TupleArg(tuple(map(self._add, labels, items)), fields)
+        return TupleArg(tuple(map(self._add, TupleArg(items, fields).labels(name), items)), fields)
 
     def _add_host_array(self, name: str, value: Any) -> Arg:
         if (

@@ -24,7 +24,7 @@ from jitsycl.abi.source import Source, numpy_twin, python_function
 #: Their members are named and not examined. Their versions are in the cache's key.
 _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba jitsycl".split())
 #: An object whose attributes keep giving new objects has no end to examine.
-_MAX_DEPTH = 8
+_MAX_DEPTH, _MAX_OBJECTS = 8, 500
 _MISSING = object()
 
 
@@ -32,7 +32,8 @@ _MISSING = object()
 def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     """The globals that it loads, and every name that it could use as an attribute."""
     instructions = list(dis.get_instructions(code))
-    loaded = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL"]
+    # Names that are no identifiers come from pytest's rewriting of asserts.
+    loaded = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL" and i.argval.isidentifier()]
     attributes = [i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")]
     return tuple(dict.fromkeys(loaded)), frozenset(attributes)
 
@@ -205,9 +206,8 @@ class Fingerprint:
             self._function(function, depth)
         elif isinstance(value, property):
             self._value(value.fget, depth)
-        elif depth >= _MAX_DEPTH:
+        elif depth >= _MAX_DEPTH or len(self._namespaces) >= _MAX_OBJECTS:
             self.portable = False
-            tokens.append(id(value))
         elif not isinstance(value, list | dict | set) and not type(value).__module__.startswith(
             ("jitsycl", "dpnp")
         ):

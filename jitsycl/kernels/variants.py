@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 from collections.abc import Hashable
 from types import FunctionType
@@ -112,4 +113,6 @@ class Variants:
                 text if fingerprint.portable else None, fingerprint.source, signature, options, target, fp64
             ),
         )
+        if target == "sim":
+            image = dataclasses.replace(image, python=(fingerprint.source, signature, options))
         return Variant(image, signature, fingerprint)

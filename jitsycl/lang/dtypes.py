@@ -57,3 +57,22 @@ def alignment(dtype: np.dtype[Any]) -> int:
         widest = max(alignment(dtype[name].base) for name in dtype.names)
         return min(widest, dtype.itemsize & -dtype.itemsize)
     return dtype.alignment
+
+
+def meeting_dtype(first: np.dtype[Any], second: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy's promotion, except that an integer never widens a float or becomes one."""
+    exact = [dtype.kind in "biu" for dtype in (first, second)]
+    if exact[0] != exact[1]:
+        return second if exact[0] else first
+    promoted = np.promote_types(first, second)
+    return np.dtype("u8") if exact[0] and promoted.kind == "f" else promoted
+
+
+def fits(value: int, dtype: np.dtype[Any]) -> bool:
+    lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
+    return dtype.kind in "iu" and lowest <= value < lowest + (1 << 8 * dtype.itemsize)
+
+
+def python_dtype(kind: str, real: np.dtype[Any]) -> np.dtype[Any]:
+    """What a Python float ("f") or complex ("c") is in a kernel whose real type is `real`."""
+    return real if kind == "f" else np.promote_types(real, "c8")

@@ -72,6 +72,14 @@ def copy(queue: Queue, destination: Array, source: Array, after: Sequence[Event]
             [source._memory],
             [destination._memory],
         )
+    if queue.device._native.copies_boxes:
+        box = [*outer, (run, 1, 1)]
+        return queue._submit(
+            lambda native, natives: native.copy_box(to, origin, box, natives),
+            after,
+            [source._memory],
+            [destination._memory],
+        )
     unit = math.gcd(8, run, to, origin, *(stride for axis in outer for stride in axis[1:]))
     axes = [(size, to_stride // unit, from_stride // unit) for size, to_stride, from_stride in outer]
     axes += [(run // unit, 1, 1)] * (run > unit)

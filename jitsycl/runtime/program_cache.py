@@ -127,6 +127,7 @@ class ProgramCache:
             info.architecture,
             info.platform,
             info.driver_version,
+            device.build_settings,
         )
         binary = disk_cache.read(key)
         program = None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitsycl import config
 from jitsycl.abi.driver import Driver
-from jitsycl.drivers import sycl
+from jitsycl.drivers import sim, sycl
 from jitsycl.errors import DeviceError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from jitsycl.runtime import process
 from jitsycl.runtime.device import Device
@@ -35,7 +35,7 @@ _selected: ContextVar[tuple[Device, tuple[Device, ...]] | None] = ContextVar("de
 #: The queues whose `with` blocks we are in, innermost last.
 entered_queues: ContextVar[tuple[Queue, ...]] = ContextVar("queues", default=())
 
-sycl.register_cpu_device()
+sycl.prepare_cpu_device()
 
 
 @functools.cache
@@ -43,6 +43,12 @@ def sycl_driver() -> Driver:
     driver = sycl.load()
     process.note_driver_loaded()
     return driver
+
+
+@functools.cache
+def _simulator() -> Device:
+    process.note_driver_loaded()
+    return Device._wrap(sim.load().devices()[0])
 
 
 def adopt(thing: Any, expected: type, name: str) -> Any:
@@ -53,9 +59,11 @@ def adopt(thing: Any, expected: type, name: str) -> Any:
 
 
 def _discover() -> list[Device]:
+    selector = config.device_selector()
+    if selector == "sim":
+        return [_matching(selector, [])]
     found = [Device._wrap(device) for device in sycl_driver().devices()]
     found.sort(key=lambda device: device.info.kind != "gpu")
-    selector = config.device_selector()
     if selector is not None:
         try:
             found.insert(0, _matching(selector, found))
@@ -96,6 +104,8 @@ def _by_index(index: int, among: list[Device]) -> Device:
 
 def _matching(text: str, among: list[Device]) -> Device:
     """The device for "backend:kind:index", where any part may be left out and commas give alternatives."""
+    if text == "sim":  # it is never listed, so that nothing picks it by accident
+        return _simulator()
     if text.strip().isdigit():
         return _by_index(int(text), among)
     for alternative in text.lower().split(","):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import linecache
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 
 from jitsycl.abi.image import Field, KernelImage, Site
 from jitsycl.abi.resources import Report
-from jitsycl.abi.source import Source, position
+from jitsycl.abi.source import Source, kernel_error, position
 from jitsycl.errors import KernelError
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.pool import Pool
@@ -42,20 +41,6 @@ def render(site: Site, words: Iterator[int]) -> str:
         if isinstance(part, str)
         else format(_CONVERSIONS[part.conversion](_number(part, words)), part.spec)
         for part in site.parts
-    )
-
-
-def kernel_error(
-    kernel: str, kind: str, message: str, filename: str, line: int, item: tuple[int, ...]
-) -> KernelError:
-    text = linecache.getline(filename, line).strip()
-    return KernelError(
-        f"{kind}{': ' * bool(message)}{message}\n  in kernel '{kernel}', work-item {item}\n"
-        f'  File "{filename}", line {line}' + f"\n    {text}" * bool(text),
-        kind=kind,
-        filename=filename,
-        line=line,
-        item=item,
     )
 
 

@@ -72,10 +72,10 @@ class Program:
         self.variables, self.indices = {}, ["i"]
         self.lines, self.helpers, self.loops = [], [], 0
         for name in ("u", "v", "w", "x"):
-            value = self.expr(2)
+            value = self.expr(rng.randint(0, 2))
             self.emit(1, form(f"{name} = {{}}", None, value))
             self.variables[name] = value.dtype
-        for _ in range(rng.randint(2, 4)):
+        for _ in range(rng.choice([1, 1, 2, 3])):
             self.statement(1)
         for number, (name, dtype) in enumerate(self.variables.items()):
             # A wrong type would otherwise hide behind the conversion on storing.
@@ -223,12 +223,12 @@ class Program:
         return self.binary(depth)
 
     def assigned(self, name):
-        value = self.expr(self.rng.randint(1, 3))
+        value = self.expr(self.rng.choice([1, 1, 2, 3]))
         return value if value.dtype == self.variables[name] else self.converted(value, self.variables[name])
 
     def block(self, depth, index=None):
         self.indices += [index] if index else []
-        for _ in range(self.rng.randint(1, 2)):
+        for _ in range(self.rng.choice([1, 1, 2])):
             self.statement(depth)
         if index:
             if self.rng.random() < 0.3:

@@ -132,7 +132,14 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _divmod(symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
+    known = b.type.value if b.is_constant else 0
     a, b = _operands(symbol, a, b, kinds="biuf")
+    if a.type.kind == "i" and known > 0:
+        # Flipping a negative dividend's bits turns flooring into an unsigned division.
+        sign = _instruction("ashr", a, convert(wrap(a.type.bits - 1), a.type))
+        quotient = _instruction("xor", _instruction("udiv", _instruction("xor", a, sign), b), sign)
+        rest = _instruction("urem", _instruction("xor", a, sign), b)
+        return quotient, choose(a < 0, b - 1 - rest, rest)
     return _float_divmod(a, b) if a.type.kind == "f" else _integer_divmod(a, b)
 
 

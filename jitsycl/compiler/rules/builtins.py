@@ -166,3 +166,11 @@ def _view(x: Value, dtype: Value) -> Value:
     if to.kind not in "iuf" or to.itemsize != x.dtype.itemsize:
         raise Refusal(f"cannot view {x.dtype} as {to}", "Pick an integer or float type of the same size.")
     return reinterpret(x, to)
+
+
+@rule(breakpoint)
+def _breakpoint() -> None:
+    if not compilation().target.interpreted:
+        raise Refusal(
+            "a device cannot stop at breakpoint()", "Run with JITSYCL_DEVICE=sim to stop inside a kernel."
+        )

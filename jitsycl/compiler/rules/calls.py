@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.abi.source import numpy_twin, python_function
+from jitsycl.abi.source import closest_signature, numpy_twin, python_function
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, messages
 from jitsycl.compiler.rules.conversion import common_type, convert, require_numbers
@@ -36,7 +36,6 @@ _PRIVATE_ARRAY = "Use js.PrivateArray(shape, dtype), or pass an array as an argu
 _ADVICE = {
     **dict.fromkeys("array asarray empty full ones zeros empty_like zeros_like list".split(), _PRIVATE_ARRAY),
     "dict": "Use a named tuple, or an array indexed by integers.",
-    "breakpoint": "Run with JITSYCL_DEVICE=sim to stop inside a kernel.",
 }
 _LIBRARIES = ("numpy", "scipy", "dpnp", "random", "numba", "cupy", "torch")
 
@@ -49,7 +48,7 @@ class Captured(NamedTuple):
 
 def constant_dtype(spec: Value) -> np.dtype[Any]:
     known = spec.constant("a dtype")
-    if known in (float, complex):
+    if known is float or known is complex:
         return common_type([wrap(known()).type]).dtype
     try:
         return as_dtype(known)
@@ -95,13 +94,10 @@ def _call_declared(callee: Any, args: list[Value]) -> Value:
     """A `@device_func` with signatures: the best match converts the arguments and the result."""
     require_numbers(f"{callee.__name__}()", args)
     given = [common_type([arg.type]).dtype for arg in args]
-    fitting = [(result, types) for result, types in callee.declared if len(types) == len(given)]
-    if not fitting:
+    signature = closest_signature(callee.declared, given)
+    if signature is None:
         raise Refusal(f"{callee.__name__}() has no signature with {len(given)} arguments")
-    result, types = min(
-        fitting,
-        key=lambda s: sum((a != b) + 4 * (not np.can_cast(a, b)) for a, b in zip(given, s[1], strict=True)),
-    )
+    result, types = signature
     value = _call_python(
         callee.py_func, [convert(a, Scalar(t)) for a, t in zip(args, types, strict=True)], {}
     )

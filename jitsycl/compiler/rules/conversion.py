@@ -12,13 +12,10 @@ from llvmlite import ir
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.types import BOOL, INT, Array, Compound, Constant, Scalar, Type, register_type
 from jitsycl.compiler.values import Value, builder, bundle, compilation, is_number, wrap
+from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
 from jitsycl.lang.memory import AddressSpace
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-
-
-def python_dtype(kind: str, real: np.dtype[Any]) -> np.dtype[Any]:
-    return real if kind == "f" else np.promote_types(real, "c8")
 
 
 def real_type() -> Scalar:
@@ -27,10 +24,6 @@ def real_type() -> Scalar:
 
 def _is_int_literal(type_: Type) -> bool:
     return isinstance(type_, Constant) and isinstance(type_.value, int) and not isinstance(type_.value, bool)
-
-
-def _fits(value: int, dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "iu" and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 def scalar_type(type_: Type) -> Scalar | None:
@@ -51,22 +44,22 @@ def scalar_type(type_: Type) -> Scalar | None:
 
 
 def _meet(first: Scalar, second: Scalar) -> Scalar:
-    exact = [s.kind in "biu" for s in (first, second)]
-    if exact[0] != exact[1]:
-        dtype = second.dtype if exact[0] else first.dtype
-    else:
-        dtype = np.promote_types(first.dtype, second.dtype)
-        if exact[0] and dtype.kind == "f":  # signed with uint64
-            dtype = np.dtype("u8")
-    return Scalar(dtype, first.python and second.python)
+    return Scalar(meeting_dtype(first.dtype, second.dtype), first.python and second.python)
 
 
 def common_type(types: Sequence[Type]) -> Scalar:
     """The type in which numbers are combined. An integer literal adapts if it fits."""
+    known, key = compilation().common_types, tuple(types)
+    if key not in known:
+        known[key] = _common_type(types)
+    return known[key]
+
+
+def _common_type(types: Sequence[Type]) -> Scalar:
     scalars = [scalar_type(type_) for type_ in types if not _is_int_literal(type_)]
     result = functools.reduce(_meet, filter(None, scalars), BOOL)
     for type_ in filter(_is_int_literal, types):
-        if not _fits(type_.value, result.dtype):
+        if not fits(type_.value, result.dtype):
             result = _meet(result, scalar_type(type_) or INT)
     return result
 
@@ -151,7 +144,8 @@ def convert(value: Value, to: Type) -> Value:
         return Value(to, value.ir)
     if isinstance(to, Compound):
         return bundle(to.kind, list(map(convert, value.parts, to.parts)), to.detail)
-    require_numbers(f"a conversion to {to}", [value])
+    if not isinstance(source, Scalar):
+        require_numbers(f"a conversion to {to}", [value])
     if common_type([source]).kind == "c" and to.kind not in "cb":
         raise Refusal(f"cannot convert a complex number to {to}", "Take z.real, z.imag or abs(z).")
     if value.is_constant:

@@ -35,6 +35,18 @@ def device_math(name: str, *values: Value | float) -> Value:
     return convert(Value(wide[0].type, result), args[0].type)
 
 
+def accumulate(total: Value, product: Value, subtract: bool) -> Value | None:
+    """`total ± product` with one rounding, if `product` is a multiplication in `total`'s type."""
+    if (
+        getattr(product.ir, "opname", None) != "fmul"
+        or total.ir.type != product.ir.type
+        or total.type.bits < 32
+    ):
+        return None
+    a, b = (Value(product.type, operand) for operand in product.ir.operands)
+    return device_math("mad", -a if subtract else a, b, total)
+
+
 def scale(x: Value, exponent: Value) -> Value:
     """`x * 2 ** exponent`, for an exponent that fits 32 bits."""
     wide = _computable(x)

@@ -183,7 +183,7 @@ def _contains(sequence: Value, wanted: Value) -> Value:
     if sequence.kind == "tuple":
         matches = (apply(bool, wanted.equals(part)) for part in sequence.parts)
         return functools.reduce(operator.or_, matches, wrap(False))
-    if sequence.is_constant and isinstance(sequence.type.value, frozenset):  # from `x in {1, 2}`
+    if sequence.is_constant and isinstance(sequence.type.value, frozenset):
         return _contains(wrap(tuple(sorted(sequence.type.value))), wanted)
     return compilation().call(library.contains, [sequence, wanted])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import messages
-from jitsycl.compiler.rules.conversion import as_int, choose, require_numbers
+from jitsycl.compiler.rules.conversion import as_int, choose, promote, require_numbers
 from jitsycl.compiler.values import Value, apply, compilation, wrap
 
 
@@ -15,6 +15,8 @@ def pick(items: list[Value], position: Value) -> Value:
     """`items[position]` for a position in range, by halving so that long tuples stay cheap."""
     if len(items) < 2:
         return items[0] if items else wrap(0)
+    if all(item.kind == "number" for item in items) and len({item.type for item in items}) > 1:
+        items = promote("this", *items)  # all at once, or a pair could meet in too narrow a type
     half = len(items) // 2
     return choose(position < half, pick(items[:half], position), pick(items[half:], position - half))
 

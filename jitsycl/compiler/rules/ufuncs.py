@@ -139,7 +139,8 @@ def _next_after(a: Value, b: Value) -> Value:
 
 
 def _spacing(x: Value) -> Value:
-    away = choose(x < 0, -math.inf, convert(wrap(math.inf), x.type))
+    # NumPy steps away from zero, except that a float16 steps upwards.
+    away = choose((x < 0) & (x.type.bits > 16), -math.inf, convert(wrap(math.inf), x.type))
     return choose(floats.is_finite(x), _next_after(x, away) - x, math.nan)
 
 

@@ -89,7 +89,7 @@ def scope_of(group: Value, what: str) -> MemoryScope:
 
 
 def meet() -> None:
-    """Mark a place where the whole work-group comes together. `backend_server` has the use of it."""
+    """Mark a place where the whole work-group comes together. `child.meetings` has the use of it."""
     call_external("jitsycl.meet", ir.VoidType(), [], (*CONVERGENT, "noduplicate"))
 
 

@@ -6,7 +6,14 @@ from jitsycl.compiler.targets.base import Target
 from jitsycl.compiler.targets.spirv import Spirv
 from jitsycl.errors import UnsupportedError
 
-_TARGETS: dict[str, type[Target]] = {"spirv": Spirv}
+
+class _Simulated(Spirv):
+    """So that the simulator refuses exactly the kernels that a device does."""
+
+    interpreted = True
+
+
+_TARGETS: dict[str, type[Target]] = {"spirv": Spirv, "sim": _Simulated}
 
 
 def by_name(name: str) -> Target:

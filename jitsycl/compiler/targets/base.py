@@ -36,6 +36,8 @@ def call_external(
 
 class Target(abc.ABC):
     kernel_convention: str
+    #: The driver runs the Python function itself, and needs only what the front end finds out.
+    interpreted = False
     #: Bounds over all of the target's devices.
     largest_group: int
     smallest_sub_group: int
@@ -84,7 +86,7 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
-        """The instructions for `backend_server`."""
+        """The instructions for `child.server`."""
 
     def build_options(self, options: Options) -> str:
         return ""

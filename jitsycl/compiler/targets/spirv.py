@@ -54,13 +54,18 @@ class Spirv(Target):
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size
-        if local_size:
-            sizes = [*reversed(local_size), 1, 1][:3]
-            kernel.set_metadata("reqd_work_group_size", kernel.module.add_metadata(list(map(_I32, sizes))))
-        if sub_group_size:
-            kernel.set_metadata(
-                "intel_reqd_sub_group_size", kernel.module.add_metadata([_I32(sub_group_size)])
-            )
+        required = {
+            "reqd_work_group_size": local_size and [*reversed(local_size), 1, 1][:3],
+            "intel_reqd_sub_group_size": sub_group_size and [sub_group_size],
+        }
+        # As text, because llvmlite would put a comma between two of them.
+        listed = " ".join(
+            f"!{name} !{{{', '.join(f'i32 {size}' for size in sizes)}}}"
+            for name, sizes in required.items()
+            if sizes
+        )
+        kernel._stringify_metadata = lambda **_: f" {listed}"
+        kernel.metadata = {"required": listed}
 
     def index(self, query: str, axis: int) -> ir.Value:
         # Loading the built-in <3 x i64> variables instead lets LLVM make an illegal <6 x i32>.
@@ -123,7 +128,9 @@ class Spirv(Target):
                 "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
                 "-replexitval=never",  # closed forms of summed loops use i65
             ],
-            "rewrites": [],
+            "last_passes": ["lower_switch"],  # Intel's GPU compiler aborts on some switches
+            # LLVM sometimes spells a bool as its own reversal, which its back end cannot lower.
+            "rewrites": [[r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"]],
             "externals": r"_Z\d|llvm\.",
         }
 

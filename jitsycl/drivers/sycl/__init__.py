@@ -11,6 +11,15 @@ from jitsycl.abi.driver import Driver
 from jitsycl.errors import DeviceError
 
 
+#: In the partial vector at the end of a work-group, Intel's CPU runtime (2026.2) can give every
+#: item the longest of their loop counts, in OpenCL C too. This runs those few items one by one.
+_GUARD = "-vplan-enable-masked-vectorized-remainder=false"
+
+
+def cpu_is_guarded() -> bool:
+    return _GUARD in os.environ.get("CL_CONFIG_LLVM_OPTIONS", "")
+
+
 def installed_file(relative: str) -> Path | None:
     """A file that Intel's wheels put beside `site-packages`, in the environment's prefix."""
     packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
@@ -19,12 +28,23 @@ def installed_file(relative: str) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def register_cpu_device() -> None:
-    """Tell the OpenCL loader about the CPU runtime that pip installed.
+def _is_loaded(library: str) -> bool:
+    try:
+        return library in Path("/proc/self/maps").read_text()
+    except OSError:
+        return False
 
-    The loader reads this once, when anyone first lists devices, so it is set on import.
+
+def prepare_cpu_device() -> None:
+    """Tell the OpenCL loader about the CPU runtime that pip installed, and tell that of its fault.
+
+    Both read their settings once, when anyone first lists devices, so this is done on import.
     OCL_ICD_FILENAMES adds to the system's drivers, where OCL_ICD_VENDORS would hide them.
     """
+    if not cpu_is_guarded() and not _is_loaded("libintelocl.so"):
+        os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
+            f"{os.environ.get('CL_CONFIG_LLVM_OPTIONS', '')} {_GUARD}".strip()
+        )
     library = installed_file("lib/libintelocl.so")
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
     if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):

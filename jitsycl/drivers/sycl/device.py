@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -38,6 +39,10 @@ class SyclDevice(abi.Device):
         self.driver = driver
         self.key = self.dpctl = device
         self.opencl = native.handle(device, "device")
+
+    @property
+    def build_settings(self) -> str:  # type: ignore[override]
+        return repr(sorted(item for item in os.environ.items() if item[0].startswith(("CL_CONFIG_", "IGC_"))))
 
     def _text(self, parameter: int) -> str | None:
         answer = native.device_info(self.opencl, parameter)

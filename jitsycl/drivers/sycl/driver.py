@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, foreign, installed_file, native
+from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, installed_file, native
 from jitsycl.drivers.sycl.device import SyclDevice, native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclEvent, SyclQueue
@@ -51,6 +52,13 @@ class SyclContext(abi.Context):
         capi.free(address, self.dpctl.addressof_ref())
 
     def build(self, device: SyclDevice, image: KernelImage, binary: bytes | None) -> abi.Program:
+        if device.dpctl.is_cpu and not cpu_is_guarded():
+            warnings.warn(
+                "Intel's CPU runtime was started before jitsycl could switch off an optimization that gives "
+                "wrong results for some loops. Import jitsycl before using dpnp or dpctl.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
         return SyclProgram(self.dpctl, device, image, binary)
 
     def close(self) -> None:

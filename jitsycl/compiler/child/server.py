@@ -1,0 +1,95 @@
+"""Turns LLVM IR into device code: one JSON job a line in, one answer a line out."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+import resource
+import sys
+import traceback
+from typing import Any
+
+from llvmlite import binding as llvm
+
+from jitsycl.compiler.child import intel_cpu, meetings, passes
+
+
+def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
+    header = re.search(rf"^define .*?@{entry}\((.*%word\.\d+|)\).*$", text, re.MULTILINE)
+    assert header is not None
+    used = set(re.findall(r"%word\.(\d+)(?![\w.])", text[header.end() :]))
+    declared = re.findall(r" ?(.*? %word\.(\d+)),?", header[1])
+    kept = [(declaration, number) for declaration, number in declared if number in used]
+    parameters = ", ".join(declaration for declaration, _ in kept)
+    return text[: header.start(1)] + parameters + text[header.end(1) :], [int(n) for _, n in kept]
+
+
+def _generate(job: dict[str, Any]) -> dict[str, Any]:
+    for option in job["llvm_options"]:
+        llvm.set_option("", option)
+    target = llvm.Target.from_triple(job["triple"])
+    machine = target.create_target_machine(job["cpu"], job["features"], job["opt"], codemodel="default")
+    module = llvm.parse_assembly(job["llvm"])
+    module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
+    passes.optimize(module, machine)
+
+    # Assumptions have served their purpose, and would keep unused words alive.
+    text = re.sub(r"^.*call void @llvm\.assume.*\n", "", str(module), flags=re.M)
+    module = meetings.resolve(text, machine, job["entry"])
+    passes.run(
+        module,
+        machine,
+        "aggressive_dce",
+        "global_dead_code_eliminate",
+        "strip_dead_prototype",
+        *job["last_passes"],
+    )
+    text, words = _drop_unused_parameters(str(module), job["entry"])
+    for pattern, replacement in job["rewrites"]:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    if job["triple"].startswith("spirv"):
+        text = intel_cpu.avoid_vectorizer_faults(text)
+    module = llvm.parse_assembly(text)
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    # A driver would only fail on these when it builds, with an empty message.
+    for function in module.functions:
+        if function.is_declaration and not re.match(job["externals"], function.name):
+            raise RuntimeError(f"the device has no function {function.name}")
+    code = machine.emit_assembly(module).encode() if job["as_text"] else machine.emit_object(module)
+    return {"code": base64.b64encode(code).decode(), "llvm": text, "words": words}
+
+
+def _answer_from_child(job: dict[str, Any]) -> str:
+    reading, writing = os.pipe()
+    with open(os.memfd_create("log"), "w+b") as log:
+        child = os.fork()
+        if child == 0:
+            status = 1
+            try:
+                os.dup2(log.fileno(), 1)
+                os.dup2(log.fileno(), 2)
+                with open(writing, "w") as out:
+                    json.dump(_generate(job), out)
+                status = 0
+            except Exception as error:
+                print(error, traceback.format_exc(), sep="\n", file=sys.stderr, flush=True)
+            finally:
+                os._exit(status)
+        os.close(writing)
+        with open(reading) as source:
+            answer = source.read()
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        log.seek(0)
+        failure = {"log": f"{log.read().decode(errors='replace')}\nexit status {status}"}
+    return answer if status == 0 else json.dumps(failure)
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    for line in sys.stdin:
+        print(_answer_from_child(json.loads(line)), flush=True)

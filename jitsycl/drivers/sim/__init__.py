@@ -1,0 +1,14 @@
+"""A device that runs kernels as plain Python, one item at a time, and reports their mistakes."""
+
+from __future__ import annotations
+
+import functools
+
+from jitsycl.abi.driver import Driver
+
+
+@functools.cache
+def load() -> Driver:
+    from jitsycl.drivers.sim.driver import SimDriver
+
+    return SimDriver()

@@ -1,0 +1,178 @@
+"""Arrays whose every access is checked: for bounds, for races, and for reading what was never written."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from jitsycl.drivers.sim import races, scheduler
+from jitsycl.drivers.sim.functions import number_type
+from jitsycl.drivers.sim.numbers import Number, cast, integer, number
+from jitsycl.drivers.sim.races import Fault, History
+
+
+def at_address(
+    address: int, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None = None
+) -> np.ndarray[Any, Any]:
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "shape": tuple(shape),
+        "strides": tuple(strides) if strides else None,
+        "typestr": f"V{dtype.itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
+
+
+class Space:
+    """Memory with one record of accesses: all global memory, or one local or private array."""
+
+    def __init__(self, kind: str, wraparound: bool) -> None:
+        self.kind, self.wraparound = kind, wraparound
+        self.histories: dict[int, History] = {}
+
+
+class SimArray:
+    """`tracked` is false for memory that the kernel cannot write, which therefore has no races."""
+
+    __slots__ = ("_name", "_space", "_tracked", "view_of")
+
+    def __init__(self, view: np.ndarray[Any, Any], name: str, space: Space, tracked: bool = True) -> None:
+        for slot, value in zip(self.__slots__, (name, space, tracked, view), strict=True):
+            object.__setattr__(self, slot, value)
+
+    @classmethod
+    def fresh(
+        cls, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, kind: str, wraparound: bool
+    ) -> SimArray:
+        return cls(np.zeros(shape, dtype), name, Space(kind, wraparound))
+
+    def _like(self, view: np.ndarray[Any, Any], name: str | None = None) -> SimArray:
+        return SimArray(view, name or self._name, self._space, self._tracked)
+
+    def select(self, index: Any) -> SimArray:
+        view = self.view_of
+        if view.dtype.names and (isinstance(index, str) or not view.ndim and index != ()):
+            field = index if isinstance(index, str) else view.dtype.names[index]
+            return self._like(view[field], f"{self._name}.{field}")
+        parts = [
+            p if p is None or p is ... else slice(*(None if b is None else int(b) for b in (p.start, p.stop, p.step)))
+            if isinstance(p, slice) else operator.index(p)
+            for p in (index if isinstance(index, tuple) else (index,))
+        ]  # fmt: skip
+        axis, spare = 0, view.ndim - sum(p is not None and p is not ... for p in parts)
+        for part in parts:
+            if (
+                isinstance(part, int)
+                and not -view.shape[axis] * self._space.wraparound <= part < view.shape[axis]
+            ):
+                raise IndexError(
+                    f"index {part} is out of bounds for axis {axis} of {self._name} with shape {view.shape}"
+                )
+            axis += spare if part is ... else part is not None
+        chosen = view[(*parts, *([] if ... in parts else [...]))]
+        return self._like(chosen, None if chosen.ndim else f"{self._name}{parts}")
+
+    def access(self, writes: bool, atomic: bool = False, reads: bool = True) -> History:
+        """Check and note an access to this single element."""
+        if not self._tracked:
+            return History()
+        history = self._space.histories.setdefault(self.view_of.ctypes.data, History())
+        if reads and not history.written and self._space.kind != "global":
+            raise Fault(
+                "Uninitialized",
+                f"read of {self._name}, which is {self._space.kind} memory that nothing has written",
+            )
+        race = history.record(scheduler.current().actor, writes, atomic)
+        if race is not None:
+            raise races.describe(race, self._name)
+        return history
+
+    def _value(self) -> Any:
+        if self.view_of.ndim or self.view_of.dtype.names:
+            return self
+        self.access(writes=False)
+        return Number(self.view_of[()], False)
+
+    def fill(self, value: Any) -> None:
+        view = self.view_of
+        given = isinstance(value, tuple) or (isinstance(value, SimArray) and bool(value.view_of.ndim))
+        if view.ndim:
+            nested = (
+                isinstance(value, tuple)
+                and not view.dtype.names
+                and (view.ndim == 1 or isinstance(value[0], tuple))
+            )
+            matched = nested or (isinstance(value, SimArray) and value.view_of.ndim == view.ndim)
+            if matched and len(value) != len(view):
+                raise ValueError(f"cannot assign {len(value)} values to {len(view)} elements")
+            for n in range(len(view)):
+                self.select(n).fill(value[n] if matched else value)
+        elif view.dtype.names:
+            for n, field in enumerate(view.dtype.names):
+                self.select(field).fill(value[n] if given or isinstance(value, SimArray) else value)
+        else:
+            value = value[()] if isinstance(value, SimArray) else value
+            self.access(writes=True, reads=False)
+            view[()] = cast(number(value), view.dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.select(index)._value()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.select(index).fill(value)
+
+    def __getattr__(self, name: str) -> Any:
+        view = self.view_of
+        if name in (view.dtype.names or ()):
+            return self[name]
+        if name in ("shape", "strides"):
+            return tuple(map(integer, getattr(view, name)))
+        if name in ("ndim", "itemsize", "size"):
+            return (integer if name == "size" else number)(getattr(view, name))
+        if name == "dtype":
+            return SimDtype(view.dtype)
+        if name == "T":
+            return self.transpose()
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+    def transpose(self) -> SimArray:
+        return self._like(self.view_of.T, f"{self._name}.T")
+
+    def __len__(self) -> int:
+        return len(self.view_of if self.view_of.ndim else self.view_of.dtype)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[n] for n in range(len(self)))
+
+    def __repr__(self) -> str:
+        return repr(self.view_of)
+
+
+class SimDtype:
+    """A dtype whose `type` makes the simulator's numbers. NumPy takes it for the dtype itself."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+
+    def __getattr__(self, name: str) -> Any:
+        return number_type(self.dtype.type) if name == "type" else getattr(self.dtype, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.dtype == other)
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __repr__(self) -> str:
+        return repr(self.dtype)
+
+    def __str__(self) -> str:
+        return str(self.dtype)

@@ -1,0 +1,132 @@
+"""Runs work-items as coroutines, in a fixed order, switching only where one has to wait."""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from greenlet import getcurrent, greenlet
+
+from jitsycl.drivers.sim import races
+from jitsycl.drivers.sim.races import Actor, Fault
+
+_NAP_SECONDS = 0.0002
+
+
+class Team:
+    """A work-group or a sub-group."""
+
+    def __init__(self) -> None:
+        self.members: list[WorkItem] = []
+        self.arrived: dict[WorkItem, tuple[Any, Any]] = {}
+        #: Local arrays made inside the kernel, by the place that made them.
+        self.arrays: dict[Any, Any] = {}
+
+
+class WorkItem(greenlet):
+    def __init__(self, ids: tuple[int, ...], group: Team, sub_group: Team) -> None:
+        super().__init__()
+        self.gr_context = contextvars.copy_context()
+        self.actor, self.group, self.sub_group = Actor(ids), group, sub_group
+        self.meeting: Team | None = None
+        self.place = ("", 0)
+        self.result: Any = None
+        #: Looks at atomics and pipes since it last gave way.
+        self.polls = 0
+        group.members.append(self)
+        sub_group.members.append(self)
+
+
+class ItemFailed(Exception):
+    """Carries an item's exception, as its cause, out of the scheduler."""
+
+    def __init__(self, item: WorkItem) -> None:
+        self.ids, self.place = item.actor.ids, item.place
+
+
+def current() -> WorkItem:
+    return getcurrent()  # type: ignore[return-value]
+
+
+def give_way() -> None:
+    """Let other items run, since this one may be waiting for them."""
+    current().parent.switch()  # type: ignore[union-attr]
+
+
+def call_path() -> tuple[Any, ...]:
+    """Tells apart every place in the kernel, counting each call of a helper separately."""
+    frame: Any = sys._getframe()
+    path = []
+    while frame is not None:
+        path.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return tuple(path)
+
+
+def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> Any:
+    """Wait for the whole team to get here. `outcome` turns their values into their results."""
+    item, here = current(), call_path()
+    item.place = races.place()
+    for other, (there, _) in team.arrived.items():
+        if there != here:
+            raise Fault(
+                "Barrier",
+                f"not all items reach this barrier: work-item {other.actor.ids} waits at another, "
+                f'at "{other.place[0]}", line {other.place[1]}',
+            )
+        break
+    team.arrived[item] = here, value
+    item.meeting = team
+    if len(team.arrived) == len(team.members):
+        values = [team.arrived[member][1] for member in team.members]
+        team.arrived.clear()
+        for member, result in zip(team.members, outcome(values), strict=True):
+            member.result, member.meeting = result, None
+    give_way()
+    return item.result
+
+
+def _check_stuck(group: list[WorkItem]) -> None:
+    alive = [item for item in group if not item.dead]
+    if alive and all(item.meeting is not None for item in alive):
+        team = alive[0].meeting
+        assert team is not None
+        absent = next(member for member in team.members if member not in team.arrived)
+        how = "has ended" if absent.dead else f'waits at "{absent.place[0]}", line {absent.place[1]}'
+        raise ItemFailed(alive[0]) from Fault(
+            "Barrier", f"not all items reach this barrier: work-item {absent.actor.ids} {how}"
+        )
+
+
+def run(groups: Iterator[list[WorkItem]]) -> None:
+    """Run one group at a time, and start further ones when all that are running only wait."""
+    running: list[list[WorkItem]] = []
+    try:
+        while True:
+            advancing = False
+            for group in running:
+                for item in group:
+                    if not item.dead and item.meeting is None:
+                        item.polls = 0
+                        try:
+                            item.switch()
+                        except Exception as error:
+                            raise ItemFailed(item) from error
+                        advancing |= item.dead or not item.polls
+                _check_stuck(group)
+            running = [group for group in running if not all(item.dead for item in group)]
+            if not running or not advancing:
+                fresh = next(groups, None)
+                if fresh is not None:
+                    running.append(fresh)
+                elif running:
+                    time.sleep(_NAP_SECONDS)  # only the host, or another kernel, can help now
+                else:
+                    return
+    finally:
+        for group in running:
+            for item in filter(None, group):
+                item.throw()

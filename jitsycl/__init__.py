@@ -2,7 +2,7 @@
 
 from numpy import bool_, float32, float64, int32, int64, uint32, uint64
 
-from jitsycl import kernel_api, random
+from jitsycl import algorithms, kernel_api, random
 from jitsycl.abi.driver import DeviceInfo, Platform
 from jitsycl.abi.image import KernelImage
 from jitsycl.errors import (
@@ -38,6 +38,7 @@ from jitsycl.kernel_api import (
     call_kernel,
     group_barrier,
 )
+from jitsycl.kernels.autotune import autotune
 from jitsycl.kernels.call import call_kernel_async
 from jitsycl.kernels.kernel import Kernel, device_func, kernel
 from jitsycl.lang.groups import (
@@ -75,6 +76,7 @@ from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.device_global import DeviceGlobal
 from jitsycl.runtime.event import Event
+from jitsycl.runtime.graph import Graph
 from jitsycl.runtime.pipe import Pipe
 from jitsycl.runtime.pool import Pool
 from jitsycl.runtime.program_cache import cache_info
@@ -115,6 +117,7 @@ __all__ = [
     "DeviceInfo",
     "Error",
     "Event",
+    "Graph",
     "Group",
     "HostTaskError",
     "InvalidIndexError",
@@ -144,11 +147,13 @@ __all__ = [
     "UnsupportedError",
     "WaitTimeout",
     "advise",
+    "algorithms",
     "all_of_group",
     "any_of_group",
     "arange",
     "asarray",
     "atomic_fence",
+    "autotune",
     "bool_",
     "cache_info",
     "call_kernel",

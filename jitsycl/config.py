@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 
@@ -16,6 +17,10 @@ def device_selector() -> str | None:
 
 def check() -> bool:
     return os.environ.get("JITSYCL_CHECK", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+#: A cheap token that changes whenever `check()` may have: `os.environ.get` costs a launch too much.
+check_token = functools.partial(os.environ._data.get, b"JITSYCL_CHECK")  # type: ignore[attr-defined]
 
 
 def cache_dir() -> Path | None:

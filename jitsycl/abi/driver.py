@@ -9,7 +9,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from jitsycl.abi.image import KernelImage
@@ -122,6 +122,10 @@ class Event(abc.ABC):
         raise UnsupportedError("this back end does not run on dpctl")
 
 
+#: Given a queue and the events to follow, it submits something there.
+Command = Callable[[Any, Sequence[Any]], Event]
+
+
 class Program(abc.ABC):
     """An image, built for one device of one context."""
 
@@ -142,6 +146,26 @@ class Queue(Handle, abc.ABC):
         words: Sequence[Any],
         after: Sequence[Any],
     ) -> Event: ...
+
+    def prepare(
+        self, program: Any, global_size: Sequence[int], local_size: Sequence[int] | None, words: Sequence[Any]
+    ) -> Command:
+        """A launch that will be made many times with these same words."""
+        return lambda queue, after: queue.launch(program, global_size, local_size, words, after)
+
+    def sequence(self, commands: Sequence[Any]) -> Command:
+        """Commands that will be issued together many times."""
+
+        def issue(queue: Queue, after: Sequence[Any]) -> Event:
+            failure = None
+            for command in commands:
+                event, after = command(queue, after), ()
+                failure = failure or event.error
+            if failure is not None:
+                event.error = failure
+            return event  # type: ignore[no-any-return]
+
+        return issue
 
     @abc.abstractmethod
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[Any]) -> Event:

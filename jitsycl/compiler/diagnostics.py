@@ -12,7 +12,7 @@ from numba.core.errors import TypingError
 from jitsycl.abi.source import position
 from jitsycl.errors import CompileError
 
-_PACKAGE = str(Path(__file__).parent.parent) + "/"
+_PACKAGE = f"{Path(__file__).parent.parent}/"
 _CALLERS_SHOWN = 4
 
 

@@ -110,7 +110,13 @@ class _Inference:
                 if self._explains_an_assert(label):
                     self.plain_asserts.add(label)
                     return
-                raise refusal.at(self.code, statement.loc.col or 0) from refusal.__cause__
+                # A phi has no place of its own, so blame the end of a path that leads to it.
+                path = (
+                    self.function.blocks[max(statement.value.incoming_blocks)].body
+                    if is_phi(statement)
+                    else [statement]
+                )
+                raise refusal.at(self.code, max(s.loc.col or 0 for s in path)) from refusal.__cause__
 
     def _explains_an_assert(self, label: int) -> bool:
         loads = self.function.blocks[label].find_insts(ir.Assign)

@@ -41,28 +41,19 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
 def _library_name(thing: Any) -> str | None:
     if isinstance(thing, ModuleType):
         module, name = thing.__name__, ""
-    elif isinstance(thing, type | BuiltinFunctionType | FunctionType | np.ufunc) or type(
-        thing
-    ).__module__.startswith("numpy."):
-        module, name = (
-            getattr(thing, "__module__", None) or "numpy",
-            getattr(thing, "__qualname__", None) or getattr(thing, "__name__", ""),
-        )
-        bound = isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, ModuleType | None)
-        if (
-            not name
-            or bound
-            or (isinstance(thing, FunctionType) and thing.__closure__ and module.startswith("jitsycl"))
-        ):
-            return None
+    elif isinstance(thing, FunctionType):
+        # Not `__module__`, which a decorator may have copied from the function that it wraps.
+        module, name = thing.__globals__.get("__name__", ""), thing.__qualname__
+        if module.startswith("jitsycl") and not module.startswith("jitsycl.lang"):
+            return None  # the algorithms' helpers are not part of the toolchain's digest
+    elif isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, ModuleType | None):
+        return None
+    elif isinstance(thing, type | BuiltinFunctionType) or (
+        callable(thing) and type(thing).__module__.startswith("numpy")
+    ):
+        module, name = getattr(thing, "__module__", None) or "numpy", getattr(thing, "__name__", "")
     else:
         return None
-    if (
-        module.startswith("jitsycl")
-        and isinstance(thing, FunctionType)
-        and not module.startswith("jitsycl.lang")
-    ):
-        return None  # the algorithms' helpers are not part of the toolchain's digest
     return f"{module}.{name}" if module.split(".")[0] in _LIBRARIES else None
 
 

@@ -22,7 +22,7 @@ from jitsycl.lang.memory import Const
 _IGNORED_OPTIONS = frozenset(
     "cache debug inline_threshold no_cfunc_wrapper no_compile no_cpython_wrapper release_gil".split()
 )
-_MAX_LAUNCHERS = 64
+_MAX_RANGES = 64
 
 
 def _is_const(annotation: Any) -> bool:
@@ -63,7 +63,7 @@ class Kernel:
         #: With this many positional arguments, there is nothing to bind.
         self._arity = len(self._names) if positional and parameters else -1
         self._variants = Variants(function, options)
-        self._launchers: dict[Any, Launcher] = {}
+        self._ranges: dict[Any, Any] = {}
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         signature = inspect.signature(self.py_func, follow_wrapped=False)
@@ -78,14 +78,15 @@ class Kernel:
         return tuple(bound.arguments.values())[1:]
 
     def __getitem__(self, space: Any) -> Launcher:
-        if type(space) is not int:
+        # Not just anything that is equal: 2.0 and True must not find the range 2 or 1.
+        if type(space) is not int and (type(space) is not tuple or set(map(type, space)) != {int}):
             return Launcher(self, *checked_range(self.__name__, space))
-        launcher = self._launchers.get(space)
-        if launcher is None:
-            if len(self._launchers) >= _MAX_LAUNCHERS:
-                self._launchers.clear()
-            launcher = self._launchers[space] = Launcher(self, *checked_range(self.__name__, space))
-        return launcher
+        checked = self._ranges.get(space)
+        if checked is None:
+            if len(self._ranges) >= _MAX_RANGES:
+                self._ranges.clear()
+            checked = self._ranges[space] = checked_range(self.__name__, space)
+        return Launcher(self, *checked)
 
     def __call__(self, *args: Any, **keywords: Any) -> None:
         raise LaunchTypeError(f"kernel '{self.__name__}' needs a range: write {self.__name__}[n](...)")

@@ -16,14 +16,17 @@ from jitsycl.errors import (
     LaunchValueError,
     UnsupportedError,
 )
+from jitsycl.kernels import repeats
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.staging import Staging
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
 from jitsycl.runtime import execution, registry, transfer
 from jitsycl.runtime.event import Event
+from jitsycl.runtime.graph import Step
+from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
-from jitsycl.runtime.queue import After, Queue, as_events, as_queue
+from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording
 
 if TYPE_CHECKING:
     from jitsycl.kernels.kernel import Kernel
@@ -82,7 +85,17 @@ class Launcher:
         kernel = self._kernel
         if keywords or len(args) != kernel._arity:
             args = kernel._bind(args, keywords)
-        return self._launch(Arguments(kernel.__name__, kernel._names, kernel._constants, args), True)
+        sorted_out = (
+            None
+            if self._after or kernel._constants
+            else repeats.sort_out(kernel, self._size, self._local, self._queue, args)
+        )
+        event = sorted_out and repeats.repeat(*sorted_out)
+        if event is not None:
+            return event
+        return self._launch(
+            Arguments(kernel.__name__, kernel._names, kernel._constants, args), True, sorted_out
+        )
 
     def _arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
         kernel = self._kernel
@@ -214,12 +227,29 @@ class Launcher:
             queue, variant.image, variant.source, self._size, self._local, words, reads, writes, self._after
         )
 
-    def _launch(self, arguments: Arguments, takes_item: bool) -> Event:
-        queue = self._choose_queue(arguments)
+    def _launch(
+        self, arguments: Arguments, takes_item: bool, sorted_out: repeats.SortedOut | None = None
+    ) -> Event:
+        queue, graph = self._choose_queue(arguments), recording.get()
+        if graph is not None:
+            if arguments.host_arrays:
+                raise arguments.problem(
+                    arguments.host_arrays[0][1],
+                    TypeError("expected a device array in a js.Graph, got a NumPy array"),
+                )
+            bound = Bound(Launcher(self._kernel, self._size, self._local, queue), arguments, takes_item)
+            return graph.add(queue, bound.step, self._after, bound.is_current)
         if arguments.host_arrays:
             return self._launch_staged(arguments, takes_item, queue)
         variant, reads, writes = self._prepare(arguments, takes_item, queue)
-        return self._submit(queue, variant, arguments.words, reads, writes)
+        event = self._submit(queue, variant, arguments.words, reads, writes)
+        if sorted_out is not None and self._needs_only_its_words(variant):
+            written = [word in variant.image.written for word, _, _ in arguments.arrays]
+            repeats.remember(queue, sorted_out[1], variant, written)
+        return event
+
+    def _needs_only_its_words(self, variant: Variant) -> bool:
+        return 0 not in self._size and all(kind == "local" for kind, _ in variant.image.hidden)
 
     def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
         hosts = arguments.host_arrays
@@ -273,17 +303,47 @@ def _retyped(types: tuple[Arg, ...], replaced: dict[int, ArrayArg], word: list[i
 class Bound:
     """A launch with its arguments and its queue fixed. It still notices a rebound helper or constant."""
 
-    def __init__(self, launcher: Launcher, arguments: Arguments) -> None:
-        self._launcher, self._arguments = launcher, arguments
+    def __init__(self, launcher: Launcher, arguments: Arguments, takes_item: bool = True) -> None:
+        self._launcher, self._arguments, self._takes_item = launcher, arguments, takes_item
         self._refresh()
 
     def _refresh(self) -> None:
-        self._queue = self._launcher._choose_queue(self._arguments)
-        self._variant, self._reads, self._writes = self._launcher._prepare(self._arguments, True, self._queue)
+        launcher, arguments = self._launcher, self._arguments
+        queue = self._queue = launcher._choose_queue(arguments)
+        self._variant, self._reads, self._writes = launcher._prepare(arguments, self._takes_item, queue)
+        self._command: Command | None = None
+        if launcher._needs_only_its_words(self._variant) and not launcher._after:
+            self._command = execution.prepare(
+                queue,
+                self._variant.image,
+                self._variant.source,
+                launcher._size,
+                launcher._local,
+                arguments.words,
+            )
+
+    def is_current(self) -> bool:
+        return self._variant.is_current()
+
+    def _run(self, queue: Queue, after: Sequence[Event]) -> Event:
+        launcher = self._launcher.on(queue, after) if after else self._launcher
+        return launcher._submit(queue, self._variant, self._arguments.words, self._reads, self._writes)
+
+    def step(self) -> Step:
+        if not self.is_current():
+            self._refresh()
+        return Step(self._command, self._reads, self._writes, run=None if self._command else self._run)
 
     def __call__(self) -> Event:
         if self._queue._closed or not self._variant.is_current():
             self._refresh()
-        return self._launcher._submit(
-            self._queue, self._variant, self._arguments.words, self._reads, self._writes
+        command = self._command
+        event = command and self._queue._submit_quickly(command, self._reads, self._writes, command)
+        if event is not None:
+            return event
+        graph = recording.get()
+        return (
+            self._run(self._queue, ())
+            if graph is None
+            else graph.add(self._queue, self.step, (), self.is_current)
         )

@@ -23,7 +23,7 @@ _MAX_SHAPES = 4
 
 
 class Variant:
-    __slots__ = ("image", "is_current", "signature", "source")
+    __slots__ = ("__weakref__", "image", "is_current", "signature", "source")
 
     def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint) -> None:
         self.image, self.signature = image, signature
@@ -37,6 +37,10 @@ def _without_local_shapes(types: tuple[Arg, ...]) -> tuple[Arg, ...]:
         else type_
         for type_ in types
     )  # fmt: skip
+
+
+def _constants(types: tuple[Arg, ...]) -> list[Any]:
+    return [leaf.value for leaf in leaves(types) if isinstance(leaf, ConstArg)]
 
 
 def _described(type_: Arg) -> Any:
@@ -90,8 +94,13 @@ class Variants:
                 shapes.add(signature)
             return signature if signature in shapes else general
 
+    def identity(self, types: tuple[Arg, ...]) -> str:
+        """The same in every process for the same code, options and argument types."""
+        fingerprint = Fingerprint(self._function, _constants(types))
+        return repr((program_cache.toolchain(), fingerprint.digest, self._options, [*map(_described, types)]))
+
     def _make(self, signature: Signature, target: str, fp64: bool, check: bool) -> Variant:
-        constants = [leaf.value for leaf in leaves(signature.args) if isinstance(leaf, ConstArg)]
+        constants = _constants(signature.args)
         fingerprint = Fingerprint(self._function, constants)
         real = self._options.real
         if real is None:

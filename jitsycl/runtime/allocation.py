@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.runtime import interop, registry, transfer
 from jitsycl.runtime.array import Array, contiguous_strides
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
-from jitsycl.runtime.queue import After, Queue, as_events, as_queue
+from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording
 from jitsycl.runtime.storage import allocate
 
 _PITCH = 32
@@ -131,6 +131,8 @@ def free_async(
             raise InvalidTypeError(
                 f"only memory that jitsycl allocated can be freed, got {type(array).__name__}"
             )
+    if recording.get() is not None:
+        raise InvalidStateError("memory cannot be freed in a js.Graph, which may be replayed")
     ours: list[Array] = listed  # type: ignore[assignment]
     queue = transfer.queue_for(ours, queue)
     memories = list({array._memory for array in ours})

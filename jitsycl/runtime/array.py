@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -126,6 +127,17 @@ class Array:
         huge = max(self._shape, default=0) >= INDEX_LIMIT
         words = self._address, *self._shape, *(step // self.itemsize for step in steps)
         return ArrayArg(self._dtype, self.ndim, layout, huge), words
+
+    @functools.cached_property
+    def _kind(self) -> tuple[str | None, tuple[int, ...]]:
+        """`_argument` with a key that is quick to hash, or None if a launch must look closer."""
+        try:
+            described, words = self._argument
+        except InvalidValueError:
+            return None, ()
+        return sys.intern(
+            f"{self._dtype.str if not self._dtype.names else self._dtype!r}{described[1:]}{self.read_only}"
+        ), words
 
     def _check_usable(self) -> None:
         self.context._state.schedule.check_open()

@@ -18,7 +18,7 @@ from jitsycl.runtime import interop, transfer
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.memory import Memory
-from jitsycl.runtime.queue import After, Queue, as_queue
+from jitsycl.runtime.queue import After, Queue, as_queue, not_recording
 from jitsycl.runtime.storage import allocate, array_over
 
 _REGIONS = ("global", "constant", "shared")
@@ -71,7 +71,7 @@ class DeviceGlobal(GlobalSpec):
         queue._check_open()
         stored, key = queue._state.storage, queue.device._native.key
         if key not in stored.get(self, ()):
-            with self._lock:
+            with self._lock, not_recording():
                 if key not in stored.setdefault(self, {}):
                     array = allocate(
                         self.shape, self.dtype, "shared" if self.region == "shared" else "device", queue

@@ -17,6 +17,7 @@ from jitsycl.errors import LaunchValueError, UnsupportedError
 from jitsycl.runtime import pipe_launch
 from jitsycl.runtime.array import address_of
 from jitsycl.runtime.event import Event
+from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.reports import LaunchReport
@@ -80,6 +81,22 @@ def require_aspects(image: KernelImage, name: str, has: Callable[[str], bool], d
             raise UnsupportedError(
                 f"kernel '{name}' needs {aspect}, which {device} lacks. {_ADVICE.get(aspect, '')}".strip()
             )
+
+
+def prepare(
+    queue: Queue,
+    image: KernelImage,
+    source: Source,
+    global_size: tuple[int, ...],
+    local_size: tuple[int, ...] | None,
+    words: list[Any],
+) -> Command:
+    """`run`'s command, for an image whose only hidden words are the sizes of local arrays."""
+    name, words = source.function.__name__, [*words, *(size for _, size in image.hidden)]
+    require_aspects(image, name, queue.device.has, queue.device.name)
+    program = queue._state.programs.get(image, queue.device._native)
+    _check_fits(queue, image, name, local_size, words, program.max_work_group_size)
+    return queue._lanes[0].native.prepare(program, global_size, local_size, words)
 
 
 def run(

@@ -41,9 +41,9 @@ class Lane:
     ) -> None:
         self.schedule, self.device, self.native, self.profiling = schedule, device, native, profiling
         self.in_flight: collections.deque[Event] = collections.deque()
-        self._backlog: collections.deque[_Held] = collections.deque()
+        self.backlog: collections.deque[_Held] = collections.deque()
         self._worker: threading.Thread | None = None
-        self._sweep_at = _SWEEP_EVERY
+        self.sweep_at = _SWEEP_EVERY
 
     def submit(
         self, command: Command, after: Sequence[Event], on_host: bool = False, hold: bool = False
@@ -55,10 +55,10 @@ class Lane:
             after = list({e for e in after if not e._finished and e._lane is not self})
             natives = [e._native for e in after if e._lane.schedule is self.schedule and e._native]
             hold = hold or len(natives) < len(after)
-        if hold or on_host or self._backlog:
+        if hold or on_host or self.backlog:
             event._issued, event._thread = threading.Event(), threading.current_thread()
             previous = [self.in_flight[-1]] if on_host and self.in_flight else []
-            self._backlog.append(_Held(event, command, [*after, *previous], on_host))
+            self.backlog.append(_Held(event, command, [*after, *previous], on_host))
             if self._worker is None:
                 self._worker = process.HelperThread(self._work)
         else:
@@ -70,14 +70,14 @@ class Lane:
 
     def make_room(self, limit: int = MAX_IN_FLIGHT) -> None:
         """Let go of finished work now and then, and hold back a caller who is far ahead."""
-        if len(self.in_flight) < min(limit, self._sweep_at):
+        if len(self.in_flight) < min(limit, self.sweep_at):
             return
         with self.schedule.lock:
             self.sweep()
             halfway = self.in_flight[limit // 2] if len(self.in_flight) >= limit else None
         if halfway is not None and threading.current_thread() is not self._worker:
             self.schedule.join([halfway])
-        self._sweep_at = len(self.in_flight) + _SWEEP_EVERY
+        self.sweep_at = min(MAX_IN_FLIGHT, len(self.in_flight) + _SWEEP_EVERY)
 
     def sweep(self) -> None:
         """Retire what has finished, with few questions to the driver."""
@@ -116,10 +116,10 @@ class Lane:
         with self.schedule.lock:  # until the submitter has finished describing the event
             more = True
         while more:
-            event = self._issue(*self._backlog[0])
+            event = self._issue(*self.backlog[0])
             with self.schedule.lock:
-                held = self._backlog.popleft()
-                more = bool(self._backlog)
+                held = self.backlog.popleft()
+                more = bool(self.backlog)
                 if not more:
                     self._worker = None
                 assert event._issued is not None

@@ -117,6 +117,10 @@ class ProgramCache:
         key = image.digest, device
         return self._programs.peek(key) or self._programs.get(key, lambda: self._build(image, device))
 
+    def holds(self, key: tuple[str, driver.Device], program: driver.Program) -> bool:
+        """Counts as a use, for a caller that has kept the program."""
+        return self._programs.peek(key) is program
+
     def _build(self, image: KernelImage, device: driver.Device) -> driver.Program:
         info = device.info
         key = _key(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
 from jitsycl.abi import driver
 from jitsycl.errors import HostTaskError, InvalidStateError, InvalidTypeError, InvalidValueError, WaitTimeout
@@ -14,11 +16,28 @@ from jitsycl.runtime.event import Event, deadline_after
 from jitsycl.runtime.lane import Command, Lane
 from jitsycl.runtime.memory import Memory
 
+if TYPE_CHECKING:
+    from jitsycl.runtime.graph import Graph
+
 #: An out-of-order queue spreads its work over in-order ones, because threads that wait on the
 #: CPU device's own out-of-order queues can deadlock.
 _MAX_LANES = 16
 
 After = Event | Iterable[Any] | None
+
+
+#: The graph that takes this thread's work in place of a queue, if one is recording.
+recording: ContextVar[Graph | None] = ContextVar("recording", default=None)
+
+
+@contextlib.contextmanager
+def not_recording() -> Iterator[None]:
+    """For set-up that must happen once and now, whoever asks for it."""
+    token = recording.set(None)
+    try:
+        yield
+    finally:
+        recording.reset(token)
 
 
 def as_events(after: After) -> list[Event]:
@@ -72,6 +91,8 @@ class Queue:
         self._side_lanes: list[Lane] = []
         #: What all later work must follow, where the order of a lane does not see to that.
         self._barrier: Event | None = None
+        #: Launches that have been made here before, for `kernels.launch` to repeat cheaply.
+        self._plans: dict[Any, Any] = {}
         self.device._queues.add(self)
 
     @classmethod
@@ -135,6 +156,39 @@ class Queue:
                 self._lanes.append(self._new_lane())
             return min(self._lanes, key=lambda lane: len(lane.in_flight))
 
+    def _submit_quickly(
+        self, command: Command, reads: Sequence[Memory], writes: Sequence[Memory], keep: Any
+    ) -> Event | None:
+        """The common case of `_submit`, or None: this queue's order is all the order that is needed.
+
+        Memory that was last used on its lane is also known to be alive, and of its context.
+        """
+        lane, schedule = self._lanes[0], self._schedule
+        if not self.in_order or self._closed or process.forked or recording.get() is not None:
+            return None
+        in_flight = lane.in_flight
+        if len(in_flight) >= lane.sweep_at:
+            lane.make_room()
+        with schedule.lock:
+            for memory in reads:
+                if memory.lane is not lane:
+                    return None
+            for memory in writes:
+                if memory.lane is not lane:
+                    return None
+            if lane.backlog or schedule.closed:
+                return None
+            event = Event(lane)
+            event._native, event._keep = command(lane.native, ()), keep
+            if not in_flight:
+                schedule.active.add(lane)
+            in_flight.append(event)
+            for memory in reads:
+                memory.readers[lane] = event
+            for memory in writes:
+                memory.writer = event
+        return event
+
     def _submit(
         self,
         command: Command,
@@ -145,6 +199,9 @@ class Queue:
         on_host: bool = False,
         describe: Callable[[Event], None] | None = None,
     ) -> Event:
+        graph = recording.get()
+        if graph is not None:
+            return graph.add_command(self, after, command, reads, writes, keep, on_host)
         if self._barrier is not None:
             after = [*after, self._barrier]
         if not self.in_order:
@@ -169,6 +226,8 @@ class Queue:
     def barrier(self, after: After = None) -> Event:
         """Later work on this queue follows all earlier work on it, and the events `after`."""
         earlier = [*as_events(after), *self._schedule.in_flight(self._all_lanes())]
+        if recording.get() is not None:  # a graph runs in order anyway
+            return self._submit(lambda queue, natives: queue.marker(natives), as_events(after))
         event = self._barrier = self._submit(lambda queue, natives: queue.marker(natives), earlier)
         return event
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.runtime import boxes, interop, registry
 from jitsycl.runtime.array import Array, address_of
 from jitsycl.runtime.event import Event
-from jitsycl.runtime.queue import After, Queue, as_events, as_queue
+from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording
 from jitsycl.runtime.storage import allocate
 
 Host = np.ndarray[Any, Any]
@@ -192,6 +192,16 @@ def _copy(destination: Any, source: Any, after: After, queue: Queue | None, bloc
     return _on_host(queue, events, np.copyto, to, origin)
 
 
+def _finish(event: Event, destination: Any) -> None:
+    """A recording graph keeps the order by itself. The host, though, cannot be given its results yet."""
+    if recording.get() is None:
+        event.wait()
+    elif isinstance(destination, np.ndarray):
+        raise InvalidStateError(
+            "a js.Graph cannot wait for results: record js.memcpy_async, or read after replay()"
+        )
+
+
 def memcpy_async(destination: Any, source: Any, *, after: After = None, queue: Queue | None = None) -> Event:
     """Start a copy. Leave a NumPy array alone until the event is done."""
     return _copy(destination, source, after, queue, blocking=False)
@@ -199,7 +209,7 @@ def memcpy_async(destination: Any, source: Any, *, after: After = None, queue: Q
 
 def memcpy(destination: Any, source: Any, *, queue: Queue | None = None) -> None:
     """Copy between arrays or views of one shape and dtype, on the device or in NumPy."""
-    _copy(destination, source, None, queue, blocking=True).wait()
+    _finish(_copy(destination, source, None, queue, blocking=recording.get() is None), destination)
 
 
 def _fill(to: Array | Host, element: Host, after: After, queue: Queue | None) -> Event:
@@ -234,7 +244,7 @@ def fill_async(destination: Any, value: Any, *, after: After = None, queue: Queu
 
 def fill(destination: Any, value: Any, *, queue: Queue | None = None) -> None:
     """Set every element to `value`."""
-    fill_async(destination, value, queue=queue).wait()
+    _finish(fill_async(destination, value, queue=queue), destination)
 
 
 def memset_async(
@@ -260,7 +270,7 @@ def memset_async(
 
 def memset(destination: Any, value: int, width: int = 1, *, queue: Queue | None = None) -> None:
     """Set the array's bytes to an integer of `width` bytes, over and over."""
-    memset_async(destination, value, width, queue=queue).wait()
+    _finish(memset_async(destination, value, width, queue=queue), destination)
 
 
 def assign(destination: Array, values: Any) -> None:

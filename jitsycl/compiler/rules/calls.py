@@ -144,7 +144,7 @@ def call(callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     if getattr(function, "declared", None) and type(function).__module__.startswith("jitsycl."):
         return _call_declared(function, [*args, *keywords.values()])
     helper = python_function(function)
-    if helper is None or (helper.__module__ or "").split(".")[0] in _LIBRARIES:
+    if helper is None or helper.__globals__.get("__name__", "").split(".")[0] in _LIBRARIES:
         raise _refuse_call(function)
     return _call_python(helper, args, keywords)
 

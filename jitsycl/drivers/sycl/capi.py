@@ -27,6 +27,13 @@ def _function(name: str, result: Any, *args: Any) -> Any:
     return declare(_releasing, f"DPCTL{name}", result, *args)
 
 
+def undeclared(name: str) -> Any:
+    """A function that gives a reference, and trusts its caller to pass ctypes objects."""
+    function = _releasing[f"DPCTL{name}"]
+    function.restype = P
+    return function
+
+
 submit_range = _function("Queue_SubmitRange", P, P, P, P, P, N, P, N, P, N)
 submit_nd_range = _function("Queue_SubmitNDRange", P, P, P, P, P, N, P, P, N, P, N)
 memcpy = _function("Queue_MemcpyWithEvents", P, P, P, P, N, P, N)

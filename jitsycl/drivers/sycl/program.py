@@ -62,6 +62,9 @@ class SyclProgram(abi.Program):
         )
         self.kernel = self._kernel.reference
         self.lock = threading.Lock()
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         parameters = self._image.parameters
         self.count = len(parameters)
         self.types = (ctypes.c_int * self.count)(*(capi.ARGUMENT_TYPES[p.code] for p in parameters))
@@ -106,6 +109,13 @@ class SyclProgram(abi.Program):
                 self.pack(
                     [np.float32(w) if (n, "f") in self._image.parameters else w for n, w in enumerate(words)]
                 )
+
+    def packed(self, words: Sequence[Any]) -> SyclProgram:
+        """The same kernel object, with a buffer of its own that holds `words`."""
+        twin = copy.copy(self)
+        twin._lay_out()
+        twin.pack(words)
+        return twin
 
     def twin(self) -> SyclProgram:
         """The same code as a separate kernel object, which a blocking launch may keep locked."""

@@ -65,7 +65,7 @@ class SyclQueue(abi.Queue):
         words: Sequence[Any],
         after: Sequence[SyclEvent],
     ) -> abi.Event:
-        events, count = _listed(after)
+        events, count = _listed(after) if after else (None, 0)
         with program.lock:
             program.pack(words)
             if local_size is None:
@@ -79,6 +79,35 @@ class SyclQueue(abi.Queue):
                     _sizes(global_size), _sizes(local_size), len(global_size), events, count,
                 )  # fmt: skip
         return SyclEvent(event, "a launch")
+
+    def prepare(
+        self,
+        program: SyclProgram,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        words: Sequence[Any],
+    ) -> abi.Command:
+        packed, pointer, size = program.packed(words), ctypes.c_void_p, ctypes.c_size_t
+        sizes = [_sizes(global_size)] if local_size is None else [_sizes(global_size), _sizes(local_size)]
+        # Arguments that are ctypes objects already need no declared types, and no conversion.
+        submit = functools.partial(
+            capi.undeclared("Queue_SubmitRange" if local_size is None else "Queue_SubmitNDRange"),
+            *(
+                pointer(packed.kernel),
+                pointer(self._reference),
+                packed.arguments,
+                packed.types,
+                size(packed.count),
+            ),
+            *(*sizes, size(len(global_size)), None, size(0)),
+        )
+
+        def command(queue: SyclQueue, after: Sequence[SyclEvent]) -> abi.Event:
+            if after or queue is not self:
+                return queue.launch(packed, global_size, local_size, words, after)
+            return SyclEvent(submit(), "a launch")
+
+        return command
 
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
         return SyclEvent(capi.memcpy(self._reference, destination, source, nbytes, *_listed(after)), "a copy")

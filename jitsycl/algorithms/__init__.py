@@ -1,0 +1,26 @@
+"""Parallel building blocks, written as ordinary kernels.
+
+They take any array that a kernel takes, and run where it is. Arrays come back as `js.Array`, and
+single results as NumPy scalars.
+"""
+
+from jitsycl.algorithms.histograms import histogram
+from jitsycl.algorithms.reductions import argmax, argmin, dot, max, min, reduce, sum
+from jitsycl.algorithms.scans import compact, scan
+from jitsycl.algorithms.sorting import sort
+from jitsycl.algorithms.transposition import transpose
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "compact",
+    "dot",
+    "histogram",
+    "max",
+    "min",
+    "reduce",
+    "scan",
+    "sort",
+    "sum",
+    "transpose",
+]

@@ -1,0 +1,82 @@
+"""What the algorithms share: their inputs, their operations, and how work is cut up."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.lang.ranges import NdRange
+from jitsycl.runtime import allocation
+from jitsycl.runtime.array import Array
+
+#: These commute. The minimum and maximum are NumPy's, which pass a nan on.
+OPERATIONS: dict[str, Any] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+
+
+def operation(op: Any) -> Any:
+    if isinstance(op, str) and op not in OPERATIONS:
+        raise InvalidValueError(f"expected a function or one of {', '.join(OPERATIONS)}, got {op!r}")
+    if not isinstance(op, str) and not callable(op):
+        raise InvalidTypeError(f"expected a function or the name of an operation, got {type(op).__name__}")
+    return OPERATIONS[op] if isinstance(op, str) else op
+
+
+def result_dtype(dtype: np.dtype[Any], op: Any) -> np.dtype[Any]:
+    """As in NumPy, sums and products of bools and small integers have 64 bits."""
+    if op in ("add", "mul") and dtype.kind in "biu":
+        return np.dtype("u8" if dtype.kind == "u" else "i8")
+    return dtype
+
+
+def flat(values: Any, beside: Array | None = None) -> Array:
+    """All the elements in C order, on the device."""
+    is_host = (
+        beside is not None and not hasattr(values, "__dlpack_device__") or isinstance(values, np.ndarray)
+    )
+    array = allocation.asarray(values, queue=beside.queue if beside is not None and is_host else None)
+    return array if array.ndim == 1 else (array if array.is_contiguous else array.copy()).reshape(-1)
+
+
+def beside(array: Array, shape: Any, dtype: Any) -> Array:
+    return allocation.empty(shape, dtype, queue=array.queue)
+
+
+def on_cpu(array: Array) -> bool:
+    """The simulator takes the GPU's kernels, so that they are checked for races."""
+    return array.device.info.kind == "cpu" and array.device.backend != "sim"
+
+
+class Chunks(NamedTuple):
+    """`count` work-groups of `lanes` items, each with `size` consecutive elements. Only the last has fewer."""
+
+    count: int
+    lanes: int
+    size: int
+
+    @property
+    def space(self) -> NdRange:
+        return NdRange(self.count * self.lanes, self.lanes)
+
+
+def group_size(array: Array) -> int:
+    return 16 if array.device.backend == "sim" else min(256, array.device.info.max_work_group_size)
+
+
+def chunks(array: Array, cpu_lanes: int, least_each: int = 16) -> Chunks:
+    """A few large chunks for each compute unit. On a CPU, `cpu_lanes` is 1 or a vector's width."""
+    lanes = cpu_lanes if on_cpu(array) else group_size(array)
+    unit = lanes * least_each * (64 if on_cpu(array) else 1)
+    most = 8 * array.device.info.max_compute_units
+    size = max(1, -(-array.size // (most * unit))) * unit
+    return Chunks(-(-array.size // size), lanes, size)

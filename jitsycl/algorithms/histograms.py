@@ -1,0 +1,127 @@
+"""Histograms with evenly spaced bins, equal to NumPy's count for count."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.algorithms import common, reductions
+from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.kernels.kernel import kernel
+from jitsycl.lang.atomics import AtomicRef, group_barrier
+from jitsycl.lang.memory import LocalAccessor, MemoryScope
+from jitsycl.lang.ranges import NdRange
+from jitsycl.runtime import allocation
+from jitsycl.runtime.array import Array
+
+_MOST_LOCAL_BINS = 8192
+_ONE = np.uint32(1)
+
+
+def _bin(value: Any, edges: Any, guide: Any) -> int:
+    """Arithmetic finds the bin, and near a boundary the edges decide. Outside them all, it is -1."""
+    low, scale, doubt, last = guide
+    place = (value - low) * scale
+    if 0 <= place < last + 1 and doubt < place - np.floor(place) < 1 - doubt:
+        return int(np.int32(place))
+    if not edges[0] <= value <= edges[last + 1]:
+        return -1
+    number = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
+    while value < edges[number]:
+        number -= 1
+    while number < last and value >= edges[number + 1]:
+        number += 1
+    return int(number)
+
+
+@kernel(wraparound=False)
+def _count_serially(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any) -> None:
+    chunk = item.get_global_id(0)
+    row = rows[chunk]
+    for i in range(chunk * size, min(len(x), (chunk + 1) * size)):
+        number = _bin(x[i], edges, guide)
+        if number >= 0:
+            row[number] += 1
+
+
+@kernel(wraparound=False)
+def _count_together(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any, shared: Any) -> None:
+    group, lane, lanes = item.get_group(), item.get_local_id(0), item.get_local_range(0)
+    chunk = group.get_group_id(0)
+    row = rows[chunk % len(rows)]
+    if shared is not None:
+        for number in range(lane, len(row), lanes):
+            shared[number] = 0
+        group_barrier(group)
+    for i in range(chunk * size + lane, min(len(x), (chunk + 1) * size), lanes):
+        number = _bin(x[i], edges, guide)
+        if number >= 0 and shared is not None:
+            AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(_ONE)
+        elif number >= 0:
+            AtomicRef(row, number).fetch_add(_ONE)
+    if shared is not None:
+        group_barrier(group)
+        for number in range(lane, len(row), lanes):
+            if shared[number]:
+                AtomicRef(row, number).fetch_add(shared[number])
+
+
+@kernel
+def _add_rows(item: Any, rows: Any, counts: Any) -> None:
+    total = np.int64(0)
+    for count in rows[:, item.get_id(0)]:
+        total += count
+    counts[item.get_id(0)] = total
+
+
+def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Integers are compared with whole numbers, which is exact and needs no fp64."""
+    if dtype.kind == "f":
+        return edges
+    wide = np.iinfo("u8" if dtype == "u8" else "i8")
+    whole = [*map(math.ceil, edges[:-1].tolist()), math.floor(edges[-1])]
+    return np.array([min(max(edge, wide.min), wide.max) for edge in whole], wide.dtype)
+
+
+def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
+    """The int64 counts of `np.histogram(values, bins, range)`."""
+    x = common.flat(values)
+    if x.dtype.kind not in "iuf" or not hasattr(bins, "__index__"):
+        raise InvalidTypeError(
+            f"expected real numbers and a number of bins, got {x.dtype} and {type(bins).__name__}"
+        )
+    bins = operator.index(bins)
+    extremes = np.array([reductions.min(x), reductions.max(x)] if range is None and x.size else [], x.dtype)
+    try:
+        edges = np.histogram_bin_edges(extremes, bins, range)
+    except ValueError as error:
+        raise InvalidValueError(str(error)) from None
+    if not x.size:
+        return allocation.zeros(bins, np.int64, queue=x.queue)
+    real = np.float64 if edges.dtype == "f8" and x.dtype.kind == "f" else np.float32
+    low, high = float(edges[0]), float(edges[-1])
+    scale = bins / (high - low)
+    # How far rounding, of the edges and of the guess, can move a place, in bins.
+    doubt = (
+        8 * max(np.finfo(real).eps, np.finfo(edges.dtype).eps) * max(abs(low), abs(high), high - low) * scale
+    )
+    with np.errstate(over="ignore"):
+        guide = real(low), real(scale), real(doubt), np.int32(bins - 1)
+    cut, on_device = (
+        common.chunks(x, cpu_lanes=1),
+        allocation.asarray(_thresholds(edges, x.dtype), queue=x.queue),
+    )
+    # Enough rows that no 32-bit count can overflow.
+    row_count = cut.count if common.on_cpu(x) else -(-x.size // 2**31)
+    rows = allocation.zeros((row_count, bins), np.uint32, queue=x.queue)
+    if common.on_cpu(x):
+        _count_serially[NdRange(cut.count, 1)](x, on_device, guide, cut.size, rows)
+    else:
+        shared = LocalAccessor(bins, np.uint32) if bins <= _MOST_LOCAL_BINS else None
+        _count_together[cut.space](x, on_device, guide, cut.size, rows, shared)
+    counts = common.beside(x, bins, np.int64)
+    _add_rows[bins](rows, counts)
+    return counts

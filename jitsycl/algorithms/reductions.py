@@ -1,0 +1,167 @@
+"""Reductions: each work-group reduces a chunk, and then one group reduces their results."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.algorithms import common
+from jitsycl.errors import InvalidValueError
+from jitsycl.kernels.kernel import kernel
+from jitsycl.lang.groups import reduce_over_group
+from jitsycl.lang.memory import Const
+from jitsycl.runtime.array import Array
+
+#: A longer running sum of float32 would lose accuracy.
+_LONGEST_RUN = 1024
+
+
+def element(inputs: Any, outputs: Any, i: int) -> Any:
+    return outputs[0].dtype.type(inputs[0][i])
+
+
+def _product(inputs: Any, outputs: Any, i: int) -> Any:
+    return outputs[0].dtype.type(inputs[0][i]) * outputs[0].dtype.type(inputs[1][i])
+
+
+def _with_index(inputs: Any, outputs: Any, i: int) -> Any:
+    return inputs[0][i], np.int64(i) if len(inputs) == 1 else inputs[1][i]
+
+
+def _first_extreme(beats: Any) -> Any:
+    def better(a: Any, b: Any) -> Any:
+        a_is_nan, b_is_nan = a[0] != a[0], b[0] != b[0]
+        tied = (a[0] == b[0]) | (a_is_nan & b_is_nan)
+        return b if (b[1] < a[1] if tied else beats(b[0], a[0]) | b_is_nan) else a
+
+    return better
+
+
+_FIRST_MAX, _FIRST_MIN = _first_extreme(operator.gt), _first_extreme(operator.lt)
+
+
+@kernel(wraparound=False)
+def _reduce_chunks(
+    item: Any, inputs: Any, outputs: Any, size: int, load: Any, combine: Any, commutes: Const
+) -> None:
+    group, lane, lanes = item.get_group(), item.get_local_id(0), item.get_local_range(0)
+    start = group.get_group_id(0) * size
+    count = builtins.min(size, len(inputs[0]) - start)
+    rounds = count // lanes
+
+    def at(step: int, offset: int) -> Any:
+        # Neighbouring items read neighbouring elements, unless order matters.
+        return load(inputs, outputs, start + (step * lanes + offset if commutes else offset * rounds + step))
+
+    def either(a: Any, b: Any) -> Any:
+        return (a[0], combine(a[1], b[1])) if a[0] and b[0] else a if a[0] else b
+
+    # Every item of the group makes the same number of rounds, which lets a CPU vectorize them.
+    total = load(inputs, outputs, start)
+    if rounds:
+        total = at(0, lane)
+        for step in range(1, rounds - 3, 4):
+            total = combine(
+                total,
+                combine(
+                    combine(at(step, lane), at(step + 1, lane)),
+                    combine(at(step + 2, lane), at(step + 3, lane)),
+                ),
+            )
+        for step in range(1 + (rounds - 1) // 4 * 4, rounds):
+            total = combine(total, at(step, lane))
+    whole = reduce_over_group(group, (rounds > 0, total), either)
+    if count % lanes:
+        spare = rounds * lanes + lane
+        whole = either(
+            whole,
+            reduce_over_group(
+                group, (spare < count, load(inputs, outputs, start + builtins.min(spare, count - 1))), either
+            ),
+        )
+    if lane == 0:
+        results = whole[1] if len(outputs) == 2 else (whole[1],)
+        outputs[0][group.get_group_id(0)] = results[0]
+        if len(outputs) == 2:
+            outputs[1][group.get_group_id(0)] = results[1]
+
+
+def chunk_totals(
+    inputs: tuple[Array, ...], dtypes: Any, cut: common.Chunks, load: Any, combine: Any, commutes: bool
+) -> tuple[Array, ...]:
+    outputs = tuple(common.beside(inputs[0], cut.count, dtype) for dtype in dtypes)
+    _reduce_chunks[cut.space](inputs, outputs, cut.size, load, combine, commutes)
+    return outputs
+
+
+def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, commutes: bool) -> Any:
+    cut = common.chunks(inputs[0], cpu_lanes=16)
+    size = builtins.min(cut.size, cut.lanes * _LONGEST_RUN)
+    while True:
+        cut = common.Chunks(-(-inputs[0].size // size), cut.lanes, size)
+        inputs = chunk_totals(inputs, dtypes, cut, load, combine, commutes)
+        if cut.count == 1:
+            return inputs[-1].numpy()[0]
+        load, size = _with_index if len(dtypes) == 2 else element, cut.lanes * _LONGEST_RUN
+
+
+def reduce(values: Any, op: Any = "add", init: Any = None, dtype: Any = None) -> Any:
+    """All elements, combined in order by an associative function or a named operation.
+
+    `init` goes in front of them. An empty array needs one, except for "add" and "mul".
+    """
+    combine, x = common.operation(op), common.flat(values)
+    result = common.result_dtype(x.dtype, op) if dtype is None else np.dtype(dtype)
+    if not x.size:
+        if init is None and op not in ("add", "mul"):
+            raise InvalidValueError("an empty array has nothing to reduce: pass init=")
+        return result.type(op == "mul" if init is None else init)
+    running = np.dtype("f4") if result == "f2" and isinstance(op, str) else result
+    total = _reduce((x,), [running], element, combine, isinstance(op, str))
+    if init is not None:
+        total = _reduce(
+            (common.flat(np.array([init, total], running), x),), [running], element, combine, False
+        )
+    return result.type(total)
+
+
+def sum(values: Any, dtype: Any = None) -> Any:
+    return reduce(values, "add", dtype=dtype)
+
+
+def min(values: Any) -> Any:
+    return reduce(values, "min")
+
+
+def max(values: Any) -> Any:
+    return reduce(values, "max")
+
+
+def _index_of(values: Any, better: Any) -> Any:
+    x = common.flat(values)
+    if not x.size:
+        raise InvalidValueError("an empty array has no largest or smallest element")
+    return _reduce((x,), [x.dtype, np.int64], _with_index, better, True)
+
+
+def argmax(values: Any) -> Any:
+    """The flat index of the first largest element, or of the first nan."""
+    return _index_of(values, _FIRST_MAX)
+
+
+def argmin(values: Any) -> Any:
+    return _index_of(values, _FIRST_MIN)
+
+
+def dot(first: Any, second: Any) -> Any:
+    """The sum of the products of the elements of two arrays of one size."""
+    x = common.flat(first)
+    y = common.flat(second, x)
+    if x.size != y.size:
+        raise InvalidValueError(f"expected arrays of one size, got {x.size} and {y.size} elements")
+    result = common.result_dtype(np.promote_types(x.dtype, y.dtype), "add")
+    running = np.dtype("f4") if result == "f2" else result
+    return result.type(_reduce((x, y), [running], _product, operator.add, True) if x.size else 0)

@@ -1,4 +1,4 @@
-"""The contenders. Each takes a workload and gives a function that runs it and one that fetches its output."""
+"""jitsycl and OpenCL C. Each takes a workload and gives a function that runs it and one that fetches its output."""
 
 import ctypes
 import functools
@@ -12,11 +12,16 @@ from benchmarks import timing
 C_SOURCE = Path(__file__).with_name("workloads.c").read_text()
 
 
-def with_jitsycl(workload):
+def with_jitsycl_async(workload):
     args = [js.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in workload.args]
     space = js.NdRange(workload.size, workload.local) if workload.local else workload.size
     kernel = js.kernel(workload.function)
-    return (lambda: kernel[space](*args).wait()), args[-1].numpy
+    return (lambda: kernel[space](*args)), js.wait, args[-1].numpy
+
+
+def with_jitsycl(workload):
+    launch, _, fetch = with_jitsycl_async(workload)
+    return (lambda: launch().wait()), fetch
 
 
 @functools.cache

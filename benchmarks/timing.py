@@ -10,6 +10,14 @@ def seconds(action):
     return time.perf_counter() - start
 
 
+def after_a_pause(action):
+    """The last contender's idle threads spin for a while. One that times itself gives its seconds."""
+    time.sleep(0.03)
+    start = time.perf_counter()
+    result = action()
+    return result if type(result) is float else time.perf_counter() - start
+
+
 def race(contenders, rounds=15, measure=seconds):
     """Each contender's time in each round, after a warm-up. The order rotates."""
     names = list(contenders)

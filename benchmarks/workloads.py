@@ -144,6 +144,11 @@ class Workload(NamedTuple):
     #: The share of elements that may differ, where rounding decides an integer.
     mismatch: float = 0.0
 
+    def accepts(self, output, expected=None):
+        expected = self.numpy(*self.args[:-1]) if expected is None else expected
+        close = np.isclose(output, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
+        return 1 - close.mean() <= self.mismatch
+
 
 def _black_scholes(price, strike, years, rate, volatility):
     def erf(x):  # Abramowitz and Stegun 7.1.26, since NumPy has none

@@ -179,7 +179,7 @@ class Queue(Handle, abc.ABC):
 
     @abc.abstractmethod
     def fill(self, address: int, pattern: bytes, count: int, after: Sequence[Any]) -> Event:
-        """`pattern` is 1, 2, 4 or 8 bytes long, and `address` is a multiple of that."""
+        """`pattern` has one of the device's `fill_widths`, and `address` is a multiple of that."""
 
     @abc.abstractmethod
     def marker(self, after: Sequence[Any]) -> Event: ...
@@ -249,6 +249,7 @@ class Device(Handle, abc.ABC):
     build_settings = ""
     #: Without this, the runtime copies strided views with a kernel of its own.
     copies_boxes = False
+    fill_widths: tuple[int, ...] = (1, 2, 4, 8)
 
     @abc.abstractmethod
     def has(self, aspect: str) -> bool | None:
@@ -256,6 +257,10 @@ class Device(Handle, abc.ABC):
 
     @abc.abstractmethod
     def default_context(self) -> Context: ...
+
+    def sees_host_memory_live(self) -> bool:
+        """Whether a running kernel and the host see each other's ordered loads and stores in host memory."""
+        return bool(self.has("usm_atomic_host_allocations"))
 
     def free_memory(self) -> int | None:
         return None

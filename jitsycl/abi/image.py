@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import hashlib
 import json
@@ -22,11 +23,21 @@ class Parameter(NamedTuple):
     code: str  # a `struct` format character, "P" for a device address or "L" for local bytes
 
 
+class Geometry(enum.IntEnum):
+    """Hidden words that the driver itself fills, for a target whose hardware does not know them."""
+
+    SIZE_X = 0
+    SIZE_Y = 1
+    SIZE_Z = 2
+    FIRST_GROUP_Y = 3
+    FIRST_GROUP_Z = 4
+
+
 class Hidden(NamedTuple):
     """A word that no argument supplies."""
 
-    kind: str  # "resource", "local" or "report"
-    value: int  # which captured resource, or how many bytes of local memory
+    kind: str  # "resource", "local", "geometry" or "report"
+    value: int  # which captured resource, which `Geometry`, or how many bytes of local memory
 
 
 class Field(NamedTuple):
@@ -59,6 +70,9 @@ class KernelImage:
     llvm: str = dataclasses.field(repr=False)
     parameters: tuple[Parameter, ...] = ()
     hidden: tuple[Hidden, ...] = ()
+    word_count: int = 0
+    #: The words that are sizes of local arrays.
+    local_words: tuple[int, ...] = ()
     #: First words of the array arguments that the kernel may write.
     written: tuple[int, ...] = ()
     #: Indices of captured resources: globals and pipes that it writes, and pipes that it reads.
@@ -76,7 +90,7 @@ class KernelImage:
     def digest(self) -> str:
         """Equal for images that build into the same program."""
         return hashlib.sha256(
-            repr((self.entry, self.parameters, self.build_options, self.python and id(self.python))).encode()
+            repr((self.entry, self.parameters, self.hidden, self.local_words, self.word_count, self.build_options, self.python and id(self.python))).encode()
             + self.code
         ).hexdigest()
 

@@ -106,11 +106,14 @@ class _Flow(byteflow.Flow):
 class Interpreter(interpreter.Interpreter):
     interpret = _with_globals(interpreter.Interpreter.interpret, Flow=_Flow)
 
-    def _dispatch(self, inst: Any, kws: Any) -> Any:
+    def _dispatch(self, inst: Any, kws: Any) -> None:
         # The column field carries the bytecode offset, which gives both line and columns.
         # Numba puts one instruction of its own in front of the function's.
         self.loc = ir.Loc(self.loc.filename, self.loc.line, max(0, inst.offset - 2))
-        return super()._dispatch(inst, kws)
+        super()._dispatch(inst, kws)
+        if self.current_block.body and isinstance(last := self.current_block.body[-1], ir.SetItem):
+            self.current_block.body.pop()
+            self._call(f"$setitem{inst.offset}", operator.setitem, last.target, last.index, last.value)
 
     def _call(self, res: str, function: Any, *args: Any) -> None:
         callee, *operands = (
@@ -150,7 +153,3 @@ class Interpreter(interpreter.Interpreter):
     def op_STORE_ATTR(self, inst: Any, target: str, value: str) -> None:
         name = self.code_names[inst.arg]
         self._call(f"$setattr{inst.offset}", setattr, self.get(target), name, self.get(value))
-
-    def op_STORE_SUBSCR(self, inst: Any, target: str, index: str, value: str) -> None:
-        operands = map(self.get, (target, index, value))
-        self._call(f"$setitem{inst.offset}", operator.setitem, *operands)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import inspect
 import itertools
+import math
 import re
 from typing import Any
 
@@ -42,7 +43,11 @@ class _Entry:
         #: The `struct` code and LLVM type of each word.
         self.words: list[tuple[str, ir.Type]] = []
         self.hidden: list[Hidden] = []
+        #: The size in bytes of each local array, by its word, if it is known.
+        self.local_sizes: dict[int, int | None] = {}
         for leaf in abi.leaves(compilation.signature.args):
+            if isinstance(leaf, abi.LocalArg):
+                self.local_sizes[len(self.words)] = leaf.shape and math.prod(leaf.shape) * leaf.dtype.itemsize or None
             self.words += self._words_of(leaf)
 
     def _scalar_dtype(self, arg: abi.ScalarArg) -> np.dtype[Any]:
@@ -98,6 +103,9 @@ class _Entry:
         body.attributes.add("alwaysinline")
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
+            if (spare := compilation.target.is_spare()) is not None:
+                with builder().if_then(spare):
+                    builder().ret(_I32(0))
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
             names = list(inspect.signature(function, follow_wrapped=False).parameters)[len(values) :]
@@ -125,12 +133,12 @@ class _Entry:
         argument_words = len(self.words)
         for slot in compilation.slots:
             if slot.kind == "local":
-                self.hidden.append(Hidden("local", slot.value * slot.itemsize))
-                self.words.append(("L", slot.pointer))
-            elif slot.kind != "private":
-                self.hidden.append(Hidden(slot.kind, slot.value))
-                self.words.append(("P", slot.pointer))
-        types = [type_ for _, type_ in self.words]
+                self.local_sizes[len(self.words)] = slot.value * slot.itemsize
+            if slot.kind != "private":
+                self.hidden.append(Hidden(slot.kind, slot.value * (slot.itemsize or 1)))
+                self.words.append(({"local": "L", "geometry": "q"}.get(slot.kind, "P"), slot.pointer))
+        target = compilation.target
+        types = [target.local_word(type_) if code == "L" else type_ for code, type_ in self.words]
         kernel = ir.Function(self.module, ir.FunctionType(ir.VoidType(), types), self.name)
         kernel.calling_convention = compilation.target.kernel_convention
         compilation.target.decorate(kernel, compilation)
@@ -139,10 +147,14 @@ class _Entry:
         emit = ir.IRBuilder(kernel.append_basic_block())
         table = emit.bitcast(emit.alloca(ir.ArrayType(_I64, len(compilation.slots) + 1)), TABLE)
         with Frame(compilation, emit, table).entered():
-            hidden_words = iter(kernel.args[argument_words:])
+            words, local = list(kernel.args), self.local_sizes
+            starts = target.local_arrays([words[n] for n in local], list(local.values()), [self.words[n][1] for n in local])
+            for number, start in zip(local, starts, strict=True):
+                words[number] = start
+            hidden_words = iter(words[argument_words:])
             for index, slot in enumerate(compilation.slots):
                 emit.store(self._provide(slot, hidden_words), compilation.table_entry(index))
-            status = emit.call(body, [table, *kernel.args[:argument_words]])
+            status = emit.call(body, [table, *words[:argument_words]])
             call_external("jitsycl.leave", ir.VoidType(), [status], ["nounwind"])
             emit.ret_void()
         self._define_vote()
@@ -202,6 +214,8 @@ def compile_kernel(
         llvm=emitted.llvm,
         parameters=tuple(Parameter(word, entry.words[word][0]) for word in emitted.words),
         hidden=tuple(entry.hidden),
+        word_count=len(entry.words),
+        local_words=tuple(entry.local_sizes),
         written=tuple(written["argument"]),
         resources_written=tuple(written["resource"]),
         pipes_read=tuple(sorted(compilation.pipes_read)),

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 
 class Slot(NamedTuple):
-    kind: str  # "resource", "report", "local" or "private"
+    kind: str  # "resource", "report", "geometry", "local" or "private"
     value: int  # which resource, or how many elements
     pointer: ir.PointerType
     itemsize: int = 0

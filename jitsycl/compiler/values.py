@@ -214,9 +214,9 @@ def wrap(thing: Any) -> Value:
         raise Refusal(
             f"kernels cannot use {type(thing).__name__}s", "Capture a tuple, a named tuple or a NumPy array."
         )
-    if hasattr(type(thing), "__sycl_usm_array_interface__"):
+    if hasattr(type(thing), "__array__") and not isinstance(thing, np.generic):
         raise Refusal(
-            "kernels cannot capture a device array", "Pass it as an argument, or use a js.DeviceGlobal."
+            f"kernels cannot capture a {type(thing).__name__}, only a NumPy array", "Pass it as an argument, or use a js.DeviceGlobal."
         )
     return Value(Constant(thing))
 

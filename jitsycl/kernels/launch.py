@@ -249,7 +249,7 @@ class Launcher:
         return event
 
     def _needs_only_its_words(self, variant: Variant) -> bool:
-        return 0 not in self._size and all(kind == "local" for kind, _ in variant.image.hidden)
+        return 0 not in self._size and all(kind in ("local", "geometry") for kind, _ in variant.image.hidden)
 
     def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
         hosts = arguments.host_arrays

@@ -68,7 +68,7 @@ def _check_fits(
             f"kernel '{name}': expected a local size of at most {limit} items, which is all that {info.name} "
             f"can run of this kernel, got {tuple(local_size)}"
         )
-    needed = sum(-(-words[word] // 8) * 8 for word, code in image.parameters if code == "L")
+    needed = sum(-(-words[word] // 16) * 16 for word in image.local_words)
     if needed > info.local_mem_size:
         raise LaunchValueError(
             f"kernel '{name}': expected at most {info.name}'s {info.local_mem_size} bytes of local memory, got {needed}"
@@ -91,7 +91,7 @@ def prepare(
     local_size: tuple[int, ...] | None,
     words: list[Any],
 ) -> Command:
-    """`run`'s command, for an image whose only hidden words are the sizes of local arrays."""
+    """`run`'s command, for an image whose hidden words are all plain numbers."""
     name, words = source.function.__name__, [*words, *(size for _, size in image.hidden)]
     require_aspects(image, name, queue.device.has, queue.device.name)
     program = queue._state.programs.get(image, queue.device._native)
@@ -148,7 +148,7 @@ def run(
     if report_word is None and not ends:
         return queue._submit(command, after, reads, writes, program)
 
-    report = LaunchReport(queue._state.pool(device._native), image, source, len(global_size), live=bool(ends))
+    report = LaunchReport(queue._state.pool(device._native), image, source, len(global_size), "host" if device._native.sees_host_memory_live() else "shared")
     if report_word is not None:
         words[report_word] = report.memory.address
     if ends:

@@ -18,6 +18,8 @@ def device_array(thing: Any) -> Array | None:
     if isinstance(thing, Array):
         return thing
     foreign = registry.sycl_driver().foreign_array(thing) if "dpctl" in sys.modules else None
+    if foreign is None and (nvidia := registry.cuda_driver()) is not None:
+        foreign = nvidia.foreign_array(thing)
     if foreign is None:
         return None
     device = Device._wrap(foreign.device)
@@ -33,6 +35,6 @@ def device_array(thing: Any) -> Array | None:
         foreign.address,
         dtype,
         foreign.shape,
-        foreign.strides or None,
+        tuple(foreign.strides) if foreign.strides else None,
         foreign.read_only,
     )

@@ -47,7 +47,7 @@ class Pipe(PipeSpec):
     def _ring(self, queue: Queue) -> Ring:
         queue._check_open()
         device = queue.device
-        if not (device.has("usm_atomic_host_allocations") and platform.machine() == "x86_64"):
+        if not (device._native.sees_host_memory_live() and platform.machine() == "x86_64"):
             raise UnsupportedError(
                 f"pipes need an x86-64 host and a device with usm_atomic_host_allocations, which {device.name} lacks"
             )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitsycl import config
 from jitsycl.abi.driver import Driver
-from jitsycl.drivers import sim, sycl
+from jitsycl.drivers import cuda, sim, sycl
 from jitsycl.errors import DeviceError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from jitsycl.runtime import process
 from jitsycl.runtime.device import Device
@@ -45,6 +45,13 @@ def sycl_driver() -> Driver:
     return driver
 
 
+def cuda_driver() -> Driver | None:
+    driver = cuda.load()
+    if driver is not None:
+        process.note_driver_loaded()
+    return driver
+
+
 @functools.cache
 def _simulator() -> Device:
     process.note_driver_loaded()
@@ -62,7 +69,14 @@ def _discover() -> list[Device]:
     selector = config.device_selector()
     if selector == "sim":
         return [_matching(selector, [])]
-    found = [Device._wrap(device) for device in sycl_driver().devices()]
+    nvidia = cuda_driver()
+    natives = list(nvidia.devices()) if nvidia else []
+    try:
+        natives = [*sycl_driver().devices(), *natives]
+    except DeviceError:
+        if not natives:
+            raise
+    found = list(map(Device._wrap, natives))
     found.sort(key=lambda device: device.info.kind != "gpu")
     if selector is not None:
         try:

@@ -47,11 +47,11 @@ def render(site: Site, words: Iterator[int]) -> str:
 class LaunchReport:
     """The buffer of one launch. The host touches it only before and after, but to cancel."""
 
-    def __init__(self, pool: Pool, image: KernelImage, source: Source, ndim: int, live: bool) -> None:
+    def __init__(self, pool: Pool, image: KernelImage, source: Source, ndim: int, usm: str) -> None:
         self._image, self._source, self._ndim = image, source, ndim
         self.prints = any(site.kind == "print" for site in image.sites)
         count = Report.LOG + Report.LOG_WORDS * self.prints
-        self.memory: Memory = pool.allocate(8 * count, "host" if live else "shared")
+        self.memory: Memory = pool.allocate(8 * count, usm)
         self._words: Any = words_at(self.memory.address, count)
         self._words.fill(0)
 

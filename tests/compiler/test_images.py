@@ -99,6 +99,13 @@ def test_intels_gpu_compiler_builds_a_broad_sample(name):
 @pytest.mark.parametrize("seed", [75, 200, 2700])
 def test_intels_gpu_compiler_builds_generated_kernels(seed):
     tools.require("ocloc")
-    image = generator.check(seed)
-    if image.target == "spirv":
-        tools.build_for_gpu(image.code, "pvc" if "fp64" in image.aspects else "dg2")
+    image = generator.check(seed, "spirv")
+    tools.build_for_gpu(image.code, "pvc" if "fp64" in image.aspects else "dg2")
+
+
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_nvidias_assembler_takes_the_sample_as_ptx(name):
+    code = samples.image(name, target="ptx").code
+    tools.assemble(code)
+    with pytest.raises(AssertionError):
+        tools.assemble(code.replace(b"ret;", b"retreat;"))

@@ -40,6 +40,7 @@ def lcg(x):
         (lambda x: (x > 0) + (x > 1), np.int32(2), "i8", 1),
         (lambda x: (int(x) > 0) + (int(x) > 1), np.int32(2), "i8", 2),
         (lambda x: int(x) ** -2, np.int32(2), "f8", 0.25),
+        (lambda x: np.float32(np.int64(x & 7) // -(2**40)), np.int64(3), "f4", -1),
         (lambda x: x / 2, np.int64(2**40 + 1), "f8", 2**39 + 0.5),
         (lambda x: x ** (x % 7), np.int64(2000001), "i8", 2000001**3),
     ],

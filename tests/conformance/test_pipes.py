@@ -11,7 +11,7 @@ WAIT = 60
 
 @pytest.fixture(autouse=True)
 def needs_host_atomics(device):
-    if not device.has("usm_atomic_host_allocations"):
+    if not device._native.sees_host_memory_live():
         pytest.skip(f"{device.name} has no concurrent host atomics")
 
 

@@ -176,14 +176,14 @@ class Program:
                 a = self.of_kind(depth, "iuf")
                 return form(
                     rng.choice(
-                        ["(-{})", "abs({})", "np.square({})", "np.sign({})", "({} ** 2)", "np.floor({})"]
+                        ["(-{})", "abs({})", "np.square({})", "np.sign({})", "np.floor({})"]
                     ),
                     a.dtype,
                     a,
                 )
             case 1:
                 a = self.of_kind(depth, "iu")
-                return form(rng.choice(["(~{})", "({} ** 3)", "({} ** 7)"]), a.dtype, a)
+                return form(rng.choice(["(~{})", "({} ** 2)", "({} ** 3)", "({} ** 7)"]), a.dtype, a)
             case 2:
                 a = self.of_kind(depth, "f")
                 return form(
@@ -358,8 +358,8 @@ class Program:
         return js.asarray(host)
 
 
-def check(seed):
-    """Compare one kernel on the current device with its twin, and give its image."""
+def check(seed, target=None):
+    """Compare one kernel on the current device with its twin, and give its image for `target`."""
     program = Program(seed)
     inputs = [program.values(dtype) for dtype in program.inputs.values()]
     expected = [*(np.zeros(ITEMS, dtype) for dtype in program.variables.values()), np.zeros((ITEMS, 4), bool)]
@@ -375,8 +375,8 @@ def check(seed):
         np.testing.assert_array_equal(
             got.numpy(), wanted, f"{name} of seed {seed}:\n{program.text('kernel')}"
         )
-    image = launch.compile(*args)
-    assert program.real == "float64" or "fp64" not in image.aspects, f"seed {seed} holds a double"
+    image = launch.compile(*args, target=target)
+    assert image.target != "spirv" or program.real == "float64" or "fp64" not in image.aspects, f"seed {seed} holds a double"
     return image
 
 
@@ -387,13 +387,10 @@ def main(first, count):
     for seed in range(first, first + count):
         print(f"seed {seed}", end="\r", flush=True)  # shows which one, should it crash
         try:
-            image = check(seed)
-            if image.target == "spirv":
-                tools.validate(image.code)
-                if seed % 25 == 0:
-                    tools.build_for_gpu(
-                        image.code, "pvc" if "fp64" in image.aspects else ("tgllp", "dg2")[seed % 2]
-                    )
+            image = check(seed, "spirv")
+            tools.validate(image.code)
+            if seed % 25 == 0 and tools.available("ocloc"):
+                tools.build_for_gpu(image.code, "pvc" if "fp64" in image.aspects else ("tgllp", "dg2")[seed % 2])
         except Exception as error:
             failures += 1
             print(f"\nFAILED seed {seed}: {type(error).__name__}: {error}", flush=True)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -34,3 +35,11 @@ def build_for_gpu(code, device):
         command = ["ocloc", "compile", "-file", "k.spv", "-spirv_input", "-device", device]
         built = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     assert built.returncode == 0, f"{device}: {built.stdout[-1500:]}{built.stderr[-1500:]}"
+
+
+def assemble(ptx):
+    (ptxas,) = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas")
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "k.ptx").write_bytes(ptx)
+        built = subprocess.run([ptxas, "-arch=sm_90", "k.ptx"], cwd=directory, capture_output=True, text=True, check=False)
+    assert built.returncode == 0, built.stderr

@@ -7,10 +7,11 @@ from typing import Any
 from llvmlite import binding as llvm
 
 
-def optimize(module: Any, machine: Any) -> None:
+def optimize(module: Any, machine: Any, unroll: bool) -> None:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # The device's own compiler vectorizes across work-items, and does it best from scalar code.
-    tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_unrolling = unroll
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
 

@@ -26,6 +26,22 @@ def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
     return text[: header.start(1)] + parameters + text[header.end(1) :], [int(n) for _, n in kept]
 
 
+def _rewritten(text: str, rewrites: list[list[str]]) -> str:
+    for pattern, replacement in rewrites:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    return text
+
+
+def _link(module: Any, path: str) -> None:
+    with open(path, "rb") as file:
+        library = llvm.parse_bitcode(file.read())
+    library.triple, library.data_layout = module.triple, module.data_layout
+    for function in library.functions:
+        if not function.is_declaration:
+            function.linkage = "linkonce_odr"  # only those that are called come along
+    module.link_in(library)
+
+
 def _generate(job: dict[str, Any]) -> dict[str, Any]:
     for option in job["llvm_options"]:
         llvm.set_option("", option)
@@ -33,7 +49,9 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     machine = target.create_target_machine(job["cpu"], job["features"], job["opt"], codemodel="default")
     module = llvm.parse_assembly(job["llvm"])
     module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
-    passes.optimize(module, machine)
+    if job["library"]:
+        _link(module, job["library"])
+    passes.optimize(module, machine, job["unroll"])
 
     # Assumptions have served their purpose, and would keep unused words alive.
     text = re.sub(r"^.*call void @llvm\.assume.*\n", "", str(module), flags=re.M)
@@ -47,8 +65,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         *job["last_passes"],
     )
     text, words = _drop_unused_parameters(str(module), job["entry"])
-    for pattern, replacement in job["rewrites"]:
-        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
         text = intel_cpu.avoid_vectorizer_faults(text)
     module = llvm.parse_assembly(text)
@@ -58,7 +75,10 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     for function in module.functions:
         if function.is_declaration and not re.match(job["externals"], function.name):
             raise RuntimeError(f"the device has no function {function.name}")
-    code = machine.emit_assembly(module).encode() if job["as_text"] else machine.emit_object(module)
+    if job["as_text"]:
+        code = _rewritten(machine.emit_assembly(module), job["assembly_rewrites"]).encode()
+    else:
+        code = machine.emit_object(module)
     return {"code": base64.b64encode(code).decode(), "llvm": text, "words": words}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jitsycl.compiler.targets.base import Target
+from jitsycl.compiler.targets.ptx import Ptx
 from jitsycl.compiler.targets.spirv import Spirv
 from jitsycl.errors import UnsupportedError
 
@@ -13,7 +14,7 @@ class _Simulated(Spirv):
     interpreted = True
 
 
-_TARGETS: dict[str, type[Target]] = {"spirv": Spirv, "sim": _Simulated}
+_TARGETS: dict[str, type[Target]] = {"spirv": Spirv, "ptx": Ptx, "sim": _Simulated}
 
 
 def by_name(name: str) -> Target:

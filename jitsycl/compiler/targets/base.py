@@ -45,6 +45,18 @@ class Target(abc.ABC):
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:  # noqa: B027 - optional
         """Tell the device's compiler what is known of the launch."""
 
+    def local_word(self, pointer: ir.PointerType) -> ir.Type:
+        """The type of the entry's parameter for a local array."""
+        return pointer
+
+    def local_arrays(self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]) -> list[ir.Value]:
+        """The addresses of all the local arrays, from their parameters and any sizes that are known."""
+        return list(words)
+
+    def is_spare(self) -> ir.Value | None:
+        """Whether this item lies beyond the range, where a launch can have such items."""
+        return None
+
     @abc.abstractmethod
     def index(self, query: str, axis: int) -> ir.Value:
         """OpenCL's `get_<query>(axis)` as an i64. Axis 0 moves fastest."""

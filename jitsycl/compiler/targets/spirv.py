@@ -124,13 +124,17 @@ class Spirv(Target):
             # Naming the legal integer widths keeps LLVM from inventing an i2 or an i33.
             "layout": "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256"
             "-v512:512-v1024:1024-n8:16:32:64-G1",
+            "library": None,
+            "unroll": False,
             "llvm_options": [
                 "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
                 "-replexitval=never",  # closed forms of summed loops use i65
             ],
             "last_passes": ["lower_switch"],  # Intel's GPU compiler aborts on some switches
             # LLVM sometimes spells a bool as its own reversal, which its back end cannot lower.
-            "rewrites": [[r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"]],
+            "rewrites": [[r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"],
+                # The back end takes a signed bool for 1, where it is -1.
+                [r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0"]],
             "externals": r"_Z\d|llvm\.",
         }
 

@@ -129,12 +129,14 @@ def _make(symbol: str, *args: Any) -> int | None:
 def make_device(device: int) -> int | None:
     if device_info(device, 0x102B) is None:  # CL_DEVICE_NAME
         return None
+    _opencl("clRetainDevice", c_int, P)(device)  # SYCL takes over one reference
     return _make("11make_deviceEmNS0_7backendE", device, _OPENCL_BACKEND)
 
 
 def make_context(context: int) -> int | None:
     if _queried("clGetContextInfo", context, 0x1081) is None:  # CL_CONTEXT_DEVICES
         return None
+    _opencl("clRetainContext", c_int, P)(context)  # SYCL takes over one reference
     symbol = "12make_contextEmRKSt8functionIFvNS0_14exception_listEEENS0_7backendEbRKSt6vectorINS0_6deviceESaISA_EE"
     return _make(symbol, context, _EMPTY, _OPENCL_BACKEND, False, _EMPTY)
 

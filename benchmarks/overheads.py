@@ -1,0 +1,203 @@
+"""Launches, start-up, copies, the pool, pipes and memory over a long run."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+import jitsycl as js
+from benchmarks import timing, worker
+from benchmarks.timing import verdict
+
+N, BATCH = 256, 500
+
+
+@js.kernel
+def add(item, a, b, c):
+    i = item.get_id(0)
+    c[i] = a[i] + b[i]
+
+
+def _repeated(action, wait, count=BATCH):
+    def run():
+        start = time.perf_counter()
+        for _ in range(count):
+            action()
+        wait()
+        return (time.perf_counter() - start) / BATCH
+
+    return run
+
+
+def launches():
+    a, b, c = js.ones(N, "f4"), js.ones(N, "f4"), js.zeros(N, "f4")
+    with js.Graph() as graph:
+        for _ in range(10):
+            add[N](a, b, c)
+    contenders = {
+        "plain": _repeated(lambda: add[N](a, b, c), js.wait),
+        "bound": _repeated(add[N].bind(a, b, c), js.wait),
+        "replayed": _repeated(graph.replay, js.wait, BATCH // 10),
+        "blocking": _repeated(lambda: add[N](a, b, c).wait(), js.wait),
+    }
+    on_cuda, stock = js.current_device().backend == "cuda", None
+    if not on_cuda:
+        import dpctl.memory
+        import dpctl.program
+
+        queue = dpctl.SyclQueue(js.current_device().to_dpctl(), property="in_order")
+        image = add[N].compile(a, b, c)
+        kernel = dpctl.program.create_program_from_spirv(queue, image.code).get_sycl_kernel(image.entry)
+        blocks = [dpctl.memory.MemoryUSMDevice(4 * N, queue=queue) for _ in range(3)]
+        for block in blocks:
+            block.memset()
+        contenders["dpctl"] = _repeated(lambda: queue.submit_async(kernel, blocks, [N]), queue.wait)
+        if worker.STOCK.exists():
+            stock = contenders["stock"] = worker.Worker("stock", "launch", 1)
+    times = timing.race(contenders, 25, lambda run: run())
+    assert set(c.tolist()) == {2}
+    microseconds = {name: 1e6 * statistics.median(taken) for name, taken in times.items()}
+    if on_cuda:
+        return [verdict(f"one {name} launch, µs", microseconds[name], 12) for name in ("plain", "bound", "replayed")]
+    rows = [
+        verdict(f"{name} launch ({microseconds[name]:.0f} µs) over dpctl's `submit_async`", timing.ratio(times, name, "dpctl"), bound)
+        for name, bound in (("plain", 1.5), ("bound", 1), ("replayed", 1))
+    ]
+    if stock:
+        stock.close()
+        measure = f"blocking launch, stock numba-dpex over ours ({microseconds['blocking']:.0f} µs)"
+        rows.append(verdict(measure, timing.ratio(times, "stock", "blocking"), 8, at_most=False))
+    return rows
+
+
+_SCRIPT = """
+import numpy as np, {0} as library
+@library.kernel
+def double(item, a):
+    a[item.get_id(0)] *= 2
+a = {1}.ones(8)
+library.call_kernel(double, library.Range(8), a)
+assert float(a[0]) == 2
+"""
+
+
+def start_up():
+    peaks = {}
+
+    def script(name, text, python=sys.executable, environment=os.environ, cold=False):
+        def run():
+            with tempfile.TemporaryDirectory() as empty:
+                env = {**environment, "JITSYCL_CACHE_DIR": empty if cold else warm}
+                report = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+                peaks[name] = int(subprocess.check_output([python, "-c", text + report], env=env, stderr=subprocess.DEVNULL)) / 1024
+
+        return run
+
+    with tempfile.TemporaryDirectory() as warm:
+        ours = _SCRIPT.format("jitsycl", "library")
+        scripts = {"warm": script("warm", ours), "cold": script("cold", ours, cold=True), "dpctl": script("dpctl", "import dpctl; dpctl.SyclQueue()")}
+        if worker.STOCK.exists():
+            theirs = "import dpnp" + _SCRIPT.format("numba_dpex", "dpnp")
+            scripts["stock"] = script("stock", theirs, worker.STOCK / "bin/python", worker.stock_environment())
+        times = timing.race(scripts, 5)
+    seconds = {name: f"{statistics.median(taken):.2f} s" for name, taken in times.items()}
+    rows = [
+        verdict(f"one-kernel script, warm cache ({seconds['warm']}), over making a dpctl queue", timing.ratio(times, "warm", "dpctl"), 1.4),
+        verdict("its peak memory, MB", peaks["warm"], 250),
+    ]
+    if "stock" in times:
+        rows.append(verdict(f"with a cold cache ({seconds['cold']}), over stock numba-dpex", timing.ratio(times, "cold", "stock"), 0.7))
+    return rows
+
+
+def memory():
+    import dpctl.memory
+
+    size, device = 64 << 20, js.current_device()
+    queue = dpctl.SyclQueue(device.to_dpctl(), property="in_order")
+    source, target = js.full(size, 7, "u1"), js.malloc(size)
+    blocks = [dpctl.memory.MemoryUSMDevice(size, queue=queue) for _ in range(2)]
+    blocks[1].memset(7)
+    copies = timing.race({"ours": lambda: js.memcpy(target, source), "dpctl": lambda: queue.memcpy(*blocks, size)}, 25)
+    assert js.algorithms.min(target) == 7
+    pooled, unpooled = js.Queue(context=js.Context()), js.Queue(context=js.Context())
+    unpooled.context.pool().release_threshold = 0
+    fills = timing.race({q: lambda q=q: (js.ones(4 << 20, "f4", queue=q).size, q.wait()) for q in (pooled, unpooled)}, 25)
+    return [
+        verdict("a contiguous copy of 64 MiB over dpctl's", timing.ratio(copies, "ours", "dpctl"), 1.1),
+        verdict("allocate and fill 16 MiB, unpooled over pooled", timing.ratio(fills, unpooled, pooled), 3, at_most=False),
+    ]
+
+
+def _growth(action, count):
+    """Megabytes that the process grows by over `count` calls, after a tenth as many to settle."""
+    resident = []
+    for calls in (count // 10, count):
+        for _ in range(calls):
+            action()
+        js.wait()
+        resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6)
+    return resident[1] - resident[0]
+
+
+def long_runs():
+    def use_a_context():
+        a = js.ones(N, "f4", queue=js.Queue(context=js.Context()))
+        add[N](a, a, a)
+
+    a = js.zeros(N, "f4")
+    return [
+        verdict("growth over 1,000,000 launches, MB", _growth(lambda: add[N](a, a, a), 1_000_000), 10),
+        verdict("growth over 1,000 contexts that each run a kernel, MB", _growth(use_a_context, 1000), 10),
+    ]
+
+
+def pipes():
+    down, up, count = js.Pipe("i4", 1024), js.Pipe("i4", 1024), 2_000_000
+    values, total = np.arange(count, dtype="i4"), js.zeros(1, "i8")
+
+    @js.kernel
+    def produce(item):
+        for value in range(count):
+            up.write(value)
+
+    @js.kernel
+    def consume(item, total):
+        running = 0
+        for _ in range(count):
+            running += np.int64(down.read())
+        total[0] = running
+
+    @js.kernel
+    def echo(item):
+        for value in down:
+            up.write(value)
+
+    def to_host():
+        event = produce[1]()
+        assert np.array_equal(up.read(count), values)
+        event.wait()
+
+    def to_kernel():
+        consume[1](total)
+        down.write(values)
+        assert total.item() == count * (count - 1) // 2
+
+    times = timing.race({"to the host": to_host, "to a kernel": to_kernel}, 7)
+    event = echo[1]()
+    trips = [timing.seconds(lambda n=n: (down.write(n), up.read())) for n in range(5000)]
+    down.close()
+    event.wait()
+    rows = [verdict(f"pipe {way}, M values/s", count / statistics.median(taken) / 1e6, 10, at_most=False) for way, taken in times.items()]
+    return [*rows, verdict("pipe round trip, median µs", 1e6 * statistics.median(trips), 20)]
+
+
+def run():
+    parts = [launches] if js.current_device().backend == "cuda" else [launches, start_up, memory, pipes, long_runs]
+    return [row for part in tqdm(parts, "overheads") for row in part()]

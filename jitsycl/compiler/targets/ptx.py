@@ -1,0 +1,208 @@
+"""PTX for NVIDIA GPUs, through LLVM's NVPTX back end and libdevice."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+
+from jitsycl.abi.image import Geometry
+from jitsycl.compiler.slots import Slot
+from jitsycl.compiler.targets.base import PURE, Target, call_external
+from jitsycl.compiler.types import memory_type
+from jitsycl.compiler.values import Value, builder, compilation
+from jitsycl.errors import CompileError, UnsupportedError
+from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
+
+if TYPE_CHECKING:
+    from jitsycl.compiler.compilation import Compilation
+
+_BIT, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_WARP = 32
+_REGISTERS = {"i1": "b", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+#: libdevice's own square root is approximate, and LLVM can see through these.
+_INTRINSICS = {"mad": "fma", **{name: name for name in "sqrt fma fabs floor ceil trunc rint copysign".split()}}
+_SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
+
+
+def _libdevice() -> str:
+    roots = [f"{entry}/nvidia/*" for entry in sys.path]
+    roots += [*filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH"))), sys.prefix, "/usr/local/cuda"]
+    for root in roots:
+        for path in glob.glob(f"{root}/nvvm/libdevice/libdevice.10.bc"):
+            return path
+    raise CompileError("math functions in PTX need NVIDIA's libdevice. Run: pip install nvidia-nvvm")
+
+
+def _assembly(text: str, result: ir.Type, *args: ir.Value) -> ir.Value:
+    """An instruction that LLVM must neither move memory accesses across nor make conditional."""
+    outputs = [] if result == ir.VoidType() else ["=" + _REGISTERS[str(result)]]
+    constraints = ",".join([*outputs, *(_REGISTERS.get(str(arg.type), "l") for arg in args), "~{memory}"])
+    call = builder().asm(ir.FunctionType(result, [arg.type for arg in args]), text, constraints, args, True)
+    call.attributes.add("convergent")
+    return call
+
+
+def _register(name: str) -> ir.Value:
+    return call_external(f"llvm.nvvm.read.ptx.sreg.{name}", _I32, [], PURE)
+
+
+def _geometry(which: int) -> ir.Value:
+    return builder().trunc(compilation().provided(Slot("geometry", which, _I64)), _I32)
+
+
+def _block(axis: int) -> ir.Value:
+    fixed = compilation().signature.local_size
+    return _I32([*reversed(fixed), 1, 1][axis]) if fixed else _register(f"ntid.{'xyz'[axis]}")
+
+
+class Ptx(Target):
+    kernel_convention = "ptx_kernel"
+    largest_group, smallest_sub_group = 1024, _WARP
+
+    def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
+        if compilation.options.sub_group_size not in (None, _WARP):
+            raise UnsupportedError(f"NVIDIA GPUs have sub-groups of {_WARP} only")
+
+    def local_word(self, pointer: ir.PointerType) -> ir.Type:
+        return _I32
+
+    def local_arrays(self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]) -> list[ir.Value]:
+        """They lie end to end in the launch's one block of shared memory, and their words are their sizes."""
+        emit, offset, starts = builder(), _I32(0), []
+        block = ir.GlobalVariable(emit.module, ir.ArrayType(ir.IntType(8), 0), "shared_block", int(AddressSpace.LOCAL))
+        block.linkage, block.align = "external", 16
+        for word, size, type_ in zip(words, sizes, types, strict=True):
+            starts.append(emit.bitcast(emit.gep(block, [_I32(0), offset]), type_))
+            offset = emit.add(offset, emit.and_(emit.add(word if size is None else _I32(size), _I32(15)), _I32(-16)))
+        return starts
+
+    def is_spare(self) -> ir.Value | None:
+        """A plain range is rounded up to whole blocks."""
+        signature, emit = compilation().signature, builder()
+        if signature.grouped:
+            return None
+        spare = _BIT(0)
+        for axis in range(signature.ndim):
+            spare = emit.or_(spare, emit.icmp_unsigned(">=", self._index("global_id", axis), _geometry(axis)))
+        return spare
+
+    def _index(self, query: str, axis: int) -> ir.Value:
+        emit = builder()
+        match query:
+            case "local_id":
+                return _register(f"tid.{'xyz'[axis]}")
+            case "local_size":
+                return _block(axis)
+            case "global_size":
+                return _geometry(axis)
+            case "num_groups":
+                return emit.udiv(_geometry(axis), _block(axis))
+            case "group_id":  # a grid is short along y and z, so a tall one is launched in pieces
+                own = _register(f"ctaid.{'xyz'[axis]}")
+                return emit.add(own, _geometry(Geometry.FIRST_GROUP_Y + axis - 1)) if axis else own
+        return emit.add(emit.mul(self._index("group_id", axis), _block(axis)), self._index("local_id", axis))
+
+    def index(self, query: str, axis: int) -> ir.Value:
+        return builder().zext(self._index(query, axis), _I64)
+
+    def sub_group_index(self, query: str) -> ir.Value:
+        emit, position, total = builder(), _I32(0), _I32(1)
+        for axis in reversed(range(compilation().signature.ndim)):
+            position = emit.add(emit.mul(position, _block(axis)), self._index("local_id", axis))
+            total = emit.mul(total, _block(axis))
+        warp, rest = emit.lshr(position, _I32(5)), emit.and_(total, _I32(_WARP - 1))
+        is_partial = emit.and_(emit.icmp_unsigned("!=", rest, _I32(0)), emit.icmp_unsigned("==", warp, emit.lshr(total, _I32(5))))
+        answers = {
+            "sub_group_local_id": emit.and_(position, _I32(_WARP - 1)),
+            "sub_group_size": emit.select(is_partial, rest, _I32(_WARP)),
+            "max_sub_group_size": _I32(_WARP),
+            "sub_group_id": warp,
+            "num_sub_groups": emit.lshr(emit.add(total, _I32(_WARP - 1)), _I32(5)),
+        }
+        return emit.zext(answers[query], _I64)
+
+    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
+        emit = builder()
+        if word.type == _I32:
+            return _assembly("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", _I32, word, source)
+        low, high = (emit.zext(self.shuffle(emit.trunc(half, _I32), source), _I64) for half in (word, emit.lshr(word, _I64(32))))
+        return emit.or_(low, emit.shl(high, _I64(32)))
+
+    def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
+        whole = among == MemoryScope.WORK_GROUP
+        return _assembly("barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", _BIT, predicate)
+
+    def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
+        single = args[0].type == ir.FloatType()
+        if name in _INTRINSICS:
+            return call_external(f"llvm.{_INTRINSICS[name]}.f{32 if single else 64}", result, args, PURE)
+        return call_external(f"__nv_{name}{'f' * single}", result, args, PURE)
+
+    def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
+        if fence > MemoryScope.WORK_GROUP:
+            self.fence(MemoryOrder.SEQ_CST, fence)
+        _assembly("bar.sync 0;" if among == MemoryScope.WORK_GROUP else "bar.warp.sync -1;", ir.VoidType())
+        if fence > MemoryScope.WORK_GROUP:
+            self.fence(MemoryOrder.SEQ_CST, fence)
+
+    def fence(self, order: MemoryOrder, scope: MemoryScope) -> None:
+        _assembly(f"fence.{'sc' if order == MemoryOrder.SEQ_CST else 'acq_rel'}.{_SCOPES[scope]};", ir.VoidType())
+
+    def atomic(self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value) -> ir.Value:
+        if order == MemoryOrder.SEQ_CST:
+            self.fence(order, scope)
+            order = {"load": MemoryOrder.ACQUIRE, "store": MemoryOrder.RELEASE}.get(name, MemoryOrder.ACQ_REL)
+        is_local = pointer.type.addrspace == AddressSpace.LOCAL
+        where = f"{order.name.lower()}.{'cta.shared' if is_local else _SCOPES[scope] + '.global'}"
+        bits, operands = 8 * dtype.itemsize, [value.ir for value in values]
+        if name == "load":
+            return _assembly(f"ld.{where}.b{bits} $0, [$1];", memory_type(dtype), pointer)
+        if name == "store":
+            return _assembly(f"st.{where}.b{bits} [$0], $1;", ir.VoidType(), pointer, *operands)
+        if dtype.kind == "f" and name != "add":
+            return self._float_extreme(name, f"atom.{where}", pointer, operands[0], bits)
+        kind = {"i": "u" if name == "add" else "s"}.get(dtype.kind, dtype.kind) if name in ("add", "min", "max") else "b"
+        operation = {"exchange": "exch", "compare_exchange": "cas"}.get(name, name)
+        listed = ", ".join(f"${n + 2}" for n in range(len(operands)))
+        return _assembly(f"atom.{where}.{operation}.{kind}{bits} $0, [$1], {listed};", memory_type(dtype), pointer, *operands)
+
+    @staticmethod
+    def _float_extreme(name: str, atom: str, pointer: ir.Value, value: ir.Value, bits: int) -> ir.Value:
+        """There is no such instruction, but positive floats order as their bits do, and negative ones in reverse."""
+        word, opposite = builder().bitcast(value, ir.IntType(bits)), "max" if name == "min" else "min"
+        text = (
+            f"{{ .reg .pred p; .reg .b{bits} old; setp.lt.s{bits} p, $2, 0; @p {atom}.{opposite}.u{bits} old, [$1], $2; "
+            f"@!p {atom}.{name}.s{bits} old, [$1], $2; mov.b{bits} $0, old; }}"
+        )
+        return builder().bitcast(_assembly(text, word.type, pointer, word), value.type)
+
+    def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
+        return {
+            "llvm": llvm,
+            "entry": entry,
+            "triple": "nvptx64-nvidia-cuda",
+            "cpu": "sm_75",  # the oldest that CUDA 13 has; its driver compiles this for newer ones
+            "features": "+ptx70",
+            "opt": 3,
+            "as_text": True,
+            "layout": "",
+            "library": _libdevice() if "@__nv_" in llvm else None,
+            "unroll": True,  # so that private arrays become registers
+            "llvm_options": [] if compilation.options.fastmath else ["-nvptx-fma-level=0"],
+            "last_passes": [],
+            "rewrites": [],
+            # Asked to store the low bits of a register that holds a float, ptxas stores its value.
+            "assembly_rewrites": [
+                [
+                    rf"\b(st[\w.]*)\.b(8|16)\s+(\[[^\]]*\]), (%{register}\d+);",
+                    rf"{{ .reg .u16 low; cvt.u16.u{bits} low, \4; \1.u\2 \3, low; }}",
+                ]
+                for register, bits in (("r", 32), ("rd", 64))
+            ],
+            "externals": r"llvm\.",
+        }

@@ -1,0 +1,61 @@
+"""What only an NVIDIA GPU can show. The conformance suite covers the rest, when it is the default device."""
+
+import numpy as np
+import pytest
+
+import jitsycl as js
+from tests.support import children
+
+
+@pytest.fixture
+def gpu():
+    if not any(device.backend == "cuda" for device in js.devices()):
+        pytest.skip("needs an NVIDIA GPU")
+    with js.Queue("cuda") as queue:
+        yield queue.device
+
+
+@js.kernel
+def slowly_add(item, a, amount):
+    for _ in range(amount):
+        js.AtomicRef(a, item.get_id(0)).fetch_add(1)
+
+
+def test_without_a_gpu_nothing_of_cuda_is_loaded():
+    children.run("assert any(d.backend == 'cuda' for d in js.devices()) == ('cuda.bindings' in sys.modules)")
+
+
+def test_info(gpu):
+    assert 0 < gpu.free_memory <= gpu.total_memory
+    assert gpu.info.architecture == f"sm_{gpu.info.major_version}{gpu.info.minor_version}" and gpu.can_compile("ptx")
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_other_libraries_arrays_are_ordered_with_their_streams(gpu, library):
+    module = pytest.importorskip(library)
+    is_cupy = library == "cupy"
+    with module.cuda.Stream(non_blocking=True) if is_cupy else module.cuda.stream(module.cuda.Stream()):
+        a, expected = module.zeros(1 << 22, dtype=module.int32, **{} if is_cupy else {"device": "cuda"}), 0
+        for _ in range(8):
+            a *= 3
+            slowly_add[len(a)](a, 50)
+            a += 1
+            expected = expected * 3 + 51
+        slowly_add[len(a) // 2](a[1::2], 1)
+        assert (int(a[::2].max()), int(a[1::2].min()), int(a.min())) == (expected, expected + 1, expected)
+
+
+@pytest.mark.parametrize("space", [(300_000, 300), (70_000 * 64, 1, 1), js.NdRange((70_000, 2), (1, 2)), 2**31 - 1], ids=str)
+def test_ranges_beyond_the_grids_limits(gpu, space):
+    @js.kernel
+    def mark(item, a):
+        a[item.get_linear_id()] += 1
+
+    a = js.zeros(np.prod(getattr(space, "global_range", space)) + 1, "u1")
+    mark[space](a)
+    assert (js.algorithms.min(a[:-1]), js.algorithms.max(a), a[-1].item()) == (1, 1, 0)
+
+
+def test_a_fault_says_that_the_context_is_lost(gpu):
+    script = "print(raises(js.DeviceError, lambda: js.kernel(lambda item, a: a.fill(a[2**42]))[1](js.zeros(1)).wait()))"
+    assert "no longer usable" in children.run(script, JITSYCL_DEVICE="cuda").stdout

@@ -20,7 +20,12 @@ OURS = {
 
 
 def _like_numpy(module):
-    return {"reduce": module.sum, "scan": module.cumsum, "histogram": lambda x: module.histogram(x, BINS, (0, 1))[0], "sort": module.sort}
+    return {
+        "reduce": module.sum,
+        "scan": module.cumsum,
+        "histogram": lambda x: module.histogram(x, BINS, (0, 1))[0],
+        "sort": module.sort,
+    }
 
 
 def _with_numba():
@@ -56,8 +61,12 @@ def _race(name, host, peers):
     expected = _like_numpy(np)[name](host.astype("f8") if name in ("reduce", "scan") else host)
     for peer, (function, x, _, fetch) in contenders.items():
         # A plain float32 running sum, as NumPy's is, drifts far at this length.
-        np.testing.assert_allclose(fetch(function(x)), expected, 1e-3 if peer == "jitsycl" else 0.1, err_msg=peer)
-    runs = {peer: (lambda f=f, x=x, wait=wait: (f(x), wait())) for peer, (f, x, wait, _) in contenders.items()}
+        np.testing.assert_allclose(
+            fetch(function(x)), expected, 1e-3 if peer == "jitsycl" else 0.1, err_msg=peer
+        )
+    runs = {
+        peer: (lambda f=f, x=x, wait=wait: (f(x), wait())) for peer, (f, x, wait, _) in contenders.items()
+    }
     on_cuda = js.current_device().backend == "cuda"
     return timing.race(runs, 3 if name == "sort" else 9, timing.seconds if on_cuda else timing.after_a_pause)
 
@@ -77,7 +86,10 @@ def _scaling():
             tracemalloc.stop()
         worst_time = max(worst_time, timing.ratio(timing.race(runs, 5), 20_000_000, 2_000_000))
         worst_memory = max(worst_memory, peaks[1] / peaks[0])
-    return [timing.verdict("ten times the input: time, worst", worst_time, 12), timing.verdict("ten times the input: memory, worst", worst_memory, 10)]
+    return [
+        timing.verdict("ten times the input: time, worst", worst_time, 12),
+        timing.verdict("ten times the input: memory, worst", worst_memory, 10),
+    ]
 
 
 def _on_cpu():
@@ -88,11 +100,18 @@ def _on_cpu():
     for name in tqdm(OURS, "algorithms"):
         peers = {"dpnp": (_like_numpy(dpnp)[name], theirs, theirs.sycl_queue.wait, dpnp.asnumpy)}
         if name != "sort":
-            peers |= {peer: (table[name], host, tuple, np.asarray) for peer, table in (("NumPy", _like_numpy(np)), ("Numba", numba_versions))}
+            peers |= {
+                peer: (table[name], host, tuple, np.asarray)
+                for peer, table in (("NumPy", _like_numpy(np)), ("Numba", numba_versions))
+            }
         times = _race(name, host, peers)
         best = min(peers, key=lambda peer: statistics.median(times[peer]))
-        measure = f"`{name}` of 16 M float32 ({1e3 * statistics.median(times['jitsycl']):.3g} ms) over {best}'s"
-        verdicts.append(timing.verdict(measure, timing.ratio(times, "jitsycl", best), 1 if name == "sort" else 1.1))
+        measure = (
+            f"`{name}` of 16 M float32 ({1e3 * statistics.median(times['jitsycl']):.3g} ms) over {best}'s"
+        )
+        verdicts.append(
+            timing.verdict(measure, timing.ratio(times, "jitsycl", best), 1 if name == "sort" else 1.1)
+        )
     return verdicts + _scaling()
 
 
@@ -101,17 +120,38 @@ def _on_gpu():
 
     host, verdicts = np.random.default_rng(0).random(1 << 27, "f4"), []
     for name in ("scan", "histogram"):
-        times = _race(name, host, {"CuPy": (_like_numpy(cupy)[name], cupy.asarray(host), cupy.cuda.Device().synchronize, cupy.asnumpy)})
-        verdicts.append(timing.verdict(f"`{name}` of 128 M float32 over CuPy's", timing.ratio(times, "jitsycl", "CuPy"), 1.3))
+        times = _race(
+            name,
+            host,
+            {
+                "CuPy": (
+                    _like_numpy(cupy)[name],
+                    cupy.asarray(host),
+                    cupy.cuda.Device().synchronize,
+                    cupy.asnumpy,
+                )
+            },
+        )
+        verdicts.append(
+            timing.verdict(
+                f"`{name}` of 128 M float32 over CuPy's", timing.ratio(times, "jitsycl", "CuPy"), 1.3
+            )
+        )
     n = 1 << 30
     a, b, c, triad = js.ones(n, "f4"), js.ones(n, "f4"), js.empty(n, "f4"), js.kernel(workloads.triad)
-    launches = {"copy": lambda: js.memcpy_async(c, a), "triad": lambda: triad[n](a, b, 3.0, c), "reduce": lambda: algorithms.sum(a)}
+    launches = {
+        "copy": lambda: js.memcpy_async(c, a),
+        "triad": lambda: triad[n](a, b, 3.0, c),
+        "reduce": lambda: algorithms.sum(a),
+    }
     times = timing.race({name: gpu_peers.burst(launch, js.wait) for name, launch in launches.items()}, 5)
     triad[n](a, b, 3.0, c)
     assert algorithms.sum(c) == 4 * n
     for name, arrays in (("triad", 3), ("reduce", 1)):
         share = timing.ratio(times, "copy", name) * arrays / 2
-        verdicts.append(timing.verdict(f"{name}'s bandwidth over a copy's, on 4 GiB arrays", share, 0.9, at_most=False))
+        verdicts.append(
+            timing.verdict(f"{name}'s bandwidth over a copy's, on 4 GiB arrays", share, 0.9, at_most=False)
+        )
     return verdicts
 
 

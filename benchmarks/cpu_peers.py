@@ -51,7 +51,9 @@ def with_numba(workload):
     args = [arg.copy() for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
     scope = {**vars(workloads), "numba": numba, "js": types.ModuleType("js")}
     if name not in _by_hand(numba):
-        text = looped(workload, lambda depth, n: f"for id{depth} in {'range' if depth else 'numba.prange'}({n}):")
+        text = looped(
+            workload, lambda depth, n: f"for id{depth} in {'range' if depth else 'numba.prange'}({n}):"
+        )
         # One scratch array a row: Numba would allocate it for each cell.
         text = text.replace("js.PrivateArray(9, np.float32)", "scratch")
         text = text.replace("        for id1", "        scratch = np.empty(9, np.float32)\n        for id1")
@@ -89,7 +91,10 @@ def with_taichi(workload):
         text = text.replace("in range(9)", "in ti.static(range(9))")
     args = [arg.copy() for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
     names, rest = re.match(r"def \w+\((.*?)\)(.*)", text, re.DOTALL).groups()
-    typed = [f"{n}: {'ti.types.ndarray()' if arg.ndim else 'float'}" for n, arg in zip(names.split(", "), args, strict=True)]
+    typed = [
+        f"{n}: {'ti.types.ndarray()' if arg.ndim else 'float'}"
+        for n, arg in zip(names.split(", "), args, strict=True)
+    ]
     text, scope = f"def {name}({', '.join(typed)}){rest}\n", {**vars(workloads), "ti": ti}
     linecache.cache[name] = len(text), None, text.splitlines(True), name  # Taichi reads the source
     exec(compile(text, name, "exec"), scope)

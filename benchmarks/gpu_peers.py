@@ -33,8 +33,16 @@ def burst(launch, wait):
 
 
 def _shapes(workload):
-    blocks = [workload.local[::-1]] if workload.local else [(256,), (64,)] if len(workload.size) == 1 else [(128, 2), (32, 8)]
-    return [(tuple(n // b for n, b in zip(workload.size[::-1], block, strict=True)), block) for block in blocks]
+    blocks = (
+        [workload.local[::-1]]
+        if workload.local
+        else [(256,), (64,)]
+        if len(workload.size) == 1
+        else [(128, 2), (32, 8)]
+    )
+    return [
+        (tuple(n // b for n, b in zip(workload.size[::-1], block, strict=True)), block) for block in blocks
+    ]
 
 
 def _fastest(launches, wait):
@@ -45,13 +53,19 @@ def _fastest(launches, wait):
 def _on_gpu(workload):
     import cupy
 
-    return [cupy.asarray(arg) if arg.ndim else arg for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
+    return [
+        cupy.asarray(arg) if arg.ndim else arg
+        for arg in workload.args
+        if isinstance(arg, np.ndarray | np.generic)
+    ]
 
 
 def with_cuda_c(workload):
     import cupy
 
-    source = re.sub(r"__attribute__\(\(.*?\)\)\)|\bglobal ", "", peers.C_SOURCE).replace("local float", "__shared__ float")
+    source = re.sub(r"__attribute__\(\(.*?\)\)\)|\bglobal ", "", peers.C_SOURCE).replace(
+        "local float", "__shared__ float"
+    )
     source = _PRELUDE + re.sub(r"^kernel ", 'extern "C" __global__ ', source, flags=re.MULTILINE)
     kernel, args = cupy.RawKernel(source, workload.function.__name__, ("-DINDEX=int",)), _on_gpu(workload)
     words = (*args, *map(np.int32, workload.sizes))
@@ -87,13 +101,21 @@ def with_numba_cuda(workload):
         (r"js\.group_barrier\(.*", "cuda.syncthreads()"),
         (r"js\.PrivateArray", "cuda.local.array"),
         (r"js\.AtomicRef\((.*)\)\.fetch_add\(", r"cuda.atomic.add(\1, "),
-        (r"tile_a, tile_b, out\):", "out):" + "".join(f"\n    tile_{t} = cuda.shared.array((TILE, TILE), np.float32)" for t in "ab")),
+        (
+            r"tile_a, tile_b, out\):",
+            "out):" + "".join(f"\n    tile_{t} = cuda.shared.array((TILE, TILE), np.float32)" for t in "ab"),
+        ),
         (r"\(item, ", "("),
     ):
         text = re.sub(pattern, replacement, text)
     scope, args = {**vars(workloads), "cuda": cuda}, _on_gpu(workload)
     exec(text, scope)
-    kernel, views = cuda.jit(scope[name]), [cuda.as_cuda_array(arg, sync=False) if arg.ndim else arg for arg in args]
-    launch = _fastest([functools.partial(kernel[shape], *views) for shape in _shapes(workload)], cuda.synchronize)
+    kernel, views = (
+        cuda.jit(scope[name]),
+        [cuda.as_cuda_array(arg, sync=False) if arg.ndim else arg for arg in args],
+    )
+    launch = _fastest(
+        [functools.partial(kernel[shape], *views) for shape in _shapes(workload)], cuda.synchronize
+    )
     args[-1].fill(0)
     return launch, cuda.synchronize, args[-1].get

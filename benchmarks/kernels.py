@@ -21,7 +21,12 @@ def _checked(name, workload, run, fetch):
 
 def _on_cpu(name, rounds):
     workload, contenders = workloads.make(name), {}
-    makers = {"jitsycl": peers.with_jitsycl, "OpenCL C": peers.with_opencl_c, "Numba": cpu_peers.with_numba, "NumPy": cpu_peers.with_numpy}
+    makers = {
+        "jitsycl": peers.with_jitsycl,
+        "OpenCL C": peers.with_opencl_c,
+        "Numba": cpu_peers.with_numba,
+        "NumPy": cpu_peers.with_numpy,
+    }
     for peer, make in makers.items():
         contenders[peer], fetch = make(workload)
         _checked(peer, workload, contenders[peer], fetch)
@@ -36,7 +41,11 @@ def _on_cpu(name, rounds):
 
 def _on_gpu(name, rounds):
     workload, contenders = workloads.make(name, GPU_SCALE.get(name, 8)), {}
-    makers = {"CUDA C": gpu_peers.with_cuda_c, "jitsycl": peers.with_jitsycl_async, "numba-cuda": gpu_peers.with_numba_cuda}
+    makers = {
+        "CUDA C": gpu_peers.with_cuda_c,
+        "jitsycl": peers.with_jitsycl_async,
+        "numba-cuda": gpu_peers.with_numba_cuda,
+    }
     expected = None
     for peer, make in makers.items():
         launch, wait, fetch = make(workload)
@@ -58,7 +67,11 @@ def _plot(ratios, path):
     for (peer, by_name), marker in zip(ratios.items(), "osD^v", strict=False):
         axes.plot(list(by_name.values()), list(by_name), marker, label=peer)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlabel="time over jitsycl's (to the right, jitsycl is faster)", title=js.current_device().name)
+    axes.set(
+        xscale="log",
+        xlabel="time over jitsycl's (to the right, jitsycl is faster)",
+        title=js.current_device().name,
+    )
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper")
@@ -68,15 +81,29 @@ def _plot(ratios, path):
 
 def run(rounds=7):
     on_cuda = js.current_device().backend == "cuda"
-    times = {name: (_on_gpu if on_cuda else _on_cpu)(name, rounds) for name in tqdm(workloads.NAMES, "kernels")}
+    times = {
+        name: (_on_gpu if on_cuda else _on_cpu)(name, rounds) for name in tqdm(workloads.NAMES, "kernels")
+    }
     others = list(dict.fromkeys(peer for row in times.values() for peer in row if peer != "jitsycl"))
-    ratios = {peer: {name: timing.ratio(row, peer, "jitsycl") for name, row in times.items() if peer in row} for peer in others}
+    ratios = {
+        peer: {name: timing.ratio(row, peer, "jitsycl") for name, row in times.items() if peer in row}
+        for peer in others
+    }
     rows = [
-        [name, f"{1e3 * statistics.median(row['jitsycl']):.3g}", *(f"{ratios[p][name]:.2f}" if p in row else "n/a" for p in others)]
+        [
+            name,
+            f"{1e3 * statistics.median(row['jitsycl']):.3g}",
+            *(f"{ratios[p][name]:.2f}" if p in row else "n/a" for p in others),
+        ]
         for name, row in times.items()
     ]
     means = {peer: statistics.geometric_mean(ratios[peer].values()) for peer in others}
-    print(timing.table(["workload", "jitsycl, ms", *others], [*rows, ["geometric mean", "", *(f"{m:.2f}" for m in means.values())]]))
+    print(
+        timing.table(
+            ["workload", "jitsycl, ms", *others],
+            [*rows, ["geometric mean", "", *(f"{m:.2f}" for m in means.values())]],
+        )
+    )
     _plot(ratios, Path("build/kernels.png"))
     if on_cuda:
         return [
@@ -86,5 +113,9 @@ def run(rounds=7):
     return [
         timing.verdict("kernel time over OpenCL C, geometric mean", 1 / means["OpenCL C"], 1.1),
         timing.verdict("kernel time over OpenCL C, worst", 1 / min(ratios["OpenCL C"].values()), 1.5),
-        *([timing.verdict("stock numba-dpex over ours, geometric mean", means["stock"], 2, at_most=False)] if "stock" in means else []),
+        *(
+            [timing.verdict("stock numba-dpex over ours, geometric mean", means["stock"], 2, at_most=False)]
+            if "stock" in means
+            else []
+        ),
     ]

@@ -64,9 +64,16 @@ def launches():
     assert set(c.tolist()) == {2}
     microseconds = {name: 1e6 * statistics.median(taken) for name, taken in times.items()}
     if on_cuda:
-        return [verdict(f"one {name} launch, µs", microseconds[name], 12) for name in ("plain", "bound", "replayed")]
+        return [
+            verdict(f"one {name} launch, µs", microseconds[name], 12)
+            for name in ("plain", "bound", "replayed")
+        ]
     rows = [
-        verdict(f"{name} launch ({microseconds[name]:.0f} µs) over dpctl's `submit_async`", timing.ratio(times, name, "dpctl"), bound)
+        verdict(
+            f"{name} launch ({microseconds[name]:.0f} µs) over dpctl's `submit_async`",
+            timing.ratio(times, name, "dpctl"),
+            bound,
+        )
         for name, bound in (("plain", 1.5), ("bound", 1), ("replayed", 1))
     ]
     if stock:
@@ -95,24 +102,47 @@ def start_up():
             with tempfile.TemporaryDirectory() as empty:
                 env = {**environment, "JITSYCL_CACHE_DIR": empty if cold else warm}
                 report = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-                peaks[name] = int(subprocess.check_output([python, "-c", text + report], env=env, stderr=subprocess.DEVNULL)) / 1024
+                peaks[name] = (
+                    int(
+                        subprocess.check_output(
+                            [python, "-c", text + report], env=env, stderr=subprocess.DEVNULL
+                        )
+                    )
+                    / 1024
+                )
 
         return run
 
     with tempfile.TemporaryDirectory() as warm:
         ours = _SCRIPT.format("jitsycl", "library")
-        scripts = {"warm": script("warm", ours), "cold": script("cold", ours, cold=True), "dpctl": script("dpctl", "import dpctl; dpctl.SyclQueue()")}
+        scripts = {
+            "warm": script("warm", ours),
+            "cold": script("cold", ours, cold=True),
+            "dpctl": script("dpctl", "import dpctl; dpctl.SyclQueue()"),
+        }
         if worker.STOCK.exists():
             theirs = "import dpnp" + _SCRIPT.format("numba_dpex", "dpnp")
-            scripts["stock"] = script("stock", theirs, worker.STOCK / "bin/python", worker.stock_environment())
+            scripts["stock"] = script(
+                "stock", theirs, worker.STOCK / "bin/python", worker.stock_environment()
+            )
         times = timing.race(scripts, 5)
     seconds = {name: f"{statistics.median(taken):.2f} s" for name, taken in times.items()}
     rows = [
-        verdict(f"one-kernel script, warm cache ({seconds['warm']}), over making a dpctl queue", timing.ratio(times, "warm", "dpctl"), 1.4),
+        verdict(
+            f"one-kernel script, warm cache ({seconds['warm']}), over making a dpctl queue",
+            timing.ratio(times, "warm", "dpctl"),
+            1.4,
+        ),
         verdict("its peak memory, MB", peaks["warm"], 250),
     ]
     if "stock" in times:
-        rows.append(verdict(f"with a cold cache ({seconds['cold']}), over stock numba-dpex", timing.ratio(times, "cold", "stock"), 0.7))
+        rows.append(
+            verdict(
+                f"with a cold cache ({seconds['cold']}), over stock numba-dpex",
+                timing.ratio(times, "cold", "stock"),
+                0.7,
+            )
+        )
     return rows
 
 
@@ -124,14 +154,23 @@ def memory():
     source, target = js.full(size, 7, "u1"), js.malloc(size)
     blocks = [dpctl.memory.MemoryUSMDevice(size, queue=queue) for _ in range(2)]
     blocks[1].memset(7)
-    copies = timing.race({"ours": lambda: js.memcpy(target, source), "dpctl": lambda: queue.memcpy(*blocks, size)}, 25)
+    copies = timing.race(
+        {"ours": lambda: js.memcpy(target, source), "dpctl": lambda: queue.memcpy(*blocks, size)}, 25
+    )
     assert js.algorithms.min(target) == 7
     pooled, unpooled = js.Queue(context=js.Context()), js.Queue(context=js.Context())
     unpooled.context.pool().release_threshold = 0
-    fills = timing.race({q: lambda q=q: (js.ones(4 << 20, "f4", queue=q).size, q.wait()) for q in (pooled, unpooled)}, 25)
+    fills = timing.race(
+        {q: lambda q=q: (js.ones(4 << 20, "f4", queue=q).size, q.wait()) for q in (pooled, unpooled)}, 25
+    )
     return [
         verdict("a contiguous copy of 64 MiB over dpctl's", timing.ratio(copies, "ours", "dpctl"), 1.1),
-        verdict("allocate and fill 16 MiB, unpooled over pooled", timing.ratio(fills, unpooled, pooled), 3, at_most=False),
+        verdict(
+            "allocate and fill 16 MiB, unpooled over pooled",
+            timing.ratio(fills, unpooled, pooled),
+            3,
+            at_most=False,
+        ),
     ]
 
 
@@ -142,7 +181,9 @@ def _growth(action, count):
         for _ in range(calls):
             action()
         js.wait()
-        resident.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6)
+        resident.append(
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+        )
     return resident[1] - resident[0]
 
 
@@ -194,10 +235,17 @@ def pipes():
     trips = [timing.seconds(lambda n=n: (down.write(n), up.read())) for n in range(5000)]
     down.close()
     event.wait()
-    rows = [verdict(f"pipe {way}, M values/s", count / statistics.median(taken) / 1e6, 10, at_most=False) for way, taken in times.items()]
+    rows = [
+        verdict(f"pipe {way}, M values/s", count / statistics.median(taken) / 1e6, 10, at_most=False)
+        for way, taken in times.items()
+    ]
     return [*rows, verdict("pipe round trip, median µs", 1e6 * statistics.median(trips), 20)]
 
 
 def run():
-    parts = [launches] if js.current_device().backend == "cuda" else [launches, start_up, memory, pipes, long_runs]
+    parts = (
+        [launches]
+        if js.current_device().backend == "cuda"
+        else [launches, start_up, memory, pipes, long_runs]
+    )
     return [row for part in tqdm(parts, "overheads") for row in part()]

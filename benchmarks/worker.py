@@ -19,14 +19,26 @@ STOCK = Path(os.environ.get("STOCK_DPEX", ROOT / ".venv" / "stock"))
 def stock_environment():
     lib = STOCK / "lib"
     kept = {name: value for name, value in os.environ.items() if not name.startswith("CL_CONFIG")}
-    return {**kept, "LD_LIBRARY_PATH": str(lib), "OCL_ICD_FILENAMES": str(lib / "libintelocl.so"), "PYTHONPATH": str(ROOT)}
+    return {
+        **kept,
+        "LD_LIBRARY_PATH": str(lib),
+        "OCL_ICD_FILENAMES": str(lib / "libintelocl.so"),
+        "PYTHONPATH": str(ROOT),
+    }
 
 
 class Worker:
     def __init__(self, peer, name, scale):
         stock = peer == "stock"
         self._child = subprocess.Popen(
-            [STOCK / "bin/python" if stock else sys.executable, "-m", "benchmarks.worker", peer, name, str(scale)],
+            [
+                STOCK / "bin/python" if stock else sys.executable,
+                "-m",
+                "benchmarks.worker",
+                peer,
+                name,
+                str(scale),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -76,7 +88,11 @@ def _with_stock(name, scale):
     if name == "reduction":
         args.insert(1, kernel_api.LocalAccessor(workloads.GROUP, np.float32))
     kernel = numba_dpex.kernel(reduction if name == "reduction" else workload.function)
-    space = kernel_api.NdRange(workload.size, workload.local) if workload.local else kernel_api.Range(*workload.size)
+    space = (
+        kernel_api.NdRange(workload.size, workload.local)
+        if workload.local
+        else kernel_api.Range(*workload.size)
+    )
     return workload, (lambda: numba_dpex.call_kernel(kernel, space, *args)), args[-1].asnumpy
 
 

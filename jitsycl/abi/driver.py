@@ -234,7 +234,7 @@ class Context(Handle, abc.ABC):
     @abc.abstractmethod
     def build(self, device: Any, image: KernelImage, binary: bytes | None) -> Program: ...
 
-    def close(self) -> None:  # noqa: B027 - most back ends release a context when it is collected
+    def close(self) -> None:
         """Called once all its work is done and its memory is freed."""
 
 

@@ -90,7 +90,17 @@ class KernelImage:
     def digest(self) -> str:
         """Equal for images that build into the same program."""
         return hashlib.sha256(
-            repr((self.entry, self.parameters, self.hidden, self.local_words, self.word_count, self.build_options, self.python and id(self.python))).encode()
+            repr(
+                (
+                    self.entry,
+                    self.parameters,
+                    self.hidden,
+                    self.local_words,
+                    self.word_count,
+                    self.build_options,
+                    self.python and id(self.python),
+                )
+            ).encode()
             + self.code
         ).hexdigest()
 

@@ -41,8 +41,8 @@ def result_dtype(dtype: np.dtype[Any], op: Any) -> np.dtype[Any]:
 
 def flat(values: Any, beside: Array | None = None) -> Array:
     """All the elements in C order, on the device."""
-    is_host = (
-        beside is not None and not hasattr(values, "__dlpack_device__") or isinstance(values, np.ndarray)
+    is_host = (beside is not None and not hasattr(values, "__dlpack_device__")) or isinstance(
+        values, np.ndarray
     )
     array = allocation.asarray(values, queue=beside.queue if beside is not None and is_host else None)
     return array if array.ndim == 1 else (array if array.is_contiguous else array.copy()).reshape(-1)

@@ -52,9 +52,12 @@ def _reduce_chunks(
     count = builtins.min(size, len(inputs[0]) - start)
     rounds = count // lanes
 
-    def at(step: int, offset: int) -> Any:
+    def at(step: int) -> Any:
         # Neighbouring items read neighbouring elements, unless order matters.
-        return load(inputs, outputs, start + (step * lanes + offset if commutes else offset * rounds + step))
+        return load(inputs, outputs, start + (step * lanes + lane if commutes else lane * rounds + step))
+
+    def four(step: int) -> Any:
+        return combine(combine(at(step), at(step + 1)), combine(at(step + 2), at(step + 3)))
 
     def either(a: Any, b: Any) -> Any:
         return (a[0], combine(a[1], b[1])) if a[0] and b[0] else a if a[0] else b
@@ -62,17 +65,11 @@ def _reduce_chunks(
     # Every item of the group makes the same number of rounds, which lets a CPU vectorize them.
     total = load(inputs, outputs, start)
     if rounds:
-        total = at(0, lane)
-        for step in range(1, rounds - 3, 4):
-            total = combine(
-                total,
-                combine(
-                    combine(at(step, lane), at(step + 1, lane)),
-                    combine(at(step + 2, lane), at(step + 3, lane)),
-                ),
-            )
-        for step in range(1 + (rounds - 1) // 4 * 4, rounds):
-            total = combine(total, at(step, lane))
+        total = at(0)
+        for step in range(1, rounds - 7, 8):  # many loads in flight, and a short chain of sums
+            total = combine(total, combine(four(step), four(step + 4)))
+        for step in range(1 + (rounds - 1) // 8 * 8, rounds):
+            total = combine(total, at(step))
     whole = reduce_over_group(group, (rounds > 0, total), either)
     if count % lanes:
         spare = rounds * lanes + lane

@@ -106,11 +106,9 @@ class Compilation:
         if key not in self._inferred:
             # A helper may be entered again on behalf of another function that it was given.
             role = function, tuple(filter(_is_function, types))
-            if (
-                role in self._being_typed
-                and not is_ours(function.__code__)
-                or len(self._being_typed) > _MAX_DEPTH
-            ):
+            if (role in self._being_typed and not is_ours(function.__code__)) or len(
+                self._being_typed
+            ) > _MAX_DEPTH:
                 raise Refusal(
                     f"'{function.__name__}' calls itself, and kernels cannot use recursion",
                     "Write a loop, with a js.PrivateArray if it needs a stack.",

@@ -18,10 +18,10 @@ from jitsycl.abi.image import Hidden, KernelImage, Parameter
 from jitsycl.abi.source import Source
 from jitsycl.compiler import backend, dpex, rules, targets
 from jitsycl.compiler.compilation import Compilation
-from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.contexts import TABLE
 from jitsycl.compiler.diagnostics import Refusal, explain
 from jitsycl.compiler.rules import arrays, conversion
+from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import call_external
 from jitsycl.compiler.types import INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.values import Frame, Value, builder, bundle, wrap
@@ -47,7 +47,9 @@ class _Entry:
         self.local_sizes: dict[int, int | None] = {}
         for leaf in abi.leaves(compilation.signature.args):
             if isinstance(leaf, abi.LocalArg):
-                self.local_sizes[len(self.words)] = leaf.shape and math.prod(leaf.shape) * leaf.dtype.itemsize or None
+                self.local_sizes[len(self.words)] = (
+                    leaf.shape and math.prod(leaf.shape) * leaf.dtype.itemsize
+                ) or None
             self.words += self._words_of(leaf)
 
     def _scalar_dtype(self, arg: abi.ScalarArg) -> np.dtype[Any]:
@@ -148,7 +150,9 @@ class _Entry:
         table = emit.bitcast(emit.alloca(ir.ArrayType(_I64, len(compilation.slots) + 1)), TABLE)
         with Frame(compilation, emit, table).entered():
             words, local = list(kernel.args), self.local_sizes
-            starts = target.local_arrays([words[n] for n in local], list(local.values()), [self.words[n][1] for n in local])
+            starts = target.local_arrays(
+                [words[n] for n in local], list(local.values()), [self.words[n][1] for n in local]
+            )
             for number, start in zip(local, starts, strict=True):
                 words[number] = start
             hidden_words = iter(words[argument_words:])

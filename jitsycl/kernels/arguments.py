@@ -43,10 +43,8 @@ class Arguments:
         return kind(f"kernel '{self.kernel}', argument '{name}': {error}")
 
     def _constant(self, name: str, value: Any) -> Arg:
-        if (
-            hasattr(value, "ndim")
-            and not isinstance(value, np.generic | np.dtype | type)
-            or isinstance(value, list | dict | set)
+        if (hasattr(value, "ndim") and not isinstance(value, np.generic | np.dtype | type)) or isinstance(
+            value, list | dict | set
         ):
             raise self.problem(
                 name,

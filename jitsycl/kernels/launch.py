@@ -12,7 +12,6 @@ from jitsycl.errors import (
     InvalidStateError,
     InvalidValueError,
     LaunchError,
-    LaunchTypeError,
     LaunchValueError,
     UnsupportedError,
 )

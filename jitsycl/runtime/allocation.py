@@ -127,7 +127,7 @@ def free_async(
     """Give memory back, with all views of it, once the work that uses it and `after` are over."""
     listed = [] if arrays is None else list(arrays) if isinstance(arrays, list | tuple) else [arrays]
     for array in listed:
-        if not isinstance(array, Array) or array._memory.block is None and not array._memory.freed:
+        if not isinstance(array, Array) or (array._memory.block is None and not array._memory.freed):
             raise InvalidTypeError(
                 f"only memory that jitsycl allocated can be freed, got {type(array).__name__}"
             )

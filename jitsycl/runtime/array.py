@@ -204,7 +204,7 @@ class Array:
         return self._with_layout_of(self._as_numpy().transpose(*axes))
 
     @property
-    def T(self) -> Array:  # noqa: N802 - NumPy's name
+    def T(self) -> Array:
         return self.transpose()
 
     def view(self, dtype: Any = None) -> Array:

@@ -148,7 +148,13 @@ def run(
     if report_word is None and not ends:
         return queue._submit(command, after, reads, writes, program)
 
-    report = LaunchReport(queue._state.pool(device._native), image, source, len(global_size), "host" if device._native.sees_host_memory_live() else "shared")
+    report = LaunchReport(
+        queue._state.pool(device._native),
+        image,
+        source,
+        len(global_size),
+        "host" if device._native.sees_host_memory_live() else "shared",
+    )
     if report_word is not None:
         words[report_word] = report.memory.address
     if ends:

@@ -224,7 +224,11 @@ def _fill(to: Array | Host, element: Host, after: After, queue: Queue | None) ->
         pattern = pattern[: len(pattern) // 2]
     pattern = pattern[:1] if len(set(pattern)) == 1 else pattern
     start, end = byte_bounds(to._as_numpy())
-    if end - start == to.nbytes and len(pattern) in queue.device._native.fill_widths and start % len(pattern) == 0:
+    if (
+        end - start == to.nbytes
+        and len(pattern) in queue.device._native.fill_widths
+        and start % len(pattern) == 0
+    ):
         count = to.nbytes // len(pattern)
         return queue._submit(
             lambda native, natives: native.fill(start, pattern, count, natives), events, (), [to._memory]

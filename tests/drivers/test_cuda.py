@@ -27,7 +27,10 @@ def test_without_a_gpu_nothing_of_cuda_is_loaded():
 
 def test_info(gpu):
     assert 0 < gpu.free_memory <= gpu.total_memory
-    assert gpu.info.architecture == f"sm_{gpu.info.major_version}{gpu.info.minor_version}" and gpu.can_compile("ptx")
+    assert (
+        gpu.info.architecture == f"sm_{gpu.info.major_version}{gpu.info.minor_version}"
+        and gpu.can_compile("ptx")
+    )
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
@@ -45,7 +48,9 @@ def test_other_libraries_arrays_are_ordered_with_their_streams(gpu, library):
         assert (int(a[::2].max()), int(a[1::2].min()), int(a.min())) == (expected, expected + 1, expected)
 
 
-@pytest.mark.parametrize("space", [(300_000, 300), (70_000 * 64, 1, 1), js.NdRange((70_000, 2), (1, 2)), 2**31 - 1], ids=str)
+@pytest.mark.parametrize(
+    "space", [(300_000, 300), (70_000 * 64, 1, 1), js.NdRange((70_000, 2), (1, 2)), 2**31 - 1], ids=str
+)
 def test_ranges_beyond_the_grids_limits(gpu, space):
     @js.kernel
     def mark(item, a):

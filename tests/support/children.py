@@ -40,7 +40,11 @@ def interrupt_soon():
 
 
 def start(script, prelude=PRELUDE, **environment):
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]), **{name: str(value) for name, value in environment.items()}}
+    env = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
+        **{name: str(value) for name, value in environment.items()},
+    }
     return subprocess.Popen(
         [sys.executable, "-c", prelude + textwrap.dedent(script)],
         env=env,

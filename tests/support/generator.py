@@ -175,9 +175,7 @@ class Program:
             case 0:
                 a = self.of_kind(depth, "iuf")
                 return form(
-                    rng.choice(
-                        ["(-{})", "abs({})", "np.square({})", "np.sign({})", "np.floor({})"]
-                    ),
+                    rng.choice(["(-{})", "abs({})", "np.square({})", "np.sign({})", "np.floor({})"]),
                     a.dtype,
                     a,
                 )
@@ -376,7 +374,9 @@ def check(seed, target=None):
             got.numpy(), wanted, f"{name} of seed {seed}:\n{program.text('kernel')}"
         )
     image = launch.compile(*args, target=target)
-    assert image.target != "spirv" or program.real == "float64" or "fp64" not in image.aspects, f"seed {seed} holds a double"
+    assert image.target != "spirv" or program.real == "float64" or "fp64" not in image.aspects, (
+        f"seed {seed} holds a double"
+    )
     return image
 
 
@@ -390,7 +390,9 @@ def main(first, count):
             image = check(seed, "spirv")
             tools.validate(image.code)
             if seed % 25 == 0 and tools.available("ocloc"):
-                tools.build_for_gpu(image.code, "pvc" if "fp64" in image.aspects else ("tgllp", "dg2")[seed % 2])
+                tools.build_for_gpu(
+                    image.code, "pvc" if "fp64" in image.aspects else ("tgllp", "dg2")[seed % 2]
+                )
         except Exception as error:
             failures += 1
             print(f"\nFAILED seed {seed}: {type(error).__name__}: {error}", flush=True)

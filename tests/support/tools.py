@@ -41,5 +41,7 @@ def assemble(ptx):
     (ptxas,) = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/ptxas")
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "k.ptx").write_bytes(ptx)
-        built = subprocess.run([ptxas, "-arch=sm_90", "k.ptx"], cwd=directory, capture_output=True, text=True, check=False)
+        built = subprocess.run(
+            [ptxas, "-arch=sm_90", "k.ptx"], cwd=directory, capture_output=True, text=True, check=False
+        )
     assert built.returncode == 0, built.stderr

@@ -59,7 +59,7 @@ for _index, _name in enumerate(("start", "stop", "step")):
 
 def range_length(start: Value, stop: Value, step: Value) -> Value:
     low, high = choose(step > 0, start, stop), choose(step > 0, stop, start)
-    if step.is_constant and abs(step.type.value) == 1 or all(v.is_constant for v in (start, stop, step)):
+    if (step.is_constant and abs(step.type.value) == 1) or all(v.is_constant for v in (start, stop, step)):
         count = (high - low - 1) // abs(step) + 1
     else:  # an unsigned division needs no correction for rounding
         count = as_int(convert(high - low - 1, _UNSIGNED) // convert(abs(step), _UNSIGNED) + 1)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import GlobalSpec, table_dtype
-from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, calls
+from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.types import Array, memory_type
 from jitsycl.compiler.values import METHODS, Value, compilation, frame, rule, wrap
 from jitsycl.errors import Error

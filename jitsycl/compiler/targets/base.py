@@ -49,7 +49,9 @@ class Target(abc.ABC):
         """The type of the entry's parameter for a local array."""
         return pointer
 
-    def local_arrays(self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]) -> list[ir.Value]:
+    def local_arrays(
+        self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]
+    ) -> list[ir.Value]:
         """The addresses of all the local arrays, from their parameters and any sizes that are known."""
         return list(words)
 

@@ -25,7 +25,10 @@ _BIT, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _WARP = 32
 _REGISTERS = {"i1": "b", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 #: libdevice's own square root is approximate, and LLVM can see through these.
-_INTRINSICS = {"mad": "fma", **{name: name for name in "sqrt fma fabs floor ceil trunc rint copysign".split()}}
+_INTRINSICS = {
+    "mad": "fma",
+    **{name: name for name in "sqrt fma fabs floor ceil trunc rint copysign".split()},
+}
 _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
 
 
@@ -71,14 +74,20 @@ class Ptx(Target):
     def local_word(self, pointer: ir.PointerType) -> ir.Type:
         return _I32
 
-    def local_arrays(self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]) -> list[ir.Value]:
+    def local_arrays(
+        self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]
+    ) -> list[ir.Value]:
         """They lie end to end in the launch's one block of shared memory, and their words are their sizes."""
         emit, offset, starts = builder(), _I32(0), []
-        block = ir.GlobalVariable(emit.module, ir.ArrayType(ir.IntType(8), 0), "shared_block", int(AddressSpace.LOCAL))
+        block = ir.GlobalVariable(
+            emit.module, ir.ArrayType(ir.IntType(8), 0), "shared_block", int(AddressSpace.LOCAL)
+        )
         block.linkage, block.align = "external", 16
         for word, size, type_ in zip(words, sizes, types, strict=True):
             starts.append(emit.bitcast(emit.gep(block, [_I32(0), offset]), type_))
-            offset = emit.add(offset, emit.and_(emit.add(word if size is None else _I32(size), _I32(15)), _I32(-16)))
+            offset = emit.add(
+                offset, emit.and_(emit.add(word if size is None else _I32(size), _I32(15)), _I32(-16))
+            )
         return starts
 
     def is_spare(self) -> ir.Value | None:
@@ -116,7 +125,9 @@ class Ptx(Target):
             position = emit.add(emit.mul(position, _block(axis)), self._index("local_id", axis))
             total = emit.mul(total, _block(axis))
         warp, rest = emit.lshr(position, _I32(5)), emit.and_(total, _I32(_WARP - 1))
-        is_partial = emit.and_(emit.icmp_unsigned("!=", rest, _I32(0)), emit.icmp_unsigned("==", warp, emit.lshr(total, _I32(5))))
+        is_partial = emit.and_(
+            emit.icmp_unsigned("!=", rest, _I32(0)), emit.icmp_unsigned("==", warp, emit.lshr(total, _I32(5)))
+        )
         answers = {
             "sub_group_local_id": emit.and_(position, _I32(_WARP - 1)),
             "sub_group_size": emit.select(is_partial, rest, _I32(_WARP)),
@@ -130,12 +141,17 @@ class Ptx(Target):
         emit = builder()
         if word.type == _I32:
             return _assembly("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", _I32, word, source)
-        low, high = (emit.zext(self.shuffle(emit.trunc(half, _I32), source), _I64) for half in (word, emit.lshr(word, _I64(32))))
+        low, high = (
+            emit.zext(self.shuffle(emit.trunc(half, _I32), source), _I64)
+            for half in (word, emit.lshr(word, _I64(32)))
+        )
         return emit.or_(low, emit.shl(high, _I64(32)))
 
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         whole = among == MemoryScope.WORK_GROUP
-        return _assembly("barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", _BIT, predicate)
+        return _assembly(
+            "barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", _BIT, predicate
+        )
 
     def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
         single = args[0].type == ir.FloatType()
@@ -151,9 +167,13 @@ class Ptx(Target):
             self.fence(MemoryOrder.SEQ_CST, fence)
 
     def fence(self, order: MemoryOrder, scope: MemoryScope) -> None:
-        _assembly(f"fence.{'sc' if order == MemoryOrder.SEQ_CST else 'acq_rel'}.{_SCOPES[scope]};", ir.VoidType())
+        _assembly(
+            f"fence.{'sc' if order == MemoryOrder.SEQ_CST else 'acq_rel'}.{_SCOPES[scope]};", ir.VoidType()
+        )
 
-    def atomic(self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value) -> ir.Value:
+    def atomic(
+        self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
+    ) -> ir.Value:
         if order == MemoryOrder.SEQ_CST:
             self.fence(order, scope)
             order = {"load": MemoryOrder.ACQUIRE, "store": MemoryOrder.RELEASE}.get(name, MemoryOrder.ACQ_REL)
@@ -166,10 +186,19 @@ class Ptx(Target):
             return _assembly(f"st.{where}.b{bits} [$0], $1;", ir.VoidType(), pointer, *operands)
         if dtype.kind == "f" and name != "add":
             return self._float_extreme(name, f"atom.{where}", pointer, operands[0], bits)
-        kind = {"i": "u" if name == "add" else "s"}.get(dtype.kind, dtype.kind) if name in ("add", "min", "max") else "b"
+        kind = (
+            {"i": "u" if name == "add" else "s"}.get(dtype.kind, dtype.kind)
+            if name in ("add", "min", "max")
+            else "b"
+        )
         operation = {"exchange": "exch", "compare_exchange": "cas"}.get(name, name)
         listed = ", ".join(f"${n + 2}" for n in range(len(operands)))
-        return _assembly(f"atom.{where}.{operation}.{kind}{bits} $0, [$1], {listed};", memory_type(dtype), pointer, *operands)
+        return _assembly(
+            f"atom.{where}.{operation}.{kind}{bits} $0, [$1], {listed};",
+            memory_type(dtype),
+            pointer,
+            *operands,
+        )
 
     @staticmethod
     def _float_extreme(name: str, atom: str, pointer: ir.Value, value: ir.Value, bits: int) -> ir.Value:

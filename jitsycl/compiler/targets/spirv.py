@@ -132,9 +132,11 @@ class Spirv(Target):
             ],
             "last_passes": ["lower_switch"],  # Intel's GPU compiler aborts on some switches
             # LLVM sometimes spells a bool as its own reversal, which its back end cannot lower.
-            "rewrites": [[r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"],
+            "rewrites": [
+                [r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"],
                 # The back end takes a signed bool for 1, where it is -1.
-                [r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0"]],
+                [r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0"],
+            ],
             "externals": r"_Z\d|llvm\.",
         }
 

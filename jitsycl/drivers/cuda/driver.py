@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import os
 import sys
 import uuid
 from collections.abc import Sequence
@@ -22,6 +21,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.cuda.calls import checked
 from jitsycl.drivers.cuda.program import CudaProgram
 from jitsycl.drivers.cuda.queue import CudaEvent, CudaQueue
+from jitsycl.drivers.cuda.side import SideContext, SideQueue
 from jitsycl.errors import UnsupportedError
 
 _ASPECTS = frozenset(
@@ -38,17 +38,26 @@ class CudaDevice(abi.Device):
     def __init__(self, driver: CudaDriver, ordinal: int) -> None:
         self.driver, self.key = driver, ("cuda", ordinal)
         self._handle = checked(cu.cuDeviceGet(ordinal))
-        self.capability = self._attribute("COMPUTE_CAPABILITY_MAJOR"), self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self.capability = (
+            self._attribute("COMPUTE_CAPABILITY_MAJOR"),
+            self._attribute("COMPUTE_CAPABILITY_MINOR"),
+        )
         self.location = cu.CUmemLocation()
         self.location.type, self.location.id = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
         #: Untimed and timed.
         self.spare_events: tuple[list[Any], list[Any]] = [], []
-        self.waiting_kernels: list[CudaEvent] = []
+        self.sides: list[SideContext] = []
         self._unreleased: collections.deque[tuple[Any, Any]] = collections.deque()
         self._default_context = CudaContext(self)
 
     def _attribute(self, name: str) -> int:
-        return int(checked(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle)))
+        return int(
+            checked(
+                cu.cuDeviceGetAttribute(
+                    getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle
+                )
+            )
+        )
 
     @functools.cached_property
     def _primary(self) -> Any:
@@ -63,18 +72,18 @@ class CudaDevice(abi.Device):
 
     def release_now(self) -> None:
         """Unless a kernel is waiting on a pipe: releasing anything waits for the whole GPU."""
-        for event in list(self.waiting_kernels):
-            if event.done():
-                self.waiting_kernels.remove(event)
         self.enter()
-        while self._unreleased and not self.waiting_kernels:
+        while self._unreleased and not any(side.busy for side in self.sides):
             release, handle = self._unreleased.popleft()
             release(handle)
 
     @functools.cached_property
     def info(self) -> abi.DeviceInfo:  # type: ignore[override]
         attribute, version = self._attribute, checked(cu.cuDriverGetVersion())
-        driver_version, memory = f"{version // 1000}.{version % 1000 // 10}", checked(cu.cuDeviceTotalMem(self._handle))
+        driver_version, memory = (
+            f"{version // 1000}.{version % 1000 // 10}",
+            checked(cu.cuDeviceTotalMem(self._handle)),
+        )
         return abi.DeviceInfo(
             name=checked(cu.cuDeviceGetName(128, self._handle)).partition(b"\0")[0].decode(),
             vendor="NVIDIA",
@@ -108,7 +117,10 @@ class CudaDevice(abi.Device):
         )
 
     def has(self, aspect: str) -> bool | None:
-        asked = {"usm_shared_allocations": "MANAGED_MEMORY", "usm_atomic_host_allocations": "HOST_NATIVE_ATOMIC_SUPPORTED"}
+        asked = {
+            "usm_shared_allocations": "MANAGED_MEMORY",
+            "usm_atomic_host_allocations": "HOST_NATIVE_ATOMIC_SUPPORTED",
+        }
         return bool(self._attribute(asked[aspect])) if aspect in asked else aspect in _ASPECTS or None
 
     def sees_host_memory_live(self) -> bool:
@@ -130,7 +142,7 @@ class CudaContext(abi.Context):
         self.key, self.devices, self._device = object(), [device], device
 
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
-        return CudaQueue(device, profiling, dedicated)
+        return (SideQueue if dedicated else CudaQueue)(device, profiling)
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()
@@ -139,7 +151,11 @@ class CudaContext(abi.Context):
         elif kind == "shared" and nbytes > (device.free_memory() or 0):  # oversubscribing can hang the GPU
             return None
         else:
-            answer = cu.cuMemAlloc(nbytes) if kind == "device" else cu.cuMemAllocManaged(nbytes, cu.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL)
+            answer = (
+                cu.cuMemAlloc(nbytes)
+                if kind == "device"
+                else cu.cuMemAllocManaged(nbytes, cu.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL)
+            )
         return None if answer[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY else int(checked(answer))
 
     def free(self, address: int, kind: str) -> None:
@@ -163,10 +179,16 @@ class CudaArray(abi.Foreign):
     def __init__(self, driver: CudaDriver, owner: Any) -> None:
         described = owner.__cuda_array_interface__
         self._owner, (self.address, self.read_only) = owner, described["data"]
-        self.shape, self.strides, self.dtype = tuple(described["shape"]), described.get("strides"), np.dtype(described["typestr"])
+        self.shape, self.strides, self.dtype = (
+            tuple(described["shape"]),
+            described.get("strides"),
+            np.dtype(described["typestr"]),
+        )
         self.kind, ordinal, attribute = "device", 0, cu.CUpointer_attribute
         if self.address:
-            ordinal = int(checked(cu.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, self.address)))
+            ordinal = int(
+                checked(cu.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, self.address))
+            )
         self.device = driver.by_ordinal[ordinal]
         self.context = self.device.default_context()
         self._stream = described.get("stream") or 0
@@ -183,8 +205,6 @@ class CudaArray(abi.Foreign):
 
 class CudaDriver(abi.Driver):
     def __init__(self) -> None:
-        # Streams that share one of the default eight connections would queue behind a waiting kernel.
-        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
         try:
             count = 0 if cu.cuInit(0)[0] else checked(cu.cuDeviceGetCount())
         except RuntimeError:  # the driver's library is missing
@@ -200,4 +220,6 @@ class CudaDriver(abi.Driver):
         return CudaContext(devices[0])
 
     def foreign_array(self, array: Any) -> abi.Foreign | None:
-        return CudaArray(self, array) if self.by_ordinal and hasattr(array, "__cuda_array_interface__") else None
+        return (
+            CudaArray(self, array) if self.by_ordinal and hasattr(array, "__cuda_array_interface__") else None
+        )

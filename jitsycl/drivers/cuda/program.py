@@ -24,7 +24,9 @@ _SMALL_LAUNCH = 64 * 1024
 
 
 @functools.lru_cache(maxsize=1024)
-def pieces(size: tuple[int, ...], local: tuple[int, ...] | None) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+def pieces(
+    size: tuple[int, ...], local: tuple[int, ...] | None
+) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """(grid and block, the `Geometry` words) for each of the launches that cover a range."""
     extent = [*reversed(size), 1, 1][:3]
     if local is not None:
@@ -32,7 +34,9 @@ def pieces(size: tuple[int, ...], local: tuple[int, ...] | None) -> list[tuple[t
     else:
         # Long rows keep accesses together. Small blocks spread a small launch over the GPU.
         room, block = _BLOCK if extent[0] * extent[1] * extent[2] >= _SMALL_LAUNCH else _BLOCK // 4, []
-        for count, most in zip(extent, (_BLOCK if len(size) == 1 else _BLOCK // 2, _BLOCK, _DEEPEST_BLOCK), strict=True):
+        for count, most in zip(
+            extent, (_BLOCK if len(size) == 1 else _BLOCK // 2, _BLOCK, _DEEPEST_BLOCK), strict=True
+        ):
             block.append(min(room, most, 1 << (count - 1).bit_length()))
             room //= block[-1]
     x, y, z = (-(-count // step) for count, step in zip(extent, block, strict=True))
@@ -44,32 +48,56 @@ def pieces(size: tuple[int, ...], local: tuple[int, ...] | None) -> list[tuple[t
 
 class CudaProgram(abi.Program):
     def __init__(self, device: Any, image: KernelImage) -> None:
+        self.image = image
         log = bytearray(8192)
-        options = [cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER, cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        options = [
+            cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER,
+            cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ]
         status, module = cu.cuModuleLoadDataEx(image.code + b"\0", 2, options, [log, len(log)])
         if status and not log[0]:
             raise failure(status)
         if status:
-            error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log.rstrip(bytes(1)).decode()[-600:]}")
+            error = CompileError(
+                f"{device.info.name} could not build '{image.entry}':\n{log.rstrip(bytes(1)).decode()[-600:]}"
+            )
             error.log = log.rstrip(b"\0").decode()
             raise error
         self._unload = functools.partial(device.release_later, cu.cuModuleUnload, module)
         self.function = checked(cu.cuModuleGetFunction(module, image.entry.encode()))
         attribute = cu.CUfunction_attribute
-        self.max_work_group_size = checked(cu.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function))
+        self.max_work_group_size = checked(
+            cu.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function)
+        )
         self.local_words, self.lock = image.local_words, threading.Lock()
         if self.local_words:
-            checked(cu.cuFuncSetAttribute(self.function, attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device.info.local_mem_size))
+            checked(
+                cu.cuFuncSetAttribute(
+                    self.function,
+                    attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    device.info.local_mem_size,
+                )
+            )
 
         # The geometry's words are appended to a launch's, and so are counted from the end.
         first_hidden = image.word_count - len(image.hidden)
-        geometry = {first_hidden + n: value - len(Geometry) for n, (kind, value) in enumerate(image.hidden) if kind == "geometry"}
+        geometry = {
+            first_hidden + n: value - len(Geometry)
+            for n, (kind, value) in enumerate(image.hidden)
+            if kind == "geometry"
+        }
         self._parameters = image.parameters
         codes = [{"P": "Q", "L": "I"}.get(code, code) for _, code in image.parameters]
         self._values = (ctypes.c_uint64 * (len(codes) + 2))()
-        self._pointers = (ctypes.c_uint64 * (len(codes) + 1))(*(ctypes.addressof(self._values) + 8 * n for n in range(len(codes))))
-        self._pack = struct.Struct("=" + "".join(f"{code}{8 - struct.calcsize(code)}x" for code in codes) + "2q").pack_into
-        self._select = operator.itemgetter(*(geometry.get(word, word) for word, _ in image.parameters), -1, -1)
+        self._pointers = (ctypes.c_uint64 * (len(codes) + 1))(
+            *(ctypes.addressof(self._values) + 8 * n for n in range(len(codes)))
+        )
+        self._pack = struct.Struct(
+            "=" + "".join(f"{code}{8 - struct.calcsize(code)}x" for code in codes) + "2q"
+        ).pack_into
+        self._select = operator.itemgetter(
+            *(geometry.get(word, word) for word, _ in image.parameters), -1, -1
+        )
         self.arguments = ctypes.addressof(self._pointers)
 
     def pack(self, words: Sequence[Any], geometry: Sequence[int]) -> None:
@@ -78,7 +106,10 @@ class CudaProgram(abi.Program):
             self._pack(self._values, 0, *self._select([*words, *geometry]))
         except OverflowError:  # a Python float beyond float32's range becomes infinite
             with np.errstate(over="ignore"):
-                self.pack([np.float32(w) if (n, "f") in self._parameters else w for n, w in enumerate(words)], geometry)
+                self.pack(
+                    [np.float32(w) if (n, "f") in self._parameters else w for n, w in enumerate(words)],
+                    geometry,
+                )
 
     def __del__(self) -> None:
         if hasattr(self, "_unload"):

@@ -49,8 +49,8 @@ class CudaEvent(abi.Event):
 
 
 class CudaQueue(abi.Queue):
-    def __init__(self, device: Any, profiling: bool = False, dedicated: bool = False) -> None:
-        self._device, self._profiling, self._dedicated = device, profiling, dedicated
+    def __init__(self, device: Any, profiling: bool = False) -> None:
+        self._device, self._profiling = device, profiling
         device.enter()
         self._stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
@@ -76,20 +76,26 @@ class CudaQueue(abi.Queue):
         return self._end(start)  # type: ignore[no-any-return]
 
     def launch(
-        self, program: CudaProgram, global_size: Sequence[int], local_size: Sequence[int] | None, words: Sequence[Any], after: Sequence[CudaEvent]
+        self,
+        program: CudaProgram,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        words: Sequence[Any],
+        after: Sequence[CudaEvent],
     ) -> abi.Event:
         start = self._begin(after)
-        shared = sum([-(-words[word] // 16) * 16 for word in program.local_words]) if program.local_words else 0
+        shared = (
+            sum([-(-words[word] // 16) * 16 for word in program.local_words]) if program.local_words else 0
+        )
         with program.lock:
             for shape, geometry in pieces(global_size, local_size):
                 program.pack(words, geometry)
-                (status,) = cu.cuLaunchKernel(program.function, *shape, shared, self._stream, program.arguments, 0)
+                (status,) = cu.cuLaunchKernel(
+                    program.function, *shape, shared, self._stream, program.arguments, 0
+                )
                 if status:
                     raise failure(status)
-        event = self._end(start)
-        if self._dedicated:
-            self._device.waiting_kernels.append(event)
-        return event  # type: ignore[no-any-return]
+        return self._end(start)  # type: ignore[no-any-return]
 
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[CudaEvent]) -> abi.Event:
         return self._issue(after, cu.cuMemcpyAsync, destination, source, nbytes)

@@ -56,7 +56,7 @@ class SimArray:
 
     def select(self, index: Any) -> SimArray:
         view = self.view_of
-        if view.dtype.names and (isinstance(index, str) or not view.ndim and index != ()):
+        if view.dtype.names and (isinstance(index, str) or (not view.ndim and index != ())):
             field = index if isinstance(index, str) else view.dtype.names[index]
             return self._like(view[field], f"{self._name}.{field}")
         parts = [

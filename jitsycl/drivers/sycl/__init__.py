@@ -10,7 +10,6 @@ from pathlib import Path
 from jitsycl.abi.driver import Driver
 from jitsycl.errors import DeviceError
 
-
 #: In the partial vector at the end of a work-group, Intel's CPU runtime (2026.2) can give every
 #: item the longest of their loop counts, in OpenCL C too. This runs those few items one by one.
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"

@@ -68,8 +68,18 @@ def with_numpy(workload):
 
 
 _TAICHI_BY_HAND = {
-    "matmul": "def matmul(a, b, out):\n for i, j in out:\n  t = 0.0\n  for k in range(a.shape[1]):\n   t += a[i, k] * b[k, j]\n  out[i, j] = t",
-    "reduction": "def reduction(x, out):\n for g in out:\n  t = 0.0\n  for k in range(GROUP):\n   t += x[g * GROUP + k]\n  out[g] = t",
+    "matmul": """def matmul(a, b, out):
+    for i, j in out:
+        t = 0.0
+        for k in range(a.shape[1]):
+            t += a[i, k] * b[k, j]
+        out[i, j] = t""",
+    "reduction": """def reduction(x, out):
+    for g in out:
+        t = 0.0
+        for k in range(GROUP):
+            t += x[g * GROUP + k]
+        out[g] = t""",
     "histogram": "def histogram(x, out):\n for i in x:\n  out[int(x[i] * out.shape[0])] += 1",
 }
 

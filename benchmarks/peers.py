@@ -1,4 +1,4 @@
-"""jitsycl and OpenCL C. Each takes a workload and gives a function that runs it and one that fetches its output."""
+"""jitsycl and OpenCL C. Each gives a function that runs a workload and one that fetches its output."""
 
 import ctypes
 import functools

@@ -199,7 +199,10 @@ def _boltzmann(f, omega):
     return np.pad(arrived + omega * (settled - arrived), ((0, 0), (1, 1), (1, 1)))
 
 
-NAMES = "triad black_scholes stencil convolution nbody pairwise matmul reduction histogram mandelbrot spmv boltzmann".split()
+NAMES = (
+    "triad black_scholes stencil convolution nbody pairwise matmul reduction histogram mandelbrot "
+    "spmv boltzmann"
+).split()
 
 
 def make(name, scale=1.0):

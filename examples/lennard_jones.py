@@ -82,7 +82,8 @@ def crystal(cells):
 def main(cells=8, steps=50):
     start = crystal(cells)
     print(
-        f"{start[0].shape[1]} atoms, {steps} steps, on {js.current_device().name} ({js.current_device().backend})"
+        f"{start[0].shape[1]} atoms, {steps} steps, "
+        f"on {js.current_device().name} ({js.current_device().backend})"
     )
     on_device(*start, 1)  # compiles, or loads from the cache
     results = []

@@ -163,7 +163,7 @@ class Queue(Handle, abc.ABC):
                 failure = failure or event.error
             if failure is not None:
                 event.error = failure
-            return event  # type: ignore[no-any-return]
+            return event
 
         return issue
 
@@ -174,7 +174,7 @@ class Queue(Handle, abc.ABC):
     def copy_box(
         self, destination: int, source: int, axes: Sequence[tuple[int, int, int]], after: Sequence[Any]
     ) -> Event:
-        """Copy bytes along axes of (size, destination stride, source stride), if the device `copies_boxes`."""
+        """Copy bytes along axes of (size, destination stride, source stride). Needs `copies_boxes`."""
         raise NotImplementedError
 
     @abc.abstractmethod

@@ -58,9 +58,9 @@ def on_cpu(array: Array) -> bool:
 
 
 class Chunks(NamedTuple):
-    """`count` work-groups of `lanes` items, each with `size` consecutive elements. Only the last has fewer."""
+    """`count` work-groups of `lanes` items, each with `size` consecutive elements but the last."""
 
-    count: int
+    count: int  # type: ignore[assignment]
     lanes: int
     size: int
 

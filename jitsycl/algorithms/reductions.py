@@ -83,7 +83,7 @@ def _reduce_chunks(
         results = whole[1] if len(outputs) == 2 else (whole[1],)
         outputs[0][group.get_group_id(0)] = results[0]
         if len(outputs) == 2:
-            outputs[1][group.get_group_id(0)] = results[1]
+            outputs[1][group.get_group_id(0)] = results[-1]
 
 
 def chunk_totals(

@@ -34,7 +34,7 @@ def _radix_pass(
             own[digit] = 0 if target is None else places[digit, number]
         for i in range(number * run, min(len(keys), (number + 1) * run)):
             key = keys[i]
-            digit = np.int32((_ordered(key, unsigned) >> unsigned(shift)) & ((1 << bits) - 1))
+            digit = np.int32((_ordered(key, unsigned) >> unsigned(shift)) & ((1 << bits) - 1))  # type: ignore[assignment]
             if target is not None:
                 target[0][own[digit]] = key
                 if len(source) == 2:

@@ -85,7 +85,7 @@ def emit(kernel: str, job: dict[str, Any]) -> Emitted:
         finally:
             if not line.endswith("\n"):  # A late answer must not be taken for the next kernel's.
                 stop()
-    answer = json.loads(line) if line.endswith("\n") else {"log": "its process was killed"}
+    answer: Any = json.loads(line) if line.endswith("\n") else {"log": "its process was killed"}
     if "log" in answer:
         summary = (answer["log"].strip().splitlines() or ["no message"])[0][:200]
         error = CompileError(

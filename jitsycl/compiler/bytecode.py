@@ -104,6 +104,7 @@ class _Flow(byteflow.Flow):
 
 
 class Interpreter(interpreter.Interpreter):
+    loc: Any
     interpret = _with_globals(interpreter.Interpreter.interpret, Flow=_Flow)
 
     def _dispatch(self, inst: Any, kws: Any) -> None:

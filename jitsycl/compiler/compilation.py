@@ -85,7 +85,7 @@ class Compilation:
         address = builder().gep(frame().table, [ir.IntType(64)(index)])
         return builder().bitcast(address, self.slots[index].pointer.as_pointer())
 
-    def call(self, function: FunctionType, args: list[Value]) -> Value:
+    def call(self, function: Any, args: list[Value]) -> Value:
         """Emit a call of a Python function, with one value for each of its parameters."""
         types = tuple(arg.type for arg in args)
         inferred = self._infer(function, types)

@@ -45,7 +45,7 @@ class Constant(types.Type):
 
     @property
     def key(self) -> Hashable:
-        return self._key  # type: ignore[no-any-return]
+        return self._key
 
 
 class Compound(types.Type):

@@ -67,7 +67,7 @@ class Arguments:
                 self.arrays.append((len(words), name, value))
                 described, own = value._argument
                 words += own
-                return described  # type: ignore[no-any-return]
+                return described
             return self._add_other(name, value)
         except (LaunchTypeError, LaunchValueError):
             raise

@@ -178,7 +178,8 @@ def autotune(*configs: Config, **choices: Sequence[Any]) -> Callable[[Any], Tune
     """Try each of `configs`, with each combination of `choices`.
 
     A name is "local_size" or a parameter of the kernel:
-    `@js.autotune(local_size=[64, 256], unroll=[1, 4])`, or `@js.autotune({"local_size": (8, 8), "tile": 8}, ...)`.
+    `@js.autotune(local_size=[64, 256], unroll=[1, 4])`, or
+    `@js.autotune({"local_size": (8, 8), "tile": 8}, ...)`.
     """
     if not all(isinstance(config, dict) for config in configs) or not (configs or choices):
         raise InvalidTypeError(

@@ -18,7 +18,7 @@ def _as_kernel(function: Any) -> Kernel:
     ):
         made = kernel(function)
         function._jitsycl_kernel = made
-    return function._jitsycl_kernel  # type: ignore[no-any-return]
+    return function._jitsycl_kernel
 
 
 def _launch(function: Any, index_space: Any, after: After, args: tuple[Any, ...]) -> Event:
@@ -50,7 +50,8 @@ def call_kernel_async(
 ) -> tuple[Event, Event]:
     """Launch behind `dependent_events`.
 
-    numba-dpex gives one event for the release of the arguments and one for the kernel. Here they are the same.
+    numba-dpex gives one event for the release of the arguments and one for the kernel.
+    Here they are the same.
     """
     event = _launch(kernel_fn, index_space, dependent_events, kernel_args)
     return event, event

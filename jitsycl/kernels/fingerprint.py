@@ -128,9 +128,9 @@ class Fingerprint:
         loaded, attributes = _names_in(code)
         self._attribute_names |= attributes
         self._tokens.append(
-            (code.co_name, code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, code.co_freevars,
-             code.co_cellvars, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount,
-             code.co_flags & ~inspect.CO_NESTED)
+            (code.co_name, code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames,
+             code.co_freevars, code.co_cellvars, code.co_argcount, code.co_posonlyargcount,
+             code.co_kwonlyargcount, code.co_flags & ~inspect.CO_NESTED)
         )  # fmt: skip
         for constant in code.co_consts:
             self._code(constant, scope) if isinstance(constant, CodeType) else self._value(constant, 0)

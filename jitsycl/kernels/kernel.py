@@ -51,7 +51,7 @@ class Kernel:
     __name__: str
 
     def __init__(self, function: FunctionType, options: Options) -> None:
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=())
         self.py_func, self.options = function, options
         parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
         if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
@@ -71,7 +71,8 @@ class Kernel:
             bound = signature.bind(None, *args, **keywords)
         except TypeError as error:
             raise LaunchTypeError(
-                f"kernel '{self.__name__}': expected the {len(self._names)} arguments ({', '.join(self._names)}) "
+                f"kernel '{self.__name__}': expected the {len(self._names)} "
+                f"arguments ({', '.join(self._names)}) "
                 f"after its work-item, got {len(args) + len(keywords)}: {error}"
             ) from None
         bound.apply_defaults()

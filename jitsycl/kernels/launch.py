@@ -150,7 +150,8 @@ class Launcher:
                     raise arguments.problem(
                         name,
                         ValueError(
-                            f"expected an array of the launch's context and device ({queue.device.name}), got one of "
+                            "expected an array of the launch's context and device "
+                            f"({queue.device.name}), got one of "
                             f"another ({array.device.name}). Move it with js.asarray({name}, queue=...)."
                         ),
                     )
@@ -181,7 +182,8 @@ class Launcher:
             limits = info.max_work_item_sizes[-len(local) :]
             if math.prod(local) > info.max_work_group_size or any(map(int.__gt__, local, limits)):
                 raise LaunchValueError(
-                    f"kernel '{arguments.kernel}': expected a local size of at most {info.max_work_group_size} items, "
+                    f"kernel '{arguments.kernel}': expected a local size of at most "
+                    f"{info.max_work_group_size} items, "
                     f"and within {limits}, on {info.name}, got {local}"
                 )
 
@@ -193,7 +195,8 @@ class Launcher:
         device, lanes = queue.device, self._kernel.options.sub_group_size
         if lanes is not None and lanes not in device.info.sub_group_sizes:
             raise UnsupportedError(
-                f"kernel '{arguments.kernel}' needs sub-groups of {lanes}, and {device.name} has {device.info.sub_group_sizes}"
+                f"kernel '{arguments.kernel}' needs sub-groups of {lanes}, and {device.name} "
+                f"has {device.info.sub_group_sizes}"
             )
         variant = self._kernel._variants.find(
             len(self._size),

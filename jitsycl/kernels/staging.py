@@ -61,7 +61,9 @@ class Staging:
         low, high = min(start for start, _ in bounds), max(end for _, end in bounds)
         lead = low % _ALIGNMENT  # so that each view is as aligned as it is on the host
         span = allocate((lead + high - low,), _BYTE, "device", self._queue)[lead:]
-        self._uploads.append((span, np.frombuffer((ctypes.c_char * (high - low)).from_address(low), _BYTE)))
+        self._uploads.append(
+            (span, np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), _BYTE))
+        )
         for index in group:
             host = self._hosts[index]
             self.arrays[index] = span._like(

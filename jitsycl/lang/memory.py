@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -69,5 +69,9 @@ class PrivateArray(np.ndarray[Any, Any]):
         return np.zeros(as_shape(shape), as_dtype(dtype)).view(cls)
 
 
-class Const:
-    """Annotates a kernel parameter whose value is compiled in: `def k(item, n: js.Const)`."""
+if TYPE_CHECKING:
+    Const: TypeAlias = Any  # the argument is a number, a tuple or a function, never an instance
+else:
+
+    class Const:
+        """Annotates a kernel parameter whose value is compiled in: `def k(item, n: js.Const)`."""

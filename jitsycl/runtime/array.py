@@ -176,7 +176,8 @@ class Array:
             is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
             if not (is_integer or part is None or part is ... or isinstance(part, slice)):
                 raise InvalidTypeError(
-                    f"an Array takes integers, slices, None and ... as indices, got {type(part).__name__}: use .numpy() first"
+                    "an Array takes integers, slices, None and ... as indices, got "
+                    f"{type(part).__name__}: use .numpy() first"
                 )
             parts.append(part)
         try:

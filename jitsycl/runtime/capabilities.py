@@ -25,14 +25,17 @@ ASPECTS = frozenset(
         "ext_intel_",
         "mem_channel device_id pci_address gpu_eu_count gpu_eu_simd_width gpu_slices gpu_subslices_per_slice "
         "gpu_eu_count_per_subslice gpu_hw_threads_per_eu free_memory memory_clock_rate memory_bus_width "
-        "device_info_uuid max_mem_bandwidth current_clock_throttle_reasons fan_speed power_limits legacy_image "
+        "device_info_uuid max_mem_bandwidth current_clock_throttle_reasons "
+        "fan_speed power_limits legacy_image "
         "esimd matrix fpga_task_sequence spill_memory_size",
     )
     + _prefixed(
         "ext_oneapi_",
-        "cuda_cluster_group cuda_async_barrier srgb native_assert external_memory_import external_semaphore_import "
+        "cuda_cluster_group cuda_async_barrier srgb native_assert external_memory_import "
+        "external_semaphore_import "
         "mipmap mipmap_anisotropy mipmap_level_reference cubemap cubemap_seamless_filtering image_array "
-        "unique_addressing_per_dim ballot_group fixed_size_group opportunistic_group tangle_group is_composite "
+        "unique_addressing_per_dim ballot_group fixed_size_group opportunistic_group "
+        "tangle_group is_composite "
         "is_component graph limited_graph private_alloca queue_profiling_tag virtual_mem atomic16 "
         "virtual_functions async_memory_alloc bindless_images",
     )

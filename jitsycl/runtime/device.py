@@ -166,12 +166,12 @@ class Device:
     @property
     def parent(self) -> Device | None:
         parent = self._native.parent()
-        return parent and Device._wrap(parent)
+        return Device._wrap(parent) if parent else None
 
     @property
     def composite(self) -> Device | None:
         composite = self._native.composite()
-        return composite and Device._wrap(composite)
+        return Device._wrap(composite) if composite else None
 
     @property
     def components(self) -> list[Device]:
@@ -244,8 +244,8 @@ class Device:
         waits = []
         for schedule in list(process.busy):
             with schedule.lock:
-                lanes = {*schedule.active, *(event._lane for event in schedule.errors)}
-            waits.append((schedule, [lane for lane in lanes if lane.device.key == self._native.key]))
+                known = {*schedule.active, *(event._lane for event in schedule.errors)}
+            waits.append((schedule, [lane for lane in known if lane.device.key == self._native.key]))
         for schedule, lanes in waits:
             schedule.join(schedule.in_flight(lanes))
         for schedule, lanes in waits:

@@ -82,7 +82,7 @@ class DeviceGlobal(GlobalSpec):
                     else:
                         transfer.memcpy_async(array, self._init, queue=queue)
                     stored[self][key] = _Storage(array._memory)
-        return stored[self][key]  # type: ignore[no-any-return]
+        return stored[self][key]
 
     def _for_kernel(self, queue: Queue, image: KernelImage) -> Memory:
         storage = self._storage(queue)
@@ -99,7 +99,8 @@ class DeviceGlobal(GlobalSpec):
     def _part(self, access: str, offset: int, count: int, queue: Queue | None) -> Array:
         if self.host_access not in (access, "read_write"):
             raise InvalidStateError(
-                f"the host cannot {access.replace('_', ' and ')} {self}: it has host_access={self.host_access!r}"
+                f"the host cannot {access.replace('_', ' and ')} {self}: it has "
+                f"host_access={self.host_access!r}"
             )
         if offset < 0 or count < 0 or offset + count > self.size:
             raise InvalidIndexError(

@@ -58,7 +58,8 @@ def _check_fits(
 ) -> None:
     if image.private_bytes > _MAX_PRIVATE_BYTES:
         raise LaunchValueError(
-            f"kernel '{name}': expected at most {_MAX_PRIVATE_BYTES} bytes of private arrays, got {image.private_bytes}"
+            f"kernel '{name}': expected at most {_MAX_PRIVATE_BYTES} bytes of private "
+            f"arrays, got {image.private_bytes}"
         )
     if local_size is None:
         return
@@ -71,7 +72,8 @@ def _check_fits(
     needed = sum(-(-words[word] // 16) * 16 for word in image.local_words)
     if needed > info.local_mem_size:
         raise LaunchValueError(
-            f"kernel '{name}': expected at most {info.name}'s {info.local_mem_size} bytes of local memory, got {needed}"
+            f"kernel '{name}': expected at most {info.name}'s {info.local_mem_size} "
+            f"bytes of local memory, got {needed}"
         )
 
 

@@ -107,9 +107,11 @@ class Graph:
         if self._steps is None or not all([check() for check in self._checks]):
             self._steps = self._plan(queue)
         for command, reads, writes, keep, on_host, run in self._steps:
-            event = (
-                run(queue, earlier) if run else queue._submit(command, earlier, reads, writes, keep, on_host)
-            )  # type: ignore[arg-type]
+            if run:
+                event = run(queue, earlier)
+            else:
+                assert command is not None
+                event = queue._submit(command, earlier, reads, writes, keep, on_host)
             earlier = [event]
         return earlier[0] if self._steps else queue.barrier(earlier)
 

@@ -95,7 +95,7 @@ class Lane:
                 event = self.in_flight[0]
                 conclude, event._conclude = event._conclude, None
                 if event._native is not None and event._native.error is not None:
-                    event._error, event._native.error = event._native.error, None
+                    event._error, event._native.error = event._native.error, None  # type: ignore[misc]
                 if conclude is not None:
                     event._error = conclude() or event._error
                 if event._error is not None:

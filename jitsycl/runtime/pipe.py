@@ -49,7 +49,8 @@ class Pipe(PipeSpec):
         device = queue.device
         if not (device._native.sees_host_memory_live() and platform.machine() == "x86_64"):
             raise UnsupportedError(
-                f"pipes need an x86-64 host and a device with usm_atomic_host_allocations, which {device.name} lacks"
+                "pipes need an x86-64 host and a device with usm_atomic_host_allocations, "
+                f"which {device.name} lacks"
             )
         with self._lock:
             stored = queue._state.storage.setdefault(self, {})
@@ -57,11 +58,11 @@ class Pipe(PipeSpec):
                 memory = queue._state.pool(device._native).allocate(Ring.nbytes(self), "host")
                 stored["ring"] = Ring(self, memory, queue._schedule)
             self._last = weakref.ref(stored["ring"])
-            return stored["ring"]  # type: ignore[no-any-return]
+            return stored["ring"]
 
     def _hosts_ring(self, queue: Queue | None) -> Ring:
         process.refuse_after_fork()
-        ring = self._last and self._last()
+        ring = self._last() if self._last else None
         if ring is None or ring.schedule.closed or queue is not None or registry.entered_queues.get():
             return self._ring(as_queue(queue))
         return ring

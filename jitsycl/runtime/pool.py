@@ -186,8 +186,10 @@ class Pool:
         if memory is None:
             info, limit = self._device.info, "" if self._limit is None else f", of a limit of {self._limit}"
             raise OutOfMemoryError(
-                f"cannot allocate {nbytes} bytes of {kind} memory on {info.name}: {self.used_bytes} bytes are in "
-                f"use{limit}. The device has {info.global_mem_size}, and {info.max_mem_alloc_size} at most in one piece."
+                f"cannot allocate {nbytes} bytes of {kind} memory on {info.name}: "
+                f"{self.used_bytes} bytes are in "
+                f"use{limit}. The device has {info.global_mem_size}, and "
+                f"{info.max_mem_alloc_size} at most in one piece."
             )
         return memory
 
@@ -203,4 +205,5 @@ class Pool:
             self._cached_bytes = 0
 
     def __repr__(self) -> str:
-        return f"<Pool of {self._device.info.name}: {self.used_bytes} bytes used, {self.reserved_bytes} reserved>"
+        sizes = f"{self.used_bytes} bytes used, {self.reserved_bytes} reserved"
+        return f"<Pool of {self._device.info.name}: {sizes}>"

@@ -21,7 +21,7 @@ _CONVERSIONS: dict[str, Any] = {"": lambda value: value, "s": str, "r": repr, "a
 
 
 def words_at(address: int, count: int) -> np.ndarray[Any, Any]:
-    return np.frombuffer((ctypes.c_int64 * count).from_address(address), np.int64)
+    return np.frombuffer(memoryview((ctypes.c_int64 * count).from_address(address)), np.int64)
 
 
 def _number(field: Field, words: Iterator[int]) -> Any:
@@ -80,7 +80,8 @@ class LaunchReport:
             )
             if used > Report.LOG_WORDS:
                 print(
-                    f"jitsycl: kernel '{self._source.function.__name__}' printed too much, and the rest is cut",
+                    f"jitsycl: kernel '{self._source.function.__name__}' printed "
+                    "too much, and the rest is cut",
                     file=sys.stderr,
                 )
 

@@ -28,9 +28,11 @@ class Ring:
         self.memory, self.schedule, self.capacity = memory, schedule, spec.capacity
         # The loan lets a thread that is in a pipe call finish it while the context closes.
         self._loan = memory.lend()
-        raw = np.frombuffer((ctypes.c_char * self.nbytes(spec)).from_address(memory.address), np.uint8)
+        raw = np.frombuffer(
+            memoryview((ctypes.c_char * self.nbytes(spec)).from_address(memory.address)), np.uint8
+        )
         self._bytes = raw
-        self.words = memoryview(raw[: spec.slots_offset].view(np.int64))  # type: ignore[arg-type]
+        self.words = raw[: spec.slots_offset].view(np.int64).data
         self._turns = raw[: spec.slots_offset].view(np.int64)[spec.TURNS :][: self.capacity]
         self._slots = raw[spec.slots_offset :].view(spec.dtype)
         #: Indexed by `reading`: the last kernel on each end, and the lock that the host holds there.

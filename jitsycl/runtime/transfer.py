@@ -43,7 +43,8 @@ def queue_for(arrays: Sequence[Array], queue: Queue | None) -> Queue:
     for array in arrays:
         if array.context is not queue.context or not reaches(queue, array):
             raise InvalidValueError(
-                f"{array} belongs to another context or device than {queue}: move it with js.asarray(a, queue=...)"
+                f"{array} belongs to another context or device than {queue}: move "
+                "it with js.asarray(a, queue=...)"
             )
     return queue
 
@@ -98,7 +99,8 @@ def _matched(destination: Any, source: Any) -> tuple[Any, Any]:
         ):
             return destination, source.view(destination.dtype).reshape(destination.shape)
     raise InvalidValueError(
-        f"cannot copy {source.dtype} of shape {source.shape} into {destination.dtype} of shape {destination.shape}"
+        f"cannot copy {source.dtype} of shape {source.shape} into {destination.dtype} "
+        f"of shape {destination.shape}"
     )
 
 

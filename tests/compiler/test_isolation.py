@@ -27,7 +27,8 @@ def observe():
         str(jitted.nopython_signatures),
         len(jitted.inspect_asm(jitted.signatures[0]).splitlines()),
         dpnp.sqrt(dpnp.arange(3.0) ** 2).asnumpy().tolist(),
-        [{name: id(member) for name, member in vars(thing).items() if name[:2] != "__"} for thing in patchable],
+        [{name: id(member) for name, member in vars(thing).items() if name[:2] != "__"}
+         for thing in patchable],
     )
 """
 OURS = """

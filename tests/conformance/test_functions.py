@@ -33,7 +33,8 @@ def test_math_on_floats(dtype, rtol):
     x, y = np.array([0.1, 0.5, 0.93], dtype), np.array([2.5, -0.3, 7], dtype)
     unary = named(
         math,
-        "acos asin asinh atan atanh cbrt ceil cos cosh degrees erf erfc exp exp2 expm1 fabs floor gamma isfinite "
+        "acos asin asinh atan atanh cbrt ceil cos cosh degrees erf erfc exp "
+        "exp2 expm1 fabs floor gamma isfinite "
         "isinf isnan lgamma log log10 log1p log2 radians sin sinh sqrt tan tanh trunc",
     )
     unary += [
@@ -90,7 +91,8 @@ def test_cmath(dtype, tolerance):
     z = np.array([0.3 + 0.4j, -2 + 1j, 1e-3 - 5j, *on_cuts], dtype)
     functions = named(
         cmath,
-        "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log log10 phase sin sinh sqrt tan tanh",
+        "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan "
+        "log log10 phase sin sinh sqrt tan tanh",
     )
     functions += [
         lambda z: cmath.rect(*cmath.polar(z)),

@@ -1,3 +1,4 @@
+import itertools
 import threading
 
 import numpy as np
@@ -113,7 +114,7 @@ def test_many_items_write_and_many_read_with_nothing_lost_or_doubled():
 
 def test_more_stages_than_cores_beside_ordinary_work():
     pipes = [js.Pipe("i4", 8) for _ in range(7)]
-    events = [stage(*pair)[1]() for pair in reversed(list(zip(pipes, pipes[1:], strict=False)))]
+    events = [stage(*pair)[1]() for pair in reversed(list(itertools.pairwise(pipes)))]
     a = js.zeros(300, "i4")
     js.kernel(lambda item, a: a[item.get_id(0) :][:1].fill(3))[300](a)
     assert set(a.tolist()) == {3}

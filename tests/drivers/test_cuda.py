@@ -62,5 +62,6 @@ def test_ranges_beyond_the_grids_limits(gpu, space):
 
 
 def test_a_fault_says_that_the_context_is_lost(gpu):
-    script = "print(raises(js.DeviceError, lambda: js.kernel(lambda item, a: a.fill(a[2**42]))[1](js.zeros(1)).wait()))"
+    launch = "js.kernel(lambda item, a: a.fill(a[2**42]))[1](js.zeros(1))"
+    script = f"print(raises(js.DeviceError, lambda: {launch}.wait()))"
     assert "no longer usable" in children.run(script, JITSYCL_DEVICE="cuda").stdout

@@ -66,7 +66,8 @@ SCRIPTS = {
         event = add_one[1](a)
         event.wait()
         if os.fork() == 0:
-            for use in (lambda: event.done, event.wait, a.numpy, js.wait, js.Queue, js.Context, lambda: js.zeros(1), lambda: add_one[1](a)):
+            for use in (lambda: event.done, event.wait, a.numpy, js.wait, js.Queue, js.Context,
+                        lambda: js.zeros(1), lambda: add_one[1](a)):
                 assert "spawn" in str(raises(js.Error, use))
             os._exit(0)
         assert os.wait()[1] == 0 and a.item() == 1

@@ -49,7 +49,10 @@ def _share_one_meeting(module: Any, machine: Any, entry: str) -> Any:
         r"br label %resume\.(\d+)\n", r"store i32 \1, ptr %meet.state\n  br label %meet\n", str(module)
     )
     exits = itertools.count()
-    leaving = "  %exit.{0} = sub i32 0, {1}\n  store i32 %exit.{0}, ptr %meet.state\n  br label %meet\nexited.{0}:\n"
+    leaving = (
+        "  %exit.{0} = sub i32 0, {1}\n  store i32 %exit.{0}, ptr %meet.state\n"
+        "  br label %meet\nexited.{0}:\n"
+    )
     text = re.sub(_LEAVE, lambda found: leaving.format(next(exits), found[1]), text, flags=re.M)
     cases = " ".join(f"i32 {n}, label %resume.{n}" for n in range(1, next(numbers)))
     text = re.sub(

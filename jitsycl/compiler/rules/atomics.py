@@ -115,7 +115,8 @@ def _compare_exchange(ref: Value, expected_ref: Value, desired: Value, expected_
     dtype = element.type.element
     if expected_ref.kind != "array" or expected_ref.type.element != dtype:
         raise Refusal(
-            f"compare_exchange() needs the expected value in an array of {dtype}, got {expected_ref.describe()}",
+            f"compare_exchange() needs the expected value in an array of {dtype}, "
+            f"got {expected_ref.describe()}",
             "Keep it in a js.PrivateArray(1, dtype).",
         )
     cell = arrays.select(expected_ref, wrap(expected_idx))

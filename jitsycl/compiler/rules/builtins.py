@@ -109,7 +109,7 @@ def python_class(value: Value) -> type:
         return type(value.type.value)
     if isinstance(value.type, Scalar):
         builtin = {"b": bool, "i": int, "f": float, "c": complex}
-        return builtin[value.type.kind] if value.type.python else value.dtype.type  # type: ignore[no-any-return]
+        return builtin[value.type.kind] if value.type.python else value.dtype.type
     if value.kind == "tuple":
         return value.type.detail or tuple
     return {"array": np.ndarray, "range": range, "slice": slice, "text": str}.get(value.kind, object)

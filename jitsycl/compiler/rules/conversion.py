@@ -226,7 +226,7 @@ def choose(condition: Value, yes: Any, no: Any) -> Value:
         no = yes.dtype.type(no)
     yes, no = wrap(yes), wrap(no)
     if condition.is_constant:
-        return yes if condition.type.value else no  # type: ignore[no-any-return]
+        return yes if condition.type.value else no
     type_ = unify(yes.type, no.type)
     if type_ is None:
         raise Refusal(

@@ -104,18 +104,18 @@ _define(cmath, "isfinite", lambda z: operator.and_(*map(floats.is_finite, comple
 
 @rule(math.log, fold=True)
 def _log(x: Value, base: Value | None = None) -> Value:
-    logs = [device_math("log", v) for v in python_floats("math.log()", *filter(_given, (x, base)))]
+    logs = [device_math("log", v) for v in python_floats("math.log()", *_given(x, base))]
     return functools.reduce(operator.truediv, logs)
 
 
 @rule(cmath.log, fold=True)
 def _complex_log(z: Value, base: Value | None = None) -> Value:
-    logs = map(complexes.log, python_complexes("cmath.log()", *filter(_given, (z, base))))
+    logs = map(complexes.log, python_complexes("cmath.log()", *_given(z, base)))
     return functools.reduce(operator.truediv, logs)
 
 
-def _given(value: Value | None) -> Any:
-    return value is not None
+def _given(*values: Value | None) -> list[Value]:
+    return [value for value in values if value is not None]
 
 
 @rule(math.pow, fold=True)

@@ -55,7 +55,7 @@ def _formatted(value: Value, conversion: str = "", spec: str = "") -> Value:
         )
     sample = value.type.value if value.is_constant else value.dtype.type(1)
     try:
-        text = format(_CONVERSIONS[conversion](sample), spec)  # type: ignore[operator]
+        text = format(_CONVERSIONS[conversion](sample), spec)
     except (TypeError, ValueError) as error:
         raise Refusal(f"cannot format {value.describe()} with '{spec}': {error}") from None
     if value.is_constant:

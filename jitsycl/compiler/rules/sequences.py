@@ -89,7 +89,7 @@ def item(sequence: Value, position: Value) -> Value:
                 tuples.getitem(sequence.parts, position)
                 if position.is_constant
                 else tuples.pick(sequence.parts, position)
-            )  # type: ignore[no-any-return]
+            )
         case "range":
             start, _, step = (as_int(part).ir for part in sequence.parts)
             offset = builder().mul(as_int(position).ir, step, flags=["nsw"])

@@ -156,7 +156,7 @@ def count_bits(x: Value) -> Value:
 
 def _either_part(test: Callable[[Value], Value], combine: Any, x: Value) -> Value:
     (x,) = as_floats("this function", x, kinds="biufc")
-    return combine(*map(test, complex_parts(x)))  # type: ignore[no-any-return]
+    return combine(*map(test, complex_parts(x)))
 
 
 def conjugate(x: Value) -> Value:

@@ -48,7 +48,7 @@ def _along(query: str, item: Value, idx: Value | None = None, *, dim: Value | No
                 f"dimension {dim.type.value} does not exist in a {ndim}-D launch",
                 "Launch over more dimensions, as in kernel[rows, columns](...).",
             )
-        return _all_dimensions(query)[dim.type.value]  # type: ignore[no-any-return]
+        return _all_dimensions(query)[dim.type.value]
     messages.fail_if(
         (dim < 0) | (dim >= ndim), IndexError, "dimension ", dim, f" does not exist in a {ndim}-D launch"
     )

@@ -202,10 +202,11 @@ class Ptx(Target):
 
     @staticmethod
     def _float_extreme(name: str, atom: str, pointer: ir.Value, value: ir.Value, bits: int) -> ir.Value:
-        """There is no such instruction, but positive floats order as their bits do, and negative ones in reverse."""
+        """PTX lacks it, but positive floats order as their bits do, and negative ones in reverse."""
         word, opposite = builder().bitcast(value, ir.IntType(bits)), "max" if name == "min" else "min"
         text = (
-            f"{{ .reg .pred p; .reg .b{bits} old; setp.lt.s{bits} p, $2, 0; @p {atom}.{opposite}.u{bits} old, [$1], $2; "
+            f"{{ .reg .pred p; .reg .b{bits} old; setp.lt.s{bits} p, $2, 0; "
+            f"@p {atom}.{opposite}.u{bits} old, [$1], $2; "
             f"@!p {atom}.{name}.s{bits} old, [$1], $2; mov.b{bits} $0, old; }}"
         )
         return builder().bitcast(_assembly(text, word.type, pointer, word), value.type)

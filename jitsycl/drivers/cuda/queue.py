@@ -73,7 +73,7 @@ class CudaQueue(abi.Queue):
     def _issue(self, after: Sequence[CudaEvent], call: Any, *args: Any) -> abi.Event:
         start = self._begin(after)
         checked(call(*args, self._stream))
-        return self._end(start)  # type: ignore[no-any-return]
+        return self._end(start)
 
     def launch(
         self,
@@ -95,7 +95,7 @@ class CudaQueue(abi.Queue):
                 )
                 if status:
                     raise failure(status)
-        return self._end(start)  # type: ignore[no-any-return]
+        return self._end(start)
 
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[CudaEvent]) -> abi.Event:
         return self._issue(after, cu.cuMemcpyAsync, destination, source, nbytes)
@@ -104,7 +104,7 @@ class CudaQueue(abi.Queue):
         return self._issue(after, _MEMSETS[len(pattern)], address, int.from_bytes(pattern, "little"), count)
 
     def marker(self, after: Sequence[CudaEvent]) -> abi.Event:
-        return self._end(self._begin(after))  # type: ignore[no-any-return]
+        return self._end(self._begin(after))
 
     def prefetch(self, address: int, nbytes: int, after: Sequence[CudaEvent]) -> abi.Event:
         return self._issue(after, cu.cuMemPrefetchAsync, address, nbytes, self._device.location, 0)
@@ -120,7 +120,7 @@ class CudaQueue(abi.Queue):
             graph = _Capture(self._device).graph_of(commands)
         except DeviceError:  # CUDA cannot capture everything
             return super().sequence(commands)
-        return lambda queue, after: queue._issue(after, cu.cuGraphLaunch, graph.handle)  # type: ignore[no-any-return]
+        return lambda queue, after: queue._issue(after, cu.cuGraphLaunch, graph.handle)
 
     def native_handle(self) -> int:
         return int(self._stream)

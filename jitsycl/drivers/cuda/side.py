@@ -23,7 +23,7 @@ _lock = threading.Lock()
 
 
 class SideContext:
-    """Stands in for the device, to a queue and a program. It runs one kernel at a time, and is kept for the next."""
+    """Stands in for the device, to a queue and a program. It runs one kernel at a time, and is reused."""
 
     def __init__(self, device: Any) -> None:
         self.info = device.info
@@ -66,4 +66,4 @@ class SideQueue(CudaQueue):
             if side.program is None or side.program.image is not program.image:
                 side.program = CudaProgram(side, program.image)
             side.last = side.queues[self._profiling].launch(side.program, global_size, local_size, words, ())
-            return side.last  # type: ignore[no-any-return]
+            return side.last

@@ -60,7 +60,9 @@ class SimArray:
             field = index if isinstance(index, str) else view.dtype.names[index]
             return self._like(view[field], f"{self._name}.{field}")
         parts = [
-            p if p is None or p is ... else slice(*(None if b is None else int(b) for b in (p.start, p.stop, p.step)))
+            p
+            if p is None or p is ...
+            else slice(*(None if b is None else int(b) for b in (p.start, p.stop, p.step)))
             if isinstance(p, slice) else operator.index(p)
             for p in (index if isinstance(index, tuple) else (index,))
         ]  # fmt: skip
@@ -163,7 +165,7 @@ class SimDtype:
         self.dtype = dtype
 
     def __getattr__(self, name: str) -> Any:
-        return number_type(self.dtype.type) if name == "type" else getattr(self.dtype, name)
+        return number_type(self.dtype.type) if name == "type" else getattr(self.dtype, name)  # type: ignore[arg-type]
 
     def __eq__(self, other: object) -> bool:
         return bool(self.dtype == other)

@@ -17,7 +17,8 @@ from jitsycl.drivers.sim.launch import Launch
 from jitsycl.errors import KernelError
 
 _ASPECTS = frozenset(
-    "cpu emulated host_debuggable fp16 fp64 atomic64 queue_profiling usm_device_allocations usm_host_allocations "
+    "cpu emulated host_debuggable fp16 fp64 atomic64 queue_profiling "
+    "usm_device_allocations usm_host_allocations "
     "usm_shared_allocations usm_atomic_host_allocations usm_atomic_shared_allocations".split()
 )
 _ALIGNMENT = 64

@@ -94,7 +94,7 @@ def like_ufunc(ufunc: Any) -> Callable[..., Any]:
                 False,
             )
         if ufunc is np.float_power:
-            return like_ufunc(np.power)(operands[0] * Number(numbers.real.get().type(1), False), args[1])
+            return like_ufunc(np.power)(operands[0] * Number(numbers.real.get().type(1), False), args[1])  # type: ignore[operator]
         return numbers.compute(ufunc, operands, False)
 
     return call
@@ -192,7 +192,7 @@ def _isinstance(thing: Any, classes: Any) -> bool:
 
 def _type(thing: Any) -> Any:
     found = type(thing.plain if isinstance(thing, Number) else thing)
-    return number_type(found) if isinstance(thing, Number) and found is not bool else found
+    return number_type(found) if isinstance(thing, Number) and found is not bool else found  # type: ignore[arg-type]
 
 
 REPLACED: dict[Any, Any] = {

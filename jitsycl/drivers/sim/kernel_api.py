@@ -206,7 +206,8 @@ class PipeEnd:
         if words[PipeSpec.TURNS + slot] != 2 * lap + reading:
             _poll()
             return None if closed else False
-        np.copyto(*(cell.view_of, self._slots[slot, ...])[:: 1 if reading else -1])
+        target, source = (cell.view_of, self._slots[slot, ...])[:: 1 if reading else -1]
+        np.copyto(target, source)
         words[cursor] += 1
         words[PipeSpec.TURNS + slot] += 1
         return True

@@ -66,7 +66,7 @@ class Launch:
         made, key = scheduler.current().group.arrays, name or scheduler.call_path()
         if key not in made:
             made[key] = self._fresh("local", shape, dtype, name)
-        return made[key]  # type: ignore[no-any-return]
+        return made[key]
 
     def _replacements(self) -> dict[int, Any]:
         known: dict[int, Any] = {id(PrivateArray): self._private, id(LocalAccessor): self._local}
@@ -151,7 +151,7 @@ class Launch:
 
         def body(place: Place) -> None:
             values = [place] * takes_item + [make() for make in makers]
-            bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, values, strict=True)))  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, values, strict=True)))
             kernel(*bound.args, **bound.kwargs)
 
         scheduler.run(self._groups(body))

@@ -51,7 +51,7 @@ class Actor:
     def __init__(self, ids: tuple[int, ...]) -> None:
         self.ids, self.time = ids, 1
         self.known: Clock = {}
-        #: What relaxed atomics have seen, for an acquire fence, and what a release fence gave them to pass on.
+        #: What relaxed atomics saw, for an acquire fence, and what a release fence gave them to pass on.
         self.glimpsed: Clock = {}
         self.fenced: Clock = {}
 
@@ -110,7 +110,8 @@ class History:
 
 def describe(race: tuple[_Access, _Access], element: str) -> Fault:
     first, second = (
-        f"work-item {access.actor.ids} {'atomically ' * access.atomic}{'writes' if access.writes else 'reads'} it "
+        f"work-item {access.actor.ids} "
+        f"{'atomically ' * access.atomic}{'writes' if access.writes else 'reads'} it "
         f'at "{access.place[0]}", line {access.place[1]}'
         for access in race
     )

@@ -48,12 +48,12 @@ class ItemFailed(Exception):
 
 
 def current() -> WorkItem:
-    return getcurrent()  # type: ignore[return-value]
+    return getcurrent()
 
 
 def give_way() -> None:
     """Let other items run, since this one may be waiting for them."""
-    current().parent.switch()  # type: ignore[union-attr]
+    current().parent.switch()
 
 
 def call_path() -> tuple[Any, ...]:

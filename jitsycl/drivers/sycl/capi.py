@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,6 @@ pointer_kind = _function("USM_GetPointerType", c_int, P, P)
 POINTER_KINDS = (None, "device", "shared", "host")
 
 bundle_from_spirv = _function("KernelBundle_CreateFromSpirv", P, P, P, c_char_p, N, c_char_p)
-has_kernel = _function("KernelBundle_HasKernel", c_bool, P, c_char_p)
 get_kernel = _function("KernelBundle_GetKernel", P, P, c_char_p)
 delete_bundle = _function("KernelBundle_Delete", None, P)
 delete_kernel = _function("Kernel_Delete", None, P)

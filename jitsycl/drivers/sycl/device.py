@@ -131,7 +131,7 @@ class SyclDevice(abi.Device):
         return self.driver.adopt(self.dpctl.sycl_platform.default_context)  # type: ignore[return-value]
 
     def free_memory(self) -> int | None:
-        return native.intel_info(self.dpctl, "free_memory")  # type: ignore[no-any-return]
+        return native.intel_info(self.dpctl, "free_memory")
 
     def time(self) -> int | None:
         return native.device_time(self.opencl)

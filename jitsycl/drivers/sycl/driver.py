@@ -46,7 +46,7 @@ class SyclContext(abi.Context):
     def allocate(self, device: SyclDevice, kind: str, nbytes: int) -> int | None:
         if device.key not in self._allocators:
             self._allocators[device.key] = self.queue(device).dpctl
-        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].addressof_ref())  # type: ignore[no-any-return]
+        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].addressof_ref())
 
     def free(self, address: int, kind: str) -> None:
         capi.free(address, self.dpctl.addressof_ref())
@@ -81,7 +81,8 @@ def _why_no_device() -> str:
         return "the CPU runtime is missing. Run: pip install intel-opencl-rt"
     return (
         "the CPU runtime is installed but did not load. If dpctl or dpnp listed the devices before "
-        "jitsycl was imported, import jitsycl first. Otherwise run: pip install --force-reinstall intel-opencl-rt"
+        "jitsycl was imported, import jitsycl first. Otherwise run: pip install "
+        "--force-reinstall intel-opencl-rt"
     )
 
 

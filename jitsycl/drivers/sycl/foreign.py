@@ -25,7 +25,7 @@ class UsmArray(abi.Foreign):
         base, writable_flag = described["data"]
         # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
         flags = getattr(owner, "flags", None)
-        self.read_only = not flags.writable if hasattr(flags, "writable") else False
+        self.read_only = not getattr(flags, "writable", True)
         if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):
             self.read_only = bool(writable_flag)
         self.address = base + described.get("offset", 0) * self.dtype.itemsize

@@ -137,7 +137,10 @@ def make_context(context: int) -> int | None:
     if _queried("clGetContextInfo", context, 0x1081) is None:  # CL_CONTEXT_DEVICES
         return None
     _opencl("clRetainContext", c_int, P)(context)  # SYCL takes over one reference
-    symbol = "12make_contextEmRKSt8functionIFvNS0_14exception_listEEENS0_7backendEbRKSt6vectorINS0_6deviceESaISA_EE"
+    symbol = (
+        "12make_contextEmRKSt8functionIFvNS0_14exception_listEEENS0_7backendEbRKSt6vectorINS0_6"
+        "deviceESaISA_EE"
+    )
     return _make(symbol, context, _EMPTY, _OPENCL_BACKEND, False, _EMPTY)
 
 
@@ -168,6 +171,7 @@ def thread_local_queue(context: Any, device: Any, profiling: bool) -> int | None
 
 
 _MAKE_BUNDLE = "18make_kernel_bundleEmRKNS0_7contextEbNS0_12bundle_stateENS0_7backendE"
+_MAKE_KERNEL = "11make_kernelERKNS0_7contextERKNS0_13kernel_bundleILNS0_12bundle_stateE2EEEmbNS0_7backendE"
 
 
 class OpenClProgram:
@@ -181,7 +185,7 @@ class OpenClProgram:
 
     @staticmethod
     def available() -> bool:
-        return _sycl(f"_ZN4sycl3_V16detail{_MAKE_BUNDLE}", None) is not None
+        return all(_sycl(f"_ZN4sycl3_V16detail{name}", None) for name in (_MAKE_BUNDLE, _MAKE_KERNEL))
 
     def build(self, code: bytes, is_binary: bool, options: str) -> int | None:
         """A dpctl kernel bundle, or None with the reason in `log`."""
@@ -213,6 +217,15 @@ class OpenClProgram:
         return _make(
             _MAKE_BUNDLE, program, self._context.addressof_ref(), False, _EXECUTABLE, _OPENCL_BACKEND
         )
+
+    def kernel(self, bundle: int, name: bytes) -> int | None:
+        """A dpctl kernel. dpctl's own lookups each leak an OpenCL kernel, and with it the program."""
+        kernel = _opencl("clCreateKernel", P, P, c_char_p, P)(self._program, name, None)
+        if not kernel:
+            return None
+        reference = _make(_MAKE_KERNEL, self._context.addressof_ref(), bundle, kernel, False, _OPENCL_BACKEND)
+        _opencl("clReleaseKernel", c_int, P)(kernel)  # SYCL retained it
+        return reference
 
     def binary(self) -> bytes | None:
         sizes = memoryview(_queried("clGetProgramInfo", self._program, 0x1165) or b"").cast("Q")

@@ -16,7 +16,7 @@ from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, native
 from jitsycl.drivers.sycl.device import SyclDevice
-from jitsycl.errors import CompileError
+from jitsycl.errors import CompileError, DeviceError
 
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
 
@@ -44,25 +44,27 @@ class SyclProgram(abi.Program):
             bundle = capi.bundle_from_spirv(*handles, image.code, len(image.code), b"")
         if bundle:
             self._bundle = _Owned(bundle, capi.delete_bundle)
-        if not bundle or not capi.has_kernel(bundle, image.entry.encode()):
+        if not bundle or not self._open_kernel():
             log = (self._opencl.log if self._opencl else "") or "the driver gave no log"
             error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
             error.log = log
             raise error
-        self._open_kernel()
         # SYCL answers this only for a context of one device.
         alone = context.device_count == 1
         self.max_work_group_size = (
             alone and capi.kernel_group_size(self.kernel)
         ) or device.info.max_work_group_size
 
-    def _open_kernel(self) -> None:
-        self._kernel = _Owned(
-            capi.get_kernel(self._bundle.reference, self._image.entry.encode()), capi.delete_kernel
-        )
+    def _open_kernel(self) -> bool:
+        find = self._opencl.kernel if self._opencl else capi.get_kernel
+        reference = find(self._bundle.reference, self._image.entry.encode())
+        if not reference:
+            return False
+        self._kernel = _Owned(reference, capi.delete_kernel)
         self.kernel = self._kernel.reference
         self.lock = threading.Lock()
         self._lay_out()
+        return True
 
     def _lay_out(self) -> None:
         parameters = self._image.parameters
@@ -94,7 +96,7 @@ class SyclProgram(abi.Program):
         self._local_words = [word for word, code in parameters if code == "L"]
         self._pack = struct.Struct(layout + "2Q").pack_into
         spare = constant(0)  # with two, the getter always gives a tuple
-        self._select = operator.itemgetter(*entries, *values, spare, spare)
+        self._select = operator.itemgetter(*[*entries, *values, spare, spare])
         self.arguments_address = ctypes.addressof(self.arguments)
 
     def pack(self, words: Sequence[Any]) -> None:
@@ -120,7 +122,8 @@ class SyclProgram(abi.Program):
     def twin(self) -> SyclProgram:
         """The same code as a separate kernel object, which a blocking launch may keep locked."""
         twin = copy.copy(self)
-        twin._open_kernel()
+        if not twin._open_kernel():
+            raise DeviceError(f"the driver refused another object for the kernel '{self._image.entry}'")
         return twin
 
     def binary(self) -> bytes | None:

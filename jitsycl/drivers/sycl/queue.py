@@ -146,5 +146,5 @@ class CallingThreadQueue(SyclQueue):
     queue could pick it up and block.
     """
 
-    def launch(self, program: SyclProgram, *args: Any, **named: Any) -> abi.Event:  # type: ignore[override]
+    def launch(self, program: SyclProgram, *args: Any, **named: Any) -> abi.Event:
         return super().launch(program.twin(), *args, **named)

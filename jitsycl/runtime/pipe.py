@@ -153,7 +153,8 @@ class Pipe(PipeSpec):
         ring, flat = self._hosts_ring(queue), self._values(values)
         lock = self._take_end(ring, False, timeout)
         try:
-            self._transfer(ring, False, flat, 0, timeout)
+            if len(flat) != 1 or not ring.write_one(flat[0]):
+                self._transfer(ring, False, flat, 0, timeout)
         finally:
             lock.release()
 
@@ -164,10 +165,14 @@ class Pipe(PipeSpec):
         wanted = 1 if count is None else operator.index(count)
         if wanted < 0:
             raise InvalidValueError(f"count must not be negative, got {count}")
-        ring, values = self._hosts_ring(queue), np.empty(wanted, self.dtype)
+        ring = self._hosts_ring(queue)
         lock = self._take_end(ring, True, timeout)
         try:
             kept = min(wanted, len(ring.held))
+            if count is None and not kept and not self.dtype.names:
+                if (value := ring.read_one(_SPINS)) is not None:
+                    return value
+            values = np.empty(wanted, self.dtype)
             if kept:
                 values[:kept], ring.held = ring.held[:kept], ring.held[kept:]
             if kept < wanted:

@@ -72,6 +72,30 @@ class Ring:
         laps, slots = np.divmod(np.arange(position, position + min(count, self.capacity)), self.capacity)
         return count <= self.capacity and bool((self._turns[slots] == 2 * laps + reading).all())
 
+    def write_one(self, value: Any) -> bool:
+        """`move` for a single value, without the cost of slicing."""
+        words = self.words
+        lap, slot = divmod(words[PipeSpec.WRITE_POSITION], self.capacity)
+        if words[PipeSpec.TURNS + slot] != 2 * lap or words[PipeSpec.CLOSED] == CLOSED:
+            return False
+        self._slots[slot] = value
+        words[PipeSpec.TURNS + slot] = 2 * lap + 1
+        words[PipeSpec.WRITE_POSITION] += 1
+        return True
+
+    def read_one(self, tries: int) -> Any:
+        """The next number, or None if it has not come after so many looks. Not for structured values."""
+        words = self.words
+        lap, slot = divmod(words[PipeSpec.READ_POSITION], self.capacity)
+        place, turn = PipeSpec.TURNS + slot, 2 * lap + 1
+        for _ in range(tries):
+            if words[place] == turn:
+                value = self._slots[slot]
+                words[place] = turn + 1
+                words[PipeSpec.READ_POSITION] += 1
+                return value
+        return None
+
     def move(self, reading: bool, values: np.ndarray[Any, Any]) -> int:
         """Read into or write from the start of `values`, as far as is possible now. Returns how many."""
         cursor, words = PipeSpec.READ_POSITION if reading else PipeSpec.WRITE_POSITION, self.words

@@ -12,41 +12,52 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, installed_file, native
+from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, installed_file, native, spares
 from jitsycl.drivers.sycl.device import SyclDevice, native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclEvent, SyclQueue
 from jitsycl.errors import DeviceError, InvalidValueError, UnsupportedError
 
 _ALIGNMENT = 64
+_IDLE_CONTEXTS: dict[tuple[Any, ...], list[spares.Spares]] = {}
 
 
 class SyclContext(abi.Context):
-    def __init__(self, driver: SyclDriver, context: Any) -> None:
-        self._driver = driver
-        self.key = self.dpctl = context
-        self._allocators: dict[Any, Any] = {}
+    def __init__(self, driver: SyclDriver, kept: spares.Spares, idle: list[Any] | None = None) -> None:
+        self._driver, self._spares, self._idle = driver, kept, idle
+        self.key = self.dpctl = kept.context
+        self._allocators: dict[Any, SyclQueue] = {}
+
+    def __del__(self) -> None:
+        if self._idle is not None and not self._spares.exported:
+            self._idle.append(self._spares)
 
     @property
     def devices(self) -> Sequence[abi.Device]:  # type: ignore[override]
         return [SyclDevice(self._driver, device) for device in self.dpctl.get_devices()]
 
     def queue(self, device: SyclDevice, profiling: bool = False, dedicated: bool = False) -> SyclQueue:
-        if dedicated and device.dpctl.is_cpu:
+        on_caller = dedicated and device.dpctl.is_cpu
+        idle = self._spares.queues[device.key, profiling, on_caller]
+        queue = spares.take(idle) or self._new_queue(device, profiling, on_caller)
+        return (CallingThreadQueue if on_caller else SyclQueue)(queue, self._spares, idle)
+
+    def _new_queue(self, device: SyclDevice, profiling: bool, on_caller: bool) -> Any:
+        if on_caller:
             reference = native.thread_local_queue(self.dpctl, device.dpctl, profiling)
             if reference is None:
                 raise UnsupportedError(f"{device.info.name} cannot run a waiting kernel beside other work")
-            return CallingThreadQueue(capi.take("Queue", reference))
+            return capi.take("Queue", reference)
         properties = ["in_order", "enable_profiling"] if profiling else ["in_order"]
         try:
-            return SyclQueue(dpctl.SyclQueue(self.dpctl, device.dpctl, property=properties))
+            return dpctl.SyclQueue(self.dpctl, device.dpctl, property=properties)
         except dpctl.SyclQueueCreationError as error:
             raise DeviceError(f"cannot create a queue on {device.info.name}: {error}") from error
 
     def allocate(self, device: SyclDevice, kind: str, nbytes: int) -> int | None:
         if device.key not in self._allocators:
-            self._allocators[device.key] = self.queue(device).dpctl
-        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].addressof_ref())
+            self._allocators[device.key] = self.queue(device)
+        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].dpctl.addressof_ref())
 
     def free(self, address: int, kind: str) -> None:
         capi.free(address, self.dpctl.addressof_ref())
@@ -65,9 +76,10 @@ class SyclContext(abi.Context):
         self._allocators.clear()
 
     def native_handle(self) -> int:
-        return native_handle(self.dpctl, "context")
+        return native_handle(self.to_dpctl(), "context")
 
     def to_dpctl(self) -> Any:
+        self._spares.exported = True
         return self.dpctl
 
 
@@ -102,10 +114,13 @@ class SyclDriver(abi.Driver):
         return [SyclDevice(self, device) for device in usable]
 
     def create_context(self, devices: Sequence[SyclDevice]) -> abi.Context:
+        idle = _IDLE_CONTEXTS.setdefault(tuple(device.key for device in devices), [])
+        if kept := spares.take(idle):
+            return SyclContext(self, kept, idle)
         context = capi.new_context([device.dpctl for device in devices])
         if context is None:
             raise DeviceError(f"SYCL refused a context of {', '.join(d.info.name for d in devices)}")
-        return SyclContext(self, context)
+        return SyclContext(self, spares.Spares(context), idle)
 
     def foreign_array(self, array: Any) -> abi.Foreign | None:
         return foreign.usm_array(self, array)
@@ -114,7 +129,7 @@ class SyclDriver(abi.Driver):
         if isinstance(thing, dpctl.SyclDevice):
             return SyclDevice(self, thing)
         if isinstance(thing, dpctl.SyclContext):
-            return SyclContext(self, thing)
+            return SyclContext(self, spares.Spares(thing))
         if isinstance(thing, dpctl.SyclQueue):
             return SyclQueue(thing)
         if isinstance(thing, dpctl.SyclEvent):

@@ -11,6 +11,7 @@ from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi
 from jitsycl.drivers.sycl.device import native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
+from jitsycl.drivers.sycl.spares import Spares
 from jitsycl.errors import DeviceError
 
 
@@ -53,9 +54,13 @@ def _sizes(sizes: tuple[int, ...]) -> Any:
 
 
 class SyclQueue(abi.Queue):
-    def __init__(self, queue: Any) -> None:
-        self.dpctl = queue
+    def __init__(self, queue: Any, kept: Spares | None = None, idle: list[Any] | None = None) -> None:
+        self.dpctl, self._spares, self._idle = queue, kept, idle
         self._reference = queue.addressof_ref()
+
+    def __del__(self) -> None:
+        if self._idle is not None:
+            self._idle.append(self.dpctl)
 
     def launch(
         self,
@@ -133,9 +138,12 @@ class SyclQueue(abi.Queue):
         return self._behind(after, capi.advise, "memory advice", address, nbytes, advice)
 
     def native_handle(self) -> int:
-        return native_handle(self.dpctl, "queue")
+        return native_handle(self.to_dpctl(), "queue")
 
     def to_dpctl(self) -> Any:
+        self._idle = None
+        if self._spares is not None:
+            self._spares.exported = True  # a queue gives away its context
         return self.dpctl
 
 

@@ -127,6 +127,16 @@ def test_complex_arithmetic():
     assert_allclose(tabulate([lambda z: z**3, lambda z: z**z], small), [small**3, small**small], rtol=1e-5)
 
 
-@pytest.mark.parametrize("seed", [*range(10_000, 10_025), 75, 82, 261, 2689])  # the last once found faults
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_negating_the_lowest_integer_wraps(dtype):
+    x = np.array([np.iinfo(dtype).min, -5, np.iinfo(dtype).max], dtype)
+    functions = [lambda x: -x, abs, lambda x: abs(x) < 0, lambda x: np.int64(-x) // 3, lambda x: -x >> 1]
+    assert_array_equal(tabulate(functions, x, dtype="i8"), [f(x) for f in functions])
+
+
+SEEDS_OF_KNOWN_TRAPS = [75, 82, 261, 759, 1587, 2235, 2689]
+
+
+@pytest.mark.parametrize("seed", [*range(10_000, 10_025), *SEEDS_OF_KNOWN_TRAPS])
 def test_generated_kernels_match_cpython(seed):
     generator.check(seed)

@@ -31,6 +31,24 @@ _INTRINSICS = {
 }
 _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
 
+#: Patterns that ptxas compiles wrongly, and what to write in their place.
+_ASSEMBLY_REWRITES = [
+    # Asked to store the low bits of a register that holds a float, it stores its value.
+    *(
+        [
+            rf"\b(st[\w.]*)\.b(8|16)\s+(\[[^\]]*\]), (%{register}\d+);",
+            rf"{{ .reg .u16 low; cvt.u16.u{bits} low, \4; \1.u\2 \3, low; }}",
+        ]
+        for register, bits in (("r", 32), ("rd", 64))
+    ),
+    # It does not wrap the negation of -32768, so a later widening sees +32768.
+    [
+        r"\b(neg|abs)\.s16\s+(%rs\d+), (%rs\d+);",
+        r"{ .reg .s32 wide; cvt.s32.s16 wide, \3; \1.s32 wide, wide; "
+        r"prmt.b32 wide, wide, 0, 0x9910; cvt.u16.u32 \2, wide; }",
+    ],
+]
+
 
 def _libdevice() -> str:
     roots = [f"{entry}/nvidia/*" for entry in sys.path]
@@ -226,13 +244,6 @@ class Ptx(Target):
             "llvm_options": [] if compilation.options.fastmath else ["-nvptx-fma-level=0"],
             "last_passes": [],
             "rewrites": [],
-            # Asked to store the low bits of a register that holds a float, ptxas stores its value.
-            "assembly_rewrites": [
-                [
-                    rf"\b(st[\w.]*)\.b(8|16)\s+(\[[^\]]*\]), (%{register}\d+);",
-                    rf"{{ .reg .u16 low; cvt.u16.u{bits} low, \4; \1.u\2 \3, low; }}",
-                ]
-                for register, bits in (("r", 32), ("rd", 64))
-            ],
+            "assembly_rewrites": _ASSEMBLY_REWRITES,
             "externals": r"llvm\.",
         }

@@ -131,7 +131,14 @@ def test_complex_arithmetic():
 def test_negating_the_lowest_integer_wraps(dtype):
     x = np.array([np.iinfo(dtype).min, -5, np.iinfo(dtype).max], dtype)
     functions = [lambda x: -x, abs, lambda x: abs(x) < 0, lambda x: np.int64(-x) // 3, lambda x: -x >> 1]
-    assert_array_equal(tabulate(functions, x, dtype="i8"), [f(x) for f in functions])
+    top = 8 * x.itemsize - 1
+    functions += [lambda x: -x // 3, lambda x: -x % 3, lambda x: -x >> top, lambda x: -np.int64(-x < 0)]
+    functions += [lambda x: (1 - x) // 3, lambda x: (1 - x) >> top, lambda x: np.sign(-x), lambda x: -x // 4]
+    for function in functions:  # one each, as a value with a single use is optimized differently
+        assert_array_equal(each(function, x, dtype="i8"), function(x))
+    y = x[::-1].copy()
+    for function in (lambda x, y: (x - y) >> top, lambda x, y: np.sign(x - y), lambda x, y: (x - y) // 3):
+        assert_array_equal(each(function, x, y), function(x, y))
 
 
 SEEDS_OF_KNOWN_TRAPS = [75, 82, 261, 759, 1587, 2235, 2689]

@@ -1,6 +1,7 @@
-"""Spots a kind of loop that crashes the vectorizer of Intel's CPU runtime (2026.2).
+"""Steers round two faults of Intel's CPU runtime (2026.2), in ways that GPUs do not notice.
 
-A kernel that has one is given a hint that keeps that vectorizer away. GPUs ignore it.
+A kind of loop crashes its vectorizer, so a kernel that has one gets a hint that keeps that away.
+And it gives a negation the wrong sign.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import re
 
 _PHI = r"^ +(%\S+) = phi \S+ (.*)$"
+_GLOBAL_OFFSET = "@_Z17get_global_offsetj"
 
 
 def _recurs_uniformly(block: str, function: str) -> bool:
@@ -46,3 +48,22 @@ def avoid_vectorizer_faults(text: str) -> str:
         text,
         flags=re.MULTILINE,
     )
+
+
+def with_wrapping_negations(text: str) -> str:
+    """The runtime takes the sign of `0 - x` for the opposite of x's, which the lowest integer breaks.
+
+    So subtract from the global offset: it is always 0, but the runtime's optimizer cannot know.
+    """
+
+    def opaque(found: re.Match[str]) -> str:
+        name, bits, value = found.groups()
+        zero = f"%zero.{found.start()}"
+        return (
+            f"  {zero}.wide = call spir_func i64 {_GLOBAL_OFFSET}(i32 0)\n"
+            f"  {zero} = {'bitcast' if bits == '64' else 'trunc'} i64 {zero}.wide to i{bits}\n"
+            f"  {name} = sub i{bits} {zero}, {value}"
+        )
+
+    text, count = re.subn(r"^ +(%\S+) = sub i(\d+) 0, (%\S+)$", opaque, text, flags=re.MULTILINE)
+    return f"{text}\ndeclare spir_func i64 {_GLOBAL_OFFSET}(i32) nounwind memory(none)\n" if count else text

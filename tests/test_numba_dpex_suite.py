@@ -6,9 +6,12 @@ import importlib.util
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jitsycl as js
+
+dpnp = importlib.import_module("dpnp")  # after jitsycl, which sets up the CPU device
 
 FILES = """
     atomic_fence atomic_fetch_phi atomic_load_store_cmp_exchg atomic_ref barriers complex_array_kernel_arg
@@ -17,6 +20,15 @@ FILES = """
     strided_dpnp_array_in_kernel supported_array_types_as_kernel_args usm_ndarray_args
 """.split()
 THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
+
+
+@pytest.fixture(autouse=True)
+def dpnp_compares_with_numpy(monkeypatch):
+    """One of their assertions compares a NumPy array with a dpnp one, which dpnp has since forbidden."""
+    equal = dpnp.ndarray.__eq__
+    monkeypatch.setattr(
+        dpnp.ndarray, "__eq__", lambda a, b: a.asnumpy() == b if isinstance(b, np.ndarray) else equal(a, b)
+    )
 
 
 def _import(name, scope=None, local_scope=None, names=(), level=0):

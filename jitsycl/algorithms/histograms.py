@@ -23,10 +23,12 @@ _ONE = np.uint32(1)
 
 def _bin(value: Any, edges: Any, guide: Any) -> int:
     """Arithmetic finds the bin, and near a boundary the edges decide. Outside them all, it is -1."""
-    low, scale, doubt, last = guide
+    low, scale, doubt, end, last = guide
     place = (value - low) * scale
-    if 0 <= place < last + 1 and doubt < place - np.floor(place) < 1 - doubt:
-        return int(np.int32(place))
+    if 0 <= place < end:
+        guess = np.int32(place)
+        if doubt < place - place.dtype.type(guess) < 1 - doubt:
+            return int(guess)
     if not edges[0] <= value <= edges[last + 1]:
         return -1
     number = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
@@ -109,7 +111,7 @@ def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = N
         8 * max(np.finfo(real).eps, np.finfo(edges.dtype).eps) * max(abs(low), abs(high), high - low) * scale
     )
     with np.errstate(over="ignore"):
-        guide = real(low), real(scale), real(doubt), np.int32(bins - 1)
+        guide = real(low), real(scale), real(doubt), real(bins), np.int32(bins - 1)
     cut, on_device = (
         common.chunks(x, cpu_lanes=1),
         allocation.asarray(_thresholds(edges, x.dtype), queue=x.queue),

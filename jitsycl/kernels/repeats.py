@@ -6,6 +6,7 @@ of the arguments. So those are the key, and a repeat only has to gather its word
 
 from __future__ import annotations
 
+import math
 import weakref
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from jitsycl.runtime.event import Event
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
 
-_MAX_PLANS = 128
+_MAX_PLANS, _MAX_COMMANDS = 128, 8
 _PLAIN = frozenset([float, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64])
 
 SortedOut = tuple[Queue, tuple[Any, ...], list[Any], list[Memory]]
@@ -32,6 +33,8 @@ class _Plan(NamedTuple):
     program_key: Any
     hidden_words: list[int]
     written: list[bool]
+    #: By the words of recent launches: None after one launch, then a command with them packed.
+    commands: dict[tuple[Any, ...], driver.Command | None]
 
 
 def sort_out(
@@ -51,6 +54,8 @@ def sort_out(
                 queue = arg._queue or arg.device._default_queue
         elif kind in _PLAIN or (kind is int and -(2**63) <= arg < 2**63):
             words.append(arg)
+            if not arg:  # 0.0 and -0.0 are equal, and must not share a command
+                kind = kind, math.copysign(1, arg)
         else:
             return None
         key.append(kind)
@@ -61,14 +66,25 @@ def repeat(queue: Queue, key: tuple[Any, ...], words: list[Any], memories: list[
     plan = queue._plans.get(key)
     if plan is None:
         return None
-    is_current, program, program_key, hidden_words, written = plan
+    is_current, program, program_key, hidden_words, written, commands = plan
     if not is_current() or not queue._state.programs.holds(program_key, program):
         return None
     words += hidden_words
     writes = [memory for memory, writing in zip(memories, written, strict=False) if writing]
-    return queue._submit_quickly(
-        lambda native, after: native.launch(program, key[1], key[2], words, after), memories, writes, program
-    )
+    values = tuple(words)
+    command = commands.get(values)
+    if command is None:
+        if values in commands:
+            command = commands[values] = queue._lanes[0].native.prepare(program, key[1], key[2], values)
+        else:
+            if len(commands) >= _MAX_COMMANDS:
+                commands.clear()
+            commands[values] = None
+
+            def command(native: Any, after: Any) -> driver.Event:
+                return native.launch(program, key[1], key[2], values, after)
+
+    return queue._submit_quickly(command, memories, writes, program)
 
 
 def remember(queue: Queue, key: tuple[Any, ...], variant: Variant, written: list[bool]) -> None:
@@ -84,4 +100,5 @@ def remember(queue: Queue, key: tuple[Any, ...], variant: Variant, written: list
         (image.digest, device),
         [size for _, size in image.hidden],
         written,
+        {},
     )

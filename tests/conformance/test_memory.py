@@ -220,3 +220,11 @@ def test_asarray_moves_between_contexts_and_copies_only_when_it_must():
     assert js.asarray(a) is a
     assert (moved.context, moved.tolist()) == (elsewhere.context, [0, 1, 2, 3])
     assert js.asarray(a, "f4").dtype == "f4"
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_a_long_fill_covers_its_view_and_no_more(dtype):
+    a, expected = js.zeros(900_001, dtype), np.zeros(900_001, dtype)
+    js.fill(a[3:-2], 1234)
+    expected[3:-2] = 1234
+    assert_array_equal(a.numpy(), expected)

@@ -1,5 +1,6 @@
 """The real device."""
 
+import gc
 import threading
 import time
 import uuid
@@ -150,3 +151,23 @@ def test_an_array_with_more_than_2_to_the_31_elements():
     js.kernel(lambda item, a: a[-2:].fill(len(a) % 256 + (a.shape[0] >> 31)))[1](big)
     assert big[2**31 + 6 :].tolist() == [9, 9]
     assert np.asarray(big[-1]) == 9
+
+
+def test_a_context_that_was_handed_to_dpctl_is_never_reused():
+    for export in (js.Context.to_dpctl, lambda context: js.Queue(context=context).to_dpctl().sycl_context):
+        with js.Context() as context:
+            theirs = export(context)
+        del context
+        gc.collect()
+        assert js.Context().to_dpctl() != theirs
+
+
+def test_a_later_context_starts_afresh():
+    counter = js.DeviceGlobal("i4", 1)
+    for _ in range(3):
+        with js.Context() as context, js.Queue(context=context):
+            assert context.pool().reserved_bytes == 0
+            assert counter.read().tolist() == [0]
+            counter.write([7])
+        del context
+        gc.collect()

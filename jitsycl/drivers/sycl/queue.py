@@ -14,6 +14,8 @@ from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.spares import Spares
 from jitsycl.errors import DeviceError
 
+_FILLED_START = 128 * 1024
+
 
 class SyclEvent(abi.Event):
     __slots__ = ("reference",)
@@ -127,9 +129,21 @@ class SyclQueue(abi.Queue):
         return SyclEvent(command(self._reference, *args), what)
 
     def fill(self, address: int, pattern: bytes, count: int, after: Sequence[SyclEvent]) -> abi.Event:
-        return self._behind(
-            after, capi.fill[len(pattern)], "a fill", address, int.from_bytes(pattern, "little"), count
-        )
+        width, total = len(pattern), count * len(pattern)
+        # The CPU device copies much faster than it repeats a pattern, so fill the start and double it.
+        done = _FILLED_START if self._fills_by_copying and width > 1 and total > 8 * _FILLED_START else total
+        value = int.from_bytes(pattern, "little")
+        event = self._behind(after, capi.fill[width], "a fill", address, value, done // width)
+        while done < total:
+            event = self.copy(address + done, address, min(done, total - done), ())
+            done *= 2
+        return event
+
+    @functools.cached_property
+    def _fills_by_copying(self) -> bool:
+        """Not with profiling, where one event must time the whole fill."""
+        queue = self.dpctl
+        return bool(queue.sycl_device.is_cpu and queue.is_in_order and not queue.has_enable_profiling)
 
     def prefetch(self, address: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
         return self._behind(after, capi.prefetch, "a prefetch", address, nbytes)

@@ -120,7 +120,9 @@ class SyclDriver(abi.Driver):
         context = capi.new_context([device.dpctl for device in devices])
         if context is None:
             raise DeviceError(f"SYCL refused a context of {', '.join(d.info.name for d in devices)}")
-        return SyclContext(self, spares.Spares(context), idle)
+        # A GPU's context can be lost to a fault, and a new one is then the way out.
+        reusable = all(device.dpctl.is_cpu for device in devices)
+        return SyclContext(self, spares.Spares(context), idle if reusable else None)
 
     def foreign_array(self, array: Any) -> abi.Foreign | None:
         return foreign.usm_array(self, array)

@@ -23,7 +23,8 @@ class Scalar(types.Type):
     """A number. `python` tells Python's own from NumPy's, whose bools add differently."""
 
     def __init__(self, dtype: Any, python: bool = False) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        # By way of its string, since longlong equals int64 but has another class and character.
+        self.dtype: np.dtype[Any] = np.dtype(np.dtype(dtype).str)
         self.python = python
         self.kind = self.dtype.kind
         self.bits = self.dtype.itemsize * 8

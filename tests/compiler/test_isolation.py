@@ -57,3 +57,20 @@ def test_numba_and_dpnp_behave_the_same_if_first_imported_after_a_compile(fresh_
 
 def test_importing_loads_nothing_heavy():
     children.run("assert not {'numba', 'llvmlite', 'dpctl', 'greenlet'} & set(sys.modules)")
+
+
+def test_longlong_arrays_do_not_change_what_64_bit_integers_are():
+    children.run(
+        """
+import numpy as np, jitsycl as js
+
+@js.kernel
+def convert(item, signed, unsigned, x):
+    signed[0] = isinstance(np.int64(x), np.int64)
+    unsigned[0] = np.uint64(x)
+
+signed, unsigned = np.zeros(1, np.longlong), np.zeros(1, np.ulonglong)
+convert[1](signed, unsigned, np.float64(1e19))
+assert (signed[0], unsigned[0]) == (1, 10**19), (signed, unsigned)
+"""
+    )

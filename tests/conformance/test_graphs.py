@@ -72,7 +72,7 @@ def test_a_recording_cannot_give_results(needs_the_host):
 
 @pytest.mark.usefixtures("fresh_cache")
 def test_autotuning_picks_the_fastest_undoes_its_trials_and_remembers(device):
-    launches, slow = js.DeviceGlobal("i4"), 40 if device.backend == "sim" else 100_000
+    launches, slow = js.DeviceGlobal("i4"), 40 if device.backend == "sim" else 1_000_000
 
     def bump(item, a, host, rounds: js.Const):
         i = item.get_global_id(0)

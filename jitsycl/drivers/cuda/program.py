@@ -46,6 +46,17 @@ def pieces(
     ]
 
 
+class ArgumentBuffer:
+    """A launch's values, and at `address` the array of pointers to them that CUDA takes."""
+
+    def __init__(self, count: int) -> None:
+        self.values = (ctypes.c_uint64 * (count + 2))()
+        self._pointers = (ctypes.c_uint64 * (count + 1))(
+            *(ctypes.addressof(self.values) + 8 * n for n in range(count))
+        )
+        self.address = ctypes.addressof(self._pointers)
+
+
 class CudaProgram(abi.Program):
     def __init__(self, device: Any, image: KernelImage) -> None:
         self.image = image
@@ -88,28 +99,36 @@ class CudaProgram(abi.Program):
         }
         self._parameters = image.parameters
         codes = [{"P": "Q", "L": "I"}.get(code, code) for _, code in image.parameters]
-        self._values = (ctypes.c_uint64 * (len(codes) + 2))()
-        self._pointers = (ctypes.c_uint64 * (len(codes) + 1))(
-            *(ctypes.addressof(self._values) + 8 * n for n in range(len(codes)))
-        )
+        self._buffer = ArgumentBuffer(len(codes))
         self._pack = struct.Struct(
             "=" + "".join(f"{code}{8 - struct.calcsize(code)}x" for code in codes) + "2q"
         ).pack_into
         self._select = operator.itemgetter(
             *(geometry.get(word, word) for word, _ in image.parameters), -1, -1
         )
-        self.arguments = ctypes.addressof(self._pointers)
+        self.arguments = self._buffer.address
 
     def pack(self, words: Sequence[Any], geometry: Sequence[int]) -> None:
         """Fill `arguments`. The caller holds `lock`."""
         try:
-            self._pack(self._values, 0, *self._select([*words, *geometry]))
+            self._pack(self._buffer.values, 0, *self._select([*words, *geometry]))
         except OverflowError:  # a Python float beyond float32's range becomes infinite
             with np.errstate(over="ignore"):
                 self.pack(
                     [np.float32(w) if (n, "f") in self._parameters else w for n, w in enumerate(words)],
                     geometry,
                 )
+
+    def packed(self, words: Sequence[Any], geometry: Sequence[int]) -> ArgumentBuffer:
+        """A buffer of its own that holds `words`."""
+        buffer = ArgumentBuffer(len(self._parameters))
+        with self.lock:
+            self.pack(words, geometry)
+            ctypes.memmove(buffer.values, self._buffer.values, ctypes.sizeof(buffer.values))
+        return buffer
+
+    def shared_bytes(self, words: Sequence[Any]) -> int:
+        return sum([-(-words[word] // 16) * 16 for word in self.local_words]) if self.local_words else 0
 
     def __del__(self) -> None:
         if hasattr(self, "_unload"):

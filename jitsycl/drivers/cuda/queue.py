@@ -84,9 +84,7 @@ class CudaQueue(abi.Queue):
         after: Sequence[CudaEvent],
     ) -> abi.Event:
         start = self._begin(after)
-        shared = (
-            sum([-(-words[word] // 16) * 16 for word in program.local_words]) if program.local_words else 0
-        )
+        shared = program.shared_bytes(words)
         with program.lock:
             for shape, geometry in pieces(global_size, local_size):
                 program.pack(words, geometry)
@@ -96,6 +94,30 @@ class CudaQueue(abi.Queue):
                 if status:
                     raise failure(status)
         return self._end(start)
+
+    def prepare(
+        self,
+        program: CudaProgram,
+        global_size: Sequence[int],
+        local_size: Sequence[int] | None,
+        words: Sequence[Any],
+    ) -> abi.Command:
+        (shape, geometry), *others = pieces(global_size, local_size)
+        if others:
+            return super().prepare(program, global_size, local_size, words)
+        packed = program.packed(words, geometry)
+        arguments = program.function, *shape, program.shared_bytes(words), self._stream
+
+        def command(queue: CudaQueue, after: Sequence[CudaEvent]) -> abi.Event:
+            if queue is not self:
+                return queue.launch(program, global_size, local_size, words, after)
+            start = queue._begin(after)
+            (status,) = cu.cuLaunchKernel(*arguments, packed.address, 0)
+            if status:
+                raise failure(status)
+            return queue._end(start)
+
+        return command
 
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[CudaEvent]) -> abi.Event:
         return self._issue(after, cu.cuMemcpyAsync, destination, source, nbytes)

@@ -19,6 +19,7 @@ FILES = """
     math_functions memory_enum_compilation ndrange_exceptions private_array scalar_arg_types
     strided_dpnp_array_in_kernel supported_array_types_as_kernel_args usm_ndarray_args
 """.split()
+UNDEFINED = {"test_atomic_ref_compilation_local_accessor": "adds to local memory that it never initialises"}
 THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
 
 
@@ -61,7 +62,9 @@ def _as_class(name):
     """A class for each file, so that fixtures with one name in several files stay apart."""
     members = {}
     for key, member in vars(_load(THEIR_TESTS / "kernel_tests" / f"test_{name}.py")).items():
-        if key.startswith("test_"):
+        if key in UNDEFINED:
+            members[key] = staticmethod(pytest.mark.skip(reason=UNDEFINED[key])(member))
+        elif key.startswith("test_"):
             members[key] = staticmethod(member)
         elif type(member).__module__ == "_pytest.fixtures":
             marker = member._fixture_function_marker
@@ -74,3 +77,20 @@ globals().update({f"Test_{name}": _as_class(name) for name in FILES})
 
 def test_the_suite_runs_against_us():
     assert _import("numba_dpex") is js
+
+
+def test_atomics_on_initialised_local_memory():
+    """In place of their test that takes local memory to start at zero."""
+
+    @js.kernel
+    def count(item, out, shared):
+        if item.get_local_id(0) == 0:
+            shared[0] = 0
+        js.group_barrier(item.get_group())
+        js.AtomicRef(shared, 0).fetch_add(out.dtype.type(3))
+        js.group_barrier(item.get_group())
+        out[item.get_global_id(0)] = shared[0]
+
+    out = dpnp.zeros(64)
+    js.call_kernel(count, js.NdRange((64,), (16,)), out, js.LocalAccessor(1, out.dtype))
+    assert out.asnumpy().tolist() == [48] * 64

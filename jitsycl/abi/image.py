@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import enum
 import functools
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jitsycl.abi.signature import Options, Signature
@@ -85,6 +87,21 @@ class KernelImage:
     build_options: str = ""
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
+
+    def with_plain_hidden(self, words: Sequence[Any]) -> list[Any]:
+        """All the words of a launch, but for the addresses of any resources and of a report."""
+        return [*words, *[value for _, value in self.hidden]]
+
+    def local_bytes(self, words: Sequence[Any]) -> int:
+        """What its local arrays take in a launch, with each aligned to 16 bytes."""
+        return sum([-(-words[word] // 16) * 16 for word in self.local_words])
+
+    def narrowed(self, words: Sequence[Any]) -> list[Any]:
+        """For when `struct` refuses a word: a Python float beyond float32's range becomes infinite."""
+        return [
+            ctypes.c_float(word).value if (n, "f") in self.parameters else word
+            for n, word in enumerate(words)
+        ]
 
     @functools.cached_property
     def digest(self) -> str:

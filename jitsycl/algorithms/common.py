@@ -9,7 +9,7 @@ import numpy as np
 
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.lang.ranges import NdRange
-from jitsycl.runtime import allocation
+from jitsycl.runtime import allocation, registry
 from jitsycl.runtime.array import Array
 
 #: These commute. The minimum and maximum are NumPy's, which pass a nan on.
@@ -41,6 +41,9 @@ def result_dtype(dtype: np.dtype[Any], op: Any) -> np.dtype[Any]:
 
 def flat(values: Any, beside: Array | None = None) -> Array:
     """All the elements in C order, on the device."""
+    if type(values) is Array and values.ndim == 1 and not registry.entered_queues.get():
+        values._check_usable()
+        return values
     is_host = (beside is not None and not hasattr(values, "__dlpack_device__")) or isinstance(
         values, np.ndarray
     )

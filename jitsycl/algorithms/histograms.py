@@ -12,23 +12,31 @@ from jitsycl.algorithms import common, reductions
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.atomics import AtomicRef, group_barrier
-from jitsycl.lang.memory import LocalAccessor, MemoryScope
+from jitsycl.lang.memory import LocalAccessor, MemoryScope, PrivateArray
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime import allocation
 from jitsycl.runtime.array import Array
 
-_MOST_LOCAL_BINS = 8192
+_MOST_LOCAL_BINS, _BATCH = 8192, 256
 _ONE = np.uint32(1)
 
 
-def _bin(value: Any, edges: Any, guide: Any) -> int:
-    """Arithmetic finds the bin, and near a boundary the edges decide. Outside them all, it is -1."""
-    low, scale, doubt, end, last = guide
+def _sure_bin(value: Any, guide: Any) -> Any:
+    """The bin as arithmetic finds it, or -1 near a boundary and outside. It has no branch."""
+    low, scale, doubt, end, _ = guide
     place = (value - low) * scale
-    if 0 <= place < end:
-        guess = np.int32(place)
-        if doubt < place - place.dtype.type(guess) < 1 - doubt:
-            return int(guess)
+    inside = (place >= 0) & (place < end)
+    guess = np.int32(place if inside else 0)
+    fraction = place - place.dtype.type(guess)
+    return guess if inside & (doubt < fraction) & (fraction < 1 - doubt) else np.int32(-1)
+
+
+def _bin(value: Any, sure: Any, edges: Any, guide: Any) -> int:
+    """Where arithmetic was not `sure`, the edges decide. Outside them all, it is -1."""
+    if sure >= 0:
+        return int(sure)
+    low, scale, _, _, last = guide
+    place = (value - low) * scale
     if not edges[0] <= value <= edges[last + 1]:
         return -1
     number = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
@@ -42,11 +50,17 @@ def _bin(value: Any, edges: Any, guide: Any) -> int:
 @kernel(wraparound=False)
 def _count_serially(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any) -> None:
     chunk = item.get_global_id(0)
-    row = rows[chunk]
-    for i in range(chunk * size, min(len(x), (chunk + 1) * size)):
-        number = _bin(x[i], edges, guide)
-        if number >= 0:
-            row[number] += 1
+    row, end = rows[chunk], min(len(x), (chunk + 1) * size)
+    # In two steps, so that the first is vectorized, and no load of the second waits for arithmetic.
+    sure = PrivateArray(_BATCH, np.int32)
+    for start in range(chunk * size, end, _BATCH):
+        count = min(_BATCH, end - start)
+        for n in range(count):
+            sure[n] = _sure_bin(x[start + n], guide)
+        for n in range(count):
+            number = _bin(x[start + n], sure[n], edges, guide)
+            if number >= 0:
+                row[number] += 1
 
 
 @kernel(wraparound=False)
@@ -59,7 +73,7 @@ def _count_together(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: 
             shared[number] = 0
         group_barrier(group)
     for i in range(chunk * size + lane, min(len(x), (chunk + 1) * size), lanes):
-        number = _bin(x[i], edges, guide)
+        number = _bin(x[i], _sure_bin(x[i], guide), edges, guide)
         if number >= 0 and shared is not None:
             AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(_ONE)
         elif number >= 0:

@@ -14,9 +14,10 @@ from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.memory import Const
 from jitsycl.runtime.array import Array
+from jitsycl.runtime.storage import allocate
 
-#: A longer running sum of float32 would lose accuracy.
-_LONGEST_RUN = 1024
+#: An item adds eight elements at a time to its running sum. More than this would lose float32's accuracy.
+_LONGEST_RUN = 4096
 
 
 def element(inputs: Any, outputs: Any, i: int) -> Any:
@@ -56,8 +57,8 @@ def _reduce_chunks(
         # Neighbouring items read neighbouring elements, unless order matters.
         return load(inputs, outputs, start + (step * lanes + lane if commutes else lane * rounds + step))
 
-    def four(step: int) -> Any:
-        return combine(combine(at(step), at(step + 1)), combine(at(step + 2), at(step + 3)))
+    def four(step: int, gap: int) -> Any:
+        return combine(combine(at(step), at(step + gap)), combine(at(step + 2 * gap), at(step + 3 * gap)))
 
     def either(a: Any, b: Any) -> Any:
         return (a[0], combine(a[1], b[1])) if a[0] and b[0] else a if a[0] else b
@@ -66,9 +67,13 @@ def _reduce_chunks(
     total = load(inputs, outputs, start)
     if rounds:
         total = at(0)
-        for step in range(1, rounds - 7, 8):  # many loads in flight, and a short chain of sums
-            total = combine(total, combine(four(step), four(step + 4)))
-        for step in range(1 + (rounds - 1) // 8 * 8, rounds):
+        # Eight loads are in flight. From eight distant places, they keep a CPU's prefetchers busier.
+        eighth = (rounds - 1) // 8
+        gap = eighth if commutes else 1
+        for number in range(eighth):
+            step = 1 + (number if commutes else 8 * number)
+            total = combine(total, combine(four(step, gap), four(step + 4 * gap, gap)))
+        for step in range(1 + 8 * eighth, rounds):
             total = combine(total, at(step))
     whole = reduce_over_group(group, (rounds > 0, total), either)
     if count % lanes:
@@ -89,7 +94,10 @@ def _reduce_chunks(
 def chunk_totals(
     inputs: tuple[Array, ...], dtypes: Any, cut: common.Chunks, load: Any, combine: Any, commutes: bool
 ) -> tuple[Array, ...]:
-    outputs = tuple(common.beside(inputs[0], cut.count, dtype) for dtype in dtypes)
+    """A single total is put in host memory, which spares a copy."""
+    queue = inputs[0].queue
+    usm = "host" if cut.count == 1 and queue.device.has("usm_host_allocations") else "device"
+    outputs = tuple([allocate((cut.count,), np.dtype(dtype), usm, queue) for dtype in dtypes])
     _reduce_chunks[cut.space](inputs, outputs, cut.size, load, combine, commutes)
     return outputs
 
@@ -101,7 +109,7 @@ def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, com
         cut = common.Chunks(-(-inputs[0].size // size), cut.lanes, size)
         inputs = chunk_totals(inputs, dtypes, cut, load, combine, commutes)
         if cut.count == 1:
-            return inputs[-1].numpy()[0]
+            return (inputs[-1].host_view() if inputs[-1].usm == "host" else inputs[-1].numpy())[0]
         load, size = _with_index if len(dtypes) == 2 else element, cut.lanes * _LONGEST_RUN
 
 

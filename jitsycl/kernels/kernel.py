@@ -17,12 +17,14 @@ from jitsycl.kernels.launch import Launcher, checked_range
 from jitsycl.kernels.variants import Variants
 from jitsycl.lang.dtypes import as_dtype
 from jitsycl.lang.memory import Const
+from jitsycl.lang.ranges import NdRange, Range
 
 #: numba-dpex's options for its host side, which programs written for it may still pass.
 _IGNORED_OPTIONS = frozenset(
     "cache debug inline_threshold no_cfunc_wrapper no_compile no_cpython_wrapper release_gil".split()
 )
 _MAX_RANGES = 64
+_EXACT_RANGES = frozenset([int, Range, NdRange])
 
 
 def _is_const(annotation: Any) -> bool:
@@ -80,13 +82,15 @@ class Kernel:
 
     def __getitem__(self, space: Any) -> Launcher:
         # Not just anything that is equal: 2.0 and True must not find the range 2 or 1.
-        if type(space) is not int and (type(space) is not tuple or set(map(type, space)) != {int}):
+        kind = type(space)
+        if kind not in _EXACT_RANGES and (kind is not tuple or set(map(type, space)) != {int}):
             return Launcher(self, *checked_range(self.__name__, space))
-        checked = self._ranges.get(space)
+        key = (space.global_range, space.local_range) if kind is NdRange else space
+        checked = self._ranges.get(key)
         if checked is None:
             if len(self._ranges) >= _MAX_RANGES:
                 self._ranges.clear()
-            checked = self._ranges[space] = checked_range(self.__name__, space)
+            checked = self._ranges[key] = checked_range(self.__name__, space)
         return Launcher(self, *checked)
 
     def __call__(self, *args: Any, **keywords: Any) -> None:

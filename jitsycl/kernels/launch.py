@@ -15,8 +15,8 @@ from jitsycl.errors import (
     LaunchValueError,
     UnsupportedError,
 )
-from jitsycl.kernels import repeats
 from jitsycl.kernels.arguments import Arguments
+from jitsycl.kernels.repeats import remember, repeat
 from jitsycl.kernels.staging import Staging
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
@@ -84,16 +84,10 @@ class Launcher:
         kernel = self._kernel
         if keywords or len(args) != kernel._arity:
             args = kernel._bind(args, keywords)
-        sorted_out = (
-            None
-            if self._after or kernel._constants
-            else repeats.sort_out(kernel, self._size, self._local, self._queue, args)
-        )
-        event = sorted_out and repeats.repeat(*sorted_out)
-        if event is not None:
-            return event
-        return self._launch(
-            Arguments(kernel.__name__, kernel._names, kernel._constants, args), True, sorted_out
+        if self._after:
+            return self._launch(Arguments(kernel.__name__, kernel._names, kernel._constants, args), True)
+        return repeat(kernel, self._size, self._local, self._queue, args) or self._launch(
+            Arguments(kernel.__name__, kernel._names, kernel._constants, args), True, args
         )
 
     def _arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Arguments:
@@ -106,7 +100,7 @@ class Launcher:
         if arguments.host_arrays or any(array._memory.foreign for _, _, array in arguments.arrays):
             self._choose_queue(arguments)
             return lambda: self(*args, **keywords)
-        return Bound(self, arguments)
+        return Bound(self, arguments).launch
 
     def compile(
         self, /, *args: Any, target: str | None = None, aspects: Iterable[str] | None = None, **keywords: Any
@@ -230,7 +224,7 @@ class Launcher:
         )
 
     def _launch(
-        self, arguments: Arguments, takes_item: bool, sorted_out: repeats.SortedOut | None = None
+        self, arguments: Arguments, takes_item: bool, repeatable: tuple[Any, ...] | None = None
     ) -> Event:
         queue, graph = self._choose_queue(arguments), recording.get()
         if graph is not None:
@@ -245,9 +239,9 @@ class Launcher:
             return self._launch_staged(arguments, takes_item, queue)
         variant, reads, writes = self._prepare(arguments, takes_item, queue)
         event = self._submit(queue, variant, arguments.words, reads, writes)
-        if sorted_out is not None and self._needs_only_its_words(variant):
-            written = [word in variant.image.written for word, _, _ in arguments.arrays]
-            repeats.remember(queue, sorted_out[1], variant, written)
+        if repeatable is not None and self._needs_only_its_words(variant):
+            launch = self._kernel, self._size, self._local
+            remember(launch, queue, repeatable, variant, arguments.words, _written(arguments, variant))
         return event
 
     def _needs_only_its_words(self, variant: Variant) -> bool:
@@ -290,6 +284,11 @@ class _UnusableArgument(LaunchError, InvalidStateError):
     """An argument has been freed, or its context closed."""
 
 
+def _written(arguments: Arguments, variant: Variant) -> list[int]:
+    """Positions in `arguments.arrays`."""
+    return [n for n, (word, _, _) in enumerate(arguments.arrays) if word in variant.image.written]
+
+
 def _retyped(types: tuple[Arg, ...], replaced: dict[int, ArrayArg], word: list[int]) -> tuple[Arg, ...]:
     """`types` with the arrays that start at the given words replaced. `word` counts along."""
     result = []
@@ -313,6 +312,8 @@ class Bound:
         launcher, arguments = self._launcher, self._arguments
         queue = self._queue = launcher._choose_queue(arguments)
         self._variant, self._reads, self._writes = launcher._prepare(arguments, self._takes_item, queue)
+        self._memories = [array._memory for _, _, array in arguments.arrays]
+        self._written = _written(arguments, self._variant)
         self._command: Command | None = None
         if launcher._needs_only_its_words(self._variant) and not launcher._after:
             self._command = execution.prepare(
@@ -336,11 +337,11 @@ class Bound:
             self._refresh()
         return Step(self._command, self._reads, self._writes, run=None if self._command else self._run)
 
-    def __call__(self) -> Event:
+    def launch(self) -> Event:
         if self._queue._closed or not self._variant.is_current():
             self._refresh()
         command = self._command
-        event = command and self._queue._submit_quickly(command, self._reads, self._writes, command)
+        event = command and self._queue._submit_quickly(command, self._memories, self._written, command)
         if event is not None:
             return event
         graph = recording.get()

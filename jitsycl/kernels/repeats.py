@@ -1,104 +1,131 @@
-"""The short way for a launch like an earlier one, with only `js.Array`s and plain numbers for arguments.
+"""The short way for a launch like an earlier one.
 
 Everything that the first launch checked depends on the kernel, the range, the queue and the kinds
-of the arguments. So those are the key, and a repeat only has to gather its words.
+of the arguments. So one with the same values finds its words packed, and one with other arrays and
+numbers of the same kinds only has to gather them. Each step here costs about a hundredth of a launch.
 """
 
 from __future__ import annotations
 
-import math
 import weakref
+from collections.abc import Callable
+from math import copysign
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl import config
 from jitsycl.abi import driver
+from jitsycl.config import check_token
 from jitsycl.kernels.variants import Variant
-from jitsycl.runtime import registry
+from jitsycl.lang.memory import LocalAccessor
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.event import Event
-from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
+from jitsycl.runtime.registry import entered_queues
 
-_MAX_PLANS, _MAX_COMMANDS = 128, 8
-_PLAIN = frozenset([float, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64])
-
-SortedOut = tuple[Queue, tuple[Any, ...], list[Any], list[Memory]]
+_MAX_REMEMBERED = 256
+_NUMBERS = frozenset([bool, int, float, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64])
+#: Known by their ids, which are safe for as long as the variant that has them compiled in.
+_CONSTANTS = frozenset([type(None), FunctionType, BuiltinFunctionType, np.ufunc])
+#: An entry of `Queue._launches` is a plan, a packed command and the words, as far as they are known.
+_UNKNOWN = None, None, None
 
 
 class _Plan(NamedTuple):
-    is_current: Any
-    program: driver.Program
-    program_key: Any
-    hidden_words: list[int]
-    written: list[bool]
-    #: By the words of recent launches: None after one launch, then a command with them packed.
-    commands: dict[tuple[Any, ...], driver.Command | None]
+    variant: weakref.ref[Variant]
+    #: The program, if the context still has it. That counts as a use.
+    program: Callable[[], driver.Program | None]
+    #: Which of the arrays the kernel writes.
+    written: list[int]
 
 
-def sort_out(
-    kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[Any, ...]
-) -> SortedOut | None:
-    """The queue, the key, the words and the arrays' memory. None if an argument needs a closer look."""
-    key, words, memories = [id(kernel._variants), size, local, config.check_token()], [], []
-    if queue is None and (entered := registry.entered_queues.get()):
-        queue = entered[-1]
+def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array], memories: list[Any]) -> bool:
+    """Add the values of `args` to `key`. False if one needs a closer look."""
     for arg in args:
-        kind: Any = type(arg)
+        kind = type(arg)
         if kind is Array:
-            kind, own = arg._kind
-            words += own
+            key.append(arg._identity)
+            arrays.append(arg)
             memories.append(arg._memory)
-            if queue is None:
-                queue = arg._queue or arg.device._default_queue
-        elif kind in _PLAIN or (kind is int and -(2**63) <= arg < 2**63):
-            words.append(arg)
-            if not arg:  # 0.0 and -0.0 are equal, and must not share a command
-                kind = kind, math.copysign(1, arg)
+        elif kind in _NUMBERS:
+            key += kind, arg or (copysign(1, arg),)  # 0.0 and -0.0 are equal, and differ to a kernel
+        elif kind is tuple:
+            key += kind, len(arg)
+            if not _gather(arg, key, arrays, memories):
+                return False
+        elif kind in _CONSTANTS:
+            key += kind, id(arg)
+        elif kind is LocalAccessor:
+            key += kind, arg.shape, arg.dtype
         else:
+            return False
+    return True
+
+
+def _kinds(kernel: Any, size: Any, local: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """A key without the values, if the arguments are all arrays and numbers that are passed as they are."""
+    kinds = ["kinds", id(kernel), size, local, check_token()]
+    for arg in args:
+        kind = type(arg)
+        if kind is not Array and (kind not in _NUMBERS or (kind is int and not -(2**63) <= arg < 2**63)):
             return None
-        key.append(kind)
-    return None if queue is None else (queue, tuple(key), words, memories)
+        kinds.append(arg._kind if kind is Array else kind)
+    return None if kernel._constants else tuple(kinds)
 
 
-def repeat(queue: Queue, key: tuple[Any, ...], words: list[Any], memories: list[Memory]) -> Event | None:
-    plan = queue._plans.get(key)
+def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[Any, ...]) -> Event | None:
+    """Launch, or give None if this needs a closer look."""
+    key, arrays, memories = [id(kernel), size, local, check_token()], [], []  # type: ignore[var-annotated]
+    if not _gather(args, key, arrays, memories):
+        return None
+    if queue is None:
+        if entered := entered_queues.get():
+            queue = entered[-1]
+        elif not arrays or (queue := arrays[0]._queue or arrays[0].device._default_queue) is None:
+            return None
+    known, values = queue._launches, tuple(key)
+    plan, command, words = known.get(values) or known.get(_kinds(kernel, size, local, args), _UNKNOWN)
     if plan is None:
         return None
-    is_current, program, program_key, hidden_words, written, commands = plan
-    if not is_current() or not queue._state.programs.holds(program_key, program):
+    variant, program = plan.variant(), plan.program()
+    if variant is None or program is None or not variant.is_current():
         return None
-    words += hidden_words
-    writes = [memory for memory, writing in zip(memories, written, strict=False) if writing]
-    values = tuple(words)
-    command = commands.get(values)
-    if command is None:
-        if values in commands:
-            command = commands[values] = queue._lanes[0].native.prepare(program, key[1], key[2], values)
-        else:
-            if len(commands) >= _MAX_COMMANDS:
-                commands.clear()
-            commands[values] = None
+    if words is None:
+        words = [word for arg in args for word in (arg._argument[1] if type(arg) is Array else (arg,))]
+        words = _keep(known, values, plan, variant.image.with_plain_hidden(words))
 
-            def command(native: Any, after: Any) -> driver.Event:
-                return native.launch(program, key[1], key[2], values, after)
+        def command(native: Any, after: Any) -> driver.Event:
+            return native.launch(program, size, local, words, after)
 
-    return queue._submit_quickly(command, memories, writes, program)
+    elif command is None:  # packing them for good is slow, so it waits until they come a second time
+        command = queue._lanes[0].native.prepare(program, size, local, words)
+        known[values] = plan, command, words
+    return queue._submit_quickly(command, memories, plan.written, program)
 
 
-def remember(queue: Queue, key: tuple[Any, ...], variant: Variant, written: list[bool]) -> None:
-    """The plan goes when the kernel does, so a queue keeps no function alive and no id is mistaken."""
-    plans, image, device = queue._plans, variant.image, queue.device._native
-    if len(plans) >= _MAX_PLANS:
-        plans.clear()
-    program = queue._state.programs.get(image, device)
-    watched = weakref.ref(variant, lambda _: plans.pop(key, None))
-    plans[key] = _Plan(
-        lambda: (alive := watched()) is not None and alive.is_current(),
-        program,
-        (image.digest, device),
-        [size for _, size in image.hidden],
-        written,
-        {},
-    )
+def _keep(known: dict[Any, Any], key: tuple[Any, ...], plan: _Plan, words: Any) -> Any:
+    if len(known) >= _MAX_REMEMBERED:
+        known.clear()
+    known[key] = plan, None, words
+    return words
+
+
+def remember(
+    launch: tuple[Any, Any, Any],
+    queue: Queue,
+    args: tuple[Any, ...],
+    variant: Variant,
+    words: list[Any],
+    written: list[int],
+) -> None:
+    """`launch` is the kernel and its sizes. Its plans go with it, so no id is mistaken."""
+    kernel, size, local = launch
+    known, key = queue._launches, [id(kernel), size, local, check_token()]
+    if not _gather(args, key, [], []):
+        return
+    program = queue._state.programs.finder(variant.image, queue.device._native)
+    plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written)
+    _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words))
+    if (kinds := _kinds(kernel, size, local, args)) is not None:
+        _keep(known, kinds, plan, None)

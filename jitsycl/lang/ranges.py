@@ -11,6 +11,8 @@ from jitsycl.errors import LaunchTypeError, LaunchValueError
 
 def extents(sizes: Any, what: str) -> tuple[int, ...]:
     """One to three non-negative Python ints, from an integer or a sequence of integers."""
+    if type(sizes) is int and sizes >= 0:
+        return (sizes,)
     try:
         listed = tuple(sizes) if getattr(sizes, "ndim", 1) and hasattr(sizes, "__len__") else (sizes,)
         if any(isinstance(size, bool) for size in listed):
@@ -71,8 +73,8 @@ class NdRange:
     __slots__ = ("global_range", "local_range")
 
     def __init__(self, global_size: Any, local_size: Any) -> None:
-        self.global_range = Range(*extents(global_size, "the global size of an NdRange"))
-        self.local_range = Range(*extents(local_size, "the local size of an NdRange"))
+        self.global_range = tuple.__new__(Range, extents(global_size, "the global size of an NdRange"))
+        self.local_range = tuple.__new__(Range, extents(local_size, "the local size of an NdRange"))
 
     def get_global_range(self) -> Range:
         return self.global_range

@@ -129,15 +129,19 @@ class Array:
         return ArrayArg(self._dtype, self.ndim, layout, huge), words
 
     @functools.cached_property
-    def _kind(self) -> tuple[str | None, tuple[int, ...]]:
-        """`_argument` with a key that is quick to hash, or None if a launch must look closer."""
+    def _kind(self) -> str | None:
+        """Its type in a launch as a key that is quick to hash, or None if a launch must look closer."""
         try:
-            described, words = self._argument
+            described = self._argument[0]
         except InvalidValueError:
-            return None, ()
-        return sys.intern(
-            f"{self._dtype.str if not self._dtype.names else self._dtype!r}{described[1:]}{self.read_only}"
-        ), words
+            return None
+        dtype = self._dtype.str if not self._dtype.names else repr(self._dtype)
+        return sys.intern(f"{dtype}{described[1:]}{self.read_only}")
+
+    @functools.cached_property
+    def _identity(self) -> str | None:
+        """The same for its type and its words together."""
+        return self._kind and f"{self._kind}{self._argument[1]}"
 
     def _check_usable(self) -> None:
         self.context._state.schedule.check_open()

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from jitsycl.abi import driver
     from jitsycl.runtime.lane import Lane
 
+#: Short work is over within these few tens of microseconds, and sleeping would take as long again.
+_POLLS = range(48)
+
 
 def deadline_after(timeout: float | None) -> float | None:
     if timeout is not None and not timeout >= 0:
@@ -71,16 +74,24 @@ class Event:
             self._lane.refuse_self_wait()
             if not self._issued.wait(None if deadline is None else _remaining(deadline)):
                 return False
+        native = self._native
+        for _ in _POLLS:
+            if native is None or native.done():
+                break
+        else:
+            if not self._block(deadline):
+                return False
+        self._lane.retire(self)
+        return True
+
+    def _block(self, deadline: float | None) -> bool:
         if deadline is None and threading.current_thread() is not threading.main_thread():
             self._block_natively()
-        elif not self._poll():
-            blocker = self._blocker = self._blocker or process.Blocker.start(self._block_natively)
-            if not blocker.acquire(timeout=_remaining(deadline)):
-                return False
-            blocker.release()
-        else:
-            self._block_natively()  # returns at once, and tells if the command failed
-        self._lane.retire(self)
+            return True
+        blocker = self._blocker = self._blocker or process.Blocker.start(self._block_natively)
+        if not blocker.acquire(timeout=_remaining(deadline)):
+            return False
+        blocker.release()
         return True
 
     @property
@@ -93,7 +104,7 @@ class Event:
 
         Raises `WaitTimeout` after `timeout` seconds. The work then goes on.
         """
-        if not self._lane.schedule.wait([self], deadline_after(timeout)):
+        if not self._lane.schedule.wait((self,), None if timeout is None else deadline_after(timeout)):
             raise WaitTimeout(f"the work was still running after {timeout} s")
 
     def cancel(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl.abi.driver import Program
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec, table_dtype
 from jitsycl.abi.source import Source
@@ -49,12 +50,7 @@ def _table(queue: Queue, table: np.ndarray[Any, Any]) -> Memory:
 
 
 def _check_fits(
-    queue: Queue,
-    image: KernelImage,
-    name: str,
-    local_size: Sequence[int] | None,
-    words: list[Any],
-    limit: int,
+    queue: Queue, image: KernelImage, name: str, local_size: Any, words: list[Any], limit: int
 ) -> None:
     if image.private_bytes > _MAX_PRIVATE_BYTES:
         raise LaunchValueError(
@@ -69,7 +65,7 @@ def _check_fits(
             f"kernel '{name}': expected a local size of at most {limit} items, which is all that {info.name} "
             f"can run of this kernel, got {tuple(local_size)}"
         )
-    needed = sum(-(-words[word] // 16) * 16 for word in image.local_words)
+    needed = image.local_bytes(words)
     if needed > info.local_mem_size:
         raise LaunchValueError(
             f"kernel '{name}': expected at most {info.name}'s {info.local_mem_size} "
@@ -85,6 +81,15 @@ def require_aspects(image: KernelImage, name: str, has: Callable[[str], bool], d
             )
 
 
+def _program(queue: Queue, image: KernelImage, source: Source, local_size: Any, words: list[Any]) -> Program:
+    """The built image, once it is known that this launch of it can run. `words` are the arguments'."""
+    name, device = source.function.__name__, queue.device
+    require_aspects(image, name, device.has, device.name)
+    program = queue._state.programs.get(image, device._native)
+    _check_fits(queue, image, name, local_size, image.with_plain_hidden(words), program.max_work_group_size)
+    return program
+
+
 def prepare(
     queue: Queue,
     image: KernelImage,
@@ -94,11 +99,8 @@ def prepare(
     words: list[Any],
 ) -> Command:
     """`run`'s command, for an image whose hidden words are all plain numbers."""
-    name, words = source.function.__name__, [*words, *(size for _, size in image.hidden)]
-    require_aspects(image, name, queue.device.has, queue.device.name)
-    program = queue._state.programs.get(image, queue.device._native)
-    _check_fits(queue, image, name, local_size, words, program.max_work_group_size)
-    return queue._lanes[0].native.prepare(program, global_size, local_size, words)
+    program = _program(queue, image, source, local_size, words)
+    return queue._lanes[0].native.prepare(program, global_size, local_size, image.with_plain_hidden(words))
 
 
 def run(
@@ -112,19 +114,12 @@ def run(
     writes: list[Memory],
     after: Sequence[Event],
 ) -> Event:
-    device = queue.device
-    if image.aspects:
-        require_aspects(image, source.function.__name__, device.has, device.name)
-    program = queue._state.programs.get(image, device._native)
+    device, program = queue.device, _program(queue, image, source, local_size, words)
 
     def command(native: Any, natives: Any) -> Any:
         return native.launch(program, global_size, local_size, words, natives)
 
     if not image.hidden:
-        if local_size or image.private_bytes:
-            _check_fits(
-                queue, image, source.function.__name__, local_size, words, program.max_work_group_size
-            )
         return queue._submit(command, after, reads, writes, program)
 
     words, reads, writes = list(words), list(reads), list(writes)
@@ -146,7 +141,6 @@ def run(
         elif kind == "report" and any(p.word == len(words) for p in image.parameters):
             report_word = len(words)
         words.append(value)
-    _check_fits(queue, image, source.function.__name__, local_size, words, program.max_work_group_size)
     if report_word is None and not ends:
         return queue._submit(command, after, reads, writes, program)
 

@@ -91,20 +91,26 @@ class Lane:
     def retire(self, last: Event) -> None:
         """Conclude `last`, which is over, and everything before it."""
         with self.schedule.lock:
+            in_flight = self.in_flight
             while not last._finished:
-                event = self.in_flight[0]
-                conclude, event._conclude = event._conclude, None
-                if event._native is not None and event._native.error is not None:
-                    event._error, event._native.error = event._native.error, None  # type: ignore[misc]
-                if conclude is not None:
-                    event._error = conclude() or event._error
-                if event._error is not None:
-                    self.schedule.errors.append(event)
+                event = in_flight[0]
+                native = event._native
+                if native is None or native.error or event._conclude or event._error:
+                    self._conclude(event)
                 event._finished = True
-                self.in_flight.popleft()
+                in_flight.popleft()
                 event._keep = None
-            if not self.in_flight:
+            if not in_flight:
                 self.schedule.active.discard(self)
+
+    def _conclude(self, event: Event) -> None:
+        conclude, event._conclude = event._conclude, None
+        if event._native is not None and event._native.error is not None:
+            event._error, event._native.error = event._native.error, None  # type: ignore[misc]
+        if conclude is not None:
+            event._error = conclude() or event._error
+        if event._error is not None:
+            self.schedule.errors.append(event)
 
     def refuse_self_wait(self) -> None:
         if threading.current_thread() is self._worker:

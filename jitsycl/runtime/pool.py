@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import collections
 import gc
+import itertools
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from jitsycl.abi import driver
@@ -27,10 +29,13 @@ class Block(NamedTuple):
     kind: str
 
 
-def _size_class(nbytes: int) -> int:
-    """Sixteen sizes to each power of two, so that at most a sixteenth is wasted."""
-    step = max(_SMALLEST, 1 << max(0, nbytes.bit_length() - 5))
+def _rounded_up(nbytes: int, step: int = _SMALLEST) -> int:
     return max(1, -(-nbytes // step)) * step
+
+
+def _size_class(nbytes: int) -> int:
+    """Sixteen classes to each power of two, so that reusing a block wastes at most a sixteenth."""
+    return _rounded_up(nbytes, max(_SMALLEST, 1 << max(0, nbytes.bit_length() - 5)))
 
 
 def _byte_count(value: int, what: str) -> int:
@@ -111,11 +116,11 @@ class Pool:
         while self._returned:
             block, pending = self._returned.popleft()
             self._cached[block] = pending
-            self._by_size[block[1:]][block] = None
+            self._by_size[_size_class(block.nbytes), block.kind][block] = None
             self._cached_bytes += block.nbytes
 
     def _uncache(self, block: Block) -> list[Event]:
-        del self._by_size[block[1:]][block]
+        del self._by_size[_size_class(block.nbytes), block.kind][block]
         self._cached_bytes -= block.nbytes
         return self._cached.pop(block)
 
@@ -134,11 +139,12 @@ class Pool:
         self._reserved -= block.nbytes
         self._context.free(block.address, block.kind)
 
-    def _reuse(self, size: int, kind: str, lane: Lane | None) -> Memory | None:
-        candidates = self._by_size.get((size, kind), {})
-        for block, _ in zip(candidates, range(_CANDIDATES), strict=False):
-            if all(event._lane is lane or event._poll() for event in self._cached[block]):
-                memory = Memory(block.address, kind, self._device, self, block)
+    def _reuse(self, candidates: Iterable[Block], size: int, lane: Lane | None) -> Memory | None:
+        for block in itertools.islice(candidates, _CANDIDATES):
+            if block.nbytes >= size and all(
+                event._lane is lane or event._poll() for event in self._cached[block]
+            ):
+                memory = Memory(block.address, block.kind, self._device, self, block)
                 busy = [event for event in self._uncache(block) if not event._poll()]
                 # Whatever touches it next, on any queue or on the host, follows its last user.
                 # All are on one lane, and a read comes after the write.
@@ -150,8 +156,13 @@ class Pool:
         with self._schedule.lock:
             self._schedule.check_open()
             self._collect()
-            size = _size_class(nbytes)
-            memory = self._reuse(size, kind, lane)
+            size, largest = _rounded_up(nbytes), _size_class(nbytes)
+            similar = self._by_size.get((largest, kind), {})
+            memory = self._reuse(similar, nbytes, lane)
+            if memory is None and any(
+                block.nbytes < size for block in itertools.islice(similar, _CANDIDATES)
+            ):
+                size = largest  # sizes vary, so take a block that will serve the whole class
             self.tidy()
             if memory is not None:
                 return memory
@@ -191,6 +202,7 @@ class Pool:
                 f"use{limit}. The device has {info.global_mem_size}, and "
                 f"{info.max_mem_alloc_size} at most in one piece."
             )
+        memory.lane = lane  # all that may still be using it is there
         return memory
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ import hashlib
 import importlib.util
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,9 +118,9 @@ class ProgramCache:
         key = image.digest, device
         return self._programs.peek(key) or self._programs.get(key, lambda: self._build(image, device))
 
-    def holds(self, key: tuple[str, driver.Device], program: driver.Program) -> bool:
-        """Counts as a use, for a caller that has kept the program."""
-        return self._programs.peek(key) is program
+    def finder(self, image: KernelImage, device: driver.Device) -> Callable[[], driver.Program | None]:
+        """A quick `get` that builds nothing."""
+        return functools.partial(self._programs.peek, (image.digest, device))
 
     def _build(self, image: KernelImage, device: driver.Device) -> driver.Program:
         info = device.info

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 #: CPU device's own out-of-order queues can deadlock.
 _MAX_LANES = 16
 
+#: Makes an object without calling `__init__`, which would be a fiftieth of a launch.
+_blank = object.__new__
+
 After = Event | Iterable[Any] | None
 
 
@@ -91,8 +94,8 @@ class Queue:
         self._side_lanes: list[Lane] = []
         #: What all later work must follow, where the order of a lane does not see to that.
         self._barrier: Event | None = None
-        #: Launches that have been made here before, for `kernels.launch` to repeat cheaply.
-        self._plans: dict[Any, Any] = {}
+        #: Launches that have been made here before, for `kernels.repeats` to make again cheaply.
+        self._launches: dict[Any, Any] = {}
         self.device._queues.add(self)
 
     @classmethod
@@ -157,36 +160,34 @@ class Queue:
             return min(self._lanes, key=lambda lane: len(lane.in_flight))
 
     def _submit_quickly(
-        self, command: Command, reads: Sequence[Memory], writes: Sequence[Memory], keep: Any
+        self, command: Command, memories: Sequence[Memory], written: Sequence[int], keep: Any
     ) -> Event | None:
         """The common case of `_submit`, or None: this queue's order is all the order that is needed.
 
-        Memory that was last used on its lane is also known to be alive, and of its context.
+        Memory that was last used on its lane, or allocated for it, is also known to be alive, and of
+        its context.
         """
-        lane, schedule = self._lanes[0], self._schedule
         if not self.in_order or self._closed or process.forked or recording.get() is not None:
             return None
+        lane, schedule = self._lanes[0], self._schedule
         in_flight = lane.in_flight
         if len(in_flight) >= lane.sweep_at:
             lane.make_room()
         with schedule.lock:
-            for memory in reads:
-                if memory.lane is not lane:
-                    return None
-            for memory in writes:
+            for memory in memories:
                 if memory.lane is not lane:
                     return None
             if lane.backlog or schedule.closed:
                 return None
-            event = Event(lane)
-            event._native, event._keep = command(lane.native, ()), keep
+            event = _blank(Event)
+            event._lane, event._native, event._keep = lane, command(lane.native, ()), keep
             if not in_flight:
                 schedule.active.add(lane)
             in_flight.append(event)
-            for memory in reads:
+            for memory in memories:
                 memory.readers[lane] = event
-            for memory in writes:
-                memory.writer = event
+            for position in written:
+                memories[position].writer = event
         return event
 
     def _submit(

@@ -88,9 +88,13 @@ class Schedule:
             event.cancel()
 
     def join(self, events: Iterable[Event], deadline: float | None = None) -> bool:
-        process.refuse_after_fork()
+        if process.forked:
+            process.refuse_after_fork()
         try:
-            return all(event._join(deadline) for event in events)
+            for event in events:  # noqa: SIM110 - a generator would slow a blocking launch
+                if not event._join(deadline):
+                    return False
+            return True
         except KeyboardInterrupt:
             self.release_waiting_kernels()
             raise

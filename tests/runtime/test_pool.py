@@ -110,3 +110,12 @@ def test_a_context_is_freed_without_the_cycle_collector():
         assert alive() is None and event.done and pool.reserved_bytes == 0
     finally:
         gc.enable()
+
+
+def test_a_first_block_is_not_padded_and_growing_sizes_soon_share_one(queue):
+    pool = queue.context.pool()
+    js.malloc(MIB + 256)
+    assert pool.reserved_bytes == MIB + 256
+    for size in range(MIB + 512, MIB + 60_000, 700):
+        assert js.full(size, 7, "u1").numpy().min() == 7
+    assert pool.reserved_bytes == (MIB + 256) + (MIB + MIB // 16)

@@ -1,7 +1,7 @@
-"""Steers round two faults of Intel's CPU runtime (2026.2), in ways that GPUs do not notice.
+"""Steers round faults of Intel's CPU runtime (2026.2), in ways that GPUs do not notice.
 
 A kind of loop crashes its vectorizer, so a kernel that has one gets a hint that keeps that away.
-And it gives a negation the wrong sign.
+It gives a negation the wrong sign. And it is slow after `min` and `max`.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def _recurs_uniformly(block: str, function: str) -> bool:
     return False
 
 
-def avoid_vectorizer_faults(text: str) -> str:
+def _with_vectorizer_hint(text: str) -> str:
     blocks = re.findall(r"^[\w.]+:.*\n((?: .*\n)+)", text, flags=re.MULTILINE)
     if not any(_recurs_uniformly(block, text) for block in blocks):
         return text
@@ -50,7 +50,7 @@ def avoid_vectorizer_faults(text: str) -> str:
     )
 
 
-def with_wrapping_negations(text: str) -> str:
+def _with_wrapping_negations(text: str) -> str:
     """The runtime takes the sign of `0 - x` for the opposite of x's, which the lowest integer breaks.
 
     So subtract from the global offset: it is always 0, but the runtime's optimizer cannot know.
@@ -67,3 +67,25 @@ def with_wrapping_negations(text: str) -> str:
 
     text, count = re.subn(r"^ +(%\S+) = sub i(\d+) 0, (%\S+)$", opaque, text, flags=re.MULTILINE)
     return f"{text}\ndeclare spir_func i64 {_GLOBAL_OFFSET}(i32) nounwind memory(none)\n" if count else text
+
+
+def _with_plain_extremes(text: str) -> str:
+    """The vectorizer takes OpenCL's `min` and `max` to differ between items even where their operands do not.
+
+    A loop that they bound is then masked, and what they index is gathered.
+    """
+
+    def compared(found: re.Match[str]) -> str:
+        name, sign, which, type_, a, b = found.groups()
+        test = f"%extreme.{found.start()}"
+        return (
+            f"  {test} = icmp {sign}{'lt' if which == 'min' else 'gt'} {type_} {a}, {b}\n"
+            f"  {name} = select i1 {test}, {type_} {a}, {type_} {b}"
+        )
+
+    call = r"^ +(%\S+) = .*call .*@llvm\.([su])(min|max)\.(i\d+)\(.* (\S+), i\d+ (?:.* )?(\S+)\)(?: #\d+)?$"
+    return re.sub(call, compared, text, flags=re.MULTILINE)
+
+
+def steered(text: str) -> str:
+    return _with_vectorizer_hint(_with_wrapping_negations(_with_plain_extremes(text)))

@@ -67,7 +67,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.avoid_vectorizer_faults(intel_cpu.with_wrapping_negations(text))
+        text = intel_cpu.steered(text)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

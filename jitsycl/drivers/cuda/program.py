@@ -11,7 +11,6 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
@@ -80,8 +79,8 @@ class CudaProgram(abi.Program):
         self.max_work_group_size = checked(
             cu.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function)
         )
-        self.local_words, self.lock = image.local_words, threading.Lock()
-        if self.local_words:
+        self.lock = threading.Lock()
+        if image.local_words:
             checked(
                 cu.cuFuncSetAttribute(
                     self.function,
@@ -112,12 +111,8 @@ class CudaProgram(abi.Program):
         """Fill `arguments`. The caller holds `lock`."""
         try:
             self._pack(self._buffer.values, 0, *self._select([*words, *geometry]))
-        except OverflowError:  # a Python float beyond float32's range becomes infinite
-            with np.errstate(over="ignore"):
-                self.pack(
-                    [np.float32(w) if (n, "f") in self._parameters else w for n, w in enumerate(words)],
-                    geometry,
-                )
+        except OverflowError:
+            self.pack(self.image.narrowed(words), geometry)
 
     def packed(self, words: Sequence[Any], geometry: Sequence[int]) -> ArgumentBuffer:
         """A buffer of its own that holds `words`."""
@@ -126,9 +121,6 @@ class CudaProgram(abi.Program):
             self.pack(words, geometry)
             ctypes.memmove(buffer.values, self._buffer.values, ctypes.sizeof(buffer.values))
         return buffer
-
-    def shared_bytes(self, words: Sequence[Any]) -> int:
-        return sum([-(-words[word] // 16) * 16 for word in self.local_words]) if self.local_words else 0
 
     def __del__(self) -> None:
         if hasattr(self, "_unload"):

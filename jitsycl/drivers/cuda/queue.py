@@ -84,7 +84,7 @@ class CudaQueue(abi.Queue):
         after: Sequence[CudaEvent],
     ) -> abi.Event:
         start = self._begin(after)
-        shared = program.shared_bytes(words)
+        shared = program.image.local_bytes(words)
         with program.lock:
             for shape, geometry in pieces(global_size, local_size):
                 program.pack(words, geometry)
@@ -106,7 +106,7 @@ class CudaQueue(abi.Queue):
         if others:
             return super().prepare(program, global_size, local_size, words)
         packed = program.packed(words, geometry)
-        arguments = program.function, *shape, program.shared_bytes(words), self._stream
+        arguments = program.function, *shape, program.image.local_bytes(words), self._stream
 
         def command(queue: CudaQueue, after: Sequence[CudaEvent]) -> abi.Event:
             if queue is not self:

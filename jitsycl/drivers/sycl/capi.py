@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,12 @@ def _function(name: str, result: Any, *args: Any) -> Any:
     return declare(_releasing, f"DPCTL{name}", result, *args)
 
 
-def undeclared(name: str) -> Any:
-    """A function that gives a reference, and trusts its caller to pass ctypes objects."""
+def prepared_call(name: str, *words: Any) -> Callable[[], int | None]:
+    """A call that gives a reference. Its integers and ctypes arrays are converted once, and kept alive."""
     function = _releasing[f"DPCTL{name}"]
     function.restype = P
-    return function
+    converted = [P.from_param(word) if isinstance(word, int) else ctypes.byref(word) for word in words]
+    return functools.partial(function, *converted)
 
 
 submit_range = _function("Queue_SubmitRange", P, P, P, P, P, N, P, N, P, N)

@@ -10,8 +10,6 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, native
@@ -106,11 +104,8 @@ class SyclProgram(abi.Program):
             known[word] = -(-known[word] // 8)
         try:
             self._pack(self.arguments, 0, *self._select(known))
-        except OverflowError:  # a Python float beyond float32's range becomes infinite
-            with np.errstate(over="ignore"):
-                self.pack(
-                    [np.float32(w) if (n, "f") in self._image.parameters else w for n, w in enumerate(words)]
-                )
+        except OverflowError:
+            self.pack(self._image.narrowed(words))
 
     def packed(self, words: Sequence[Any]) -> SyclProgram:
         """The same kernel object, with a buffer of its own that holds `words`."""

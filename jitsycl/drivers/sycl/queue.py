@@ -94,25 +94,21 @@ class SyclQueue(abi.Queue):
         local_size: Sequence[int] | None,
         words: Sequence[Any],
     ) -> abi.Command:
-        packed, pointer, size = program.packed(words), ctypes.c_void_p, ctypes.c_size_t
+        packed = program.packed(words)
         sizes = [_sizes(global_size)] if local_size is None else [_sizes(global_size), _sizes(local_size)]
-        # Arguments that are ctypes objects already need no declared types, and no conversion.
-        submit = functools.partial(
-            capi.undeclared("Queue_SubmitRange" if local_size is None else "Queue_SubmitNDRange"),
-            *(
-                pointer(packed.kernel),
-                pointer(self._reference),
-                packed.arguments,
-                packed.types,
-                size(packed.count),
-            ),
-            *(*sizes, size(len(global_size)), None, size(0)),
+        submit = capi.prepared_call(
+            "Queue_SubmitRange" if local_size is None else "Queue_SubmitNDRange",
+            *(packed.kernel, self._reference, packed.arguments, packed.types, packed.count),
+            *(*sizes, len(global_size), 0, 0),
         )
+        blank = object.__new__  # calling `__init__` would be a fiftieth of a launch
 
         def command(queue: SyclQueue, after: Sequence[SyclEvent]) -> abi.Event:
             if after or queue is not self:
                 return queue.launch(packed, global_size, local_size, words, after)
-            return SyclEvent(submit(), "a launch")
+            event = blank(SyclEvent)
+            event.reference = submit()
+            return event if event.reference else SyclEvent(None, "a launch")
 
         return command
 

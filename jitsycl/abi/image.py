@@ -33,6 +33,10 @@ class Geometry(enum.IntEnum):
     SIZE_Z = 2
     FIRST_GROUP_Y = 3
     FIRST_GROUP_Z = 4
+    ROUNDS = 5  # how many items a thread runs: 1, or `INTERLEAVED_ITEMS` if the kernel takes this word
+
+
+INTERLEAVED_ITEMS = 4
 
 
 class Hidden(NamedTuple):

@@ -16,8 +16,8 @@ from jitsycl.lang.memory import Const
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.storage import allocate
 
-#: An item adds eight elements at a time to its running sum. More than this would lose float32's accuracy.
-_LONGEST_RUN = 4096
+#: In a larger chunk, an item's running sum of float32 would lose accuracy.
+_LARGEST_CHUNK = 2**16
 
 
 def element(inputs: Any, outputs: Any, i: int) -> Any:
@@ -104,13 +104,13 @@ def chunk_totals(
 
 def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, commutes: bool) -> Any:
     cut = common.chunks(inputs[0], cpu_lanes=16)
-    size = builtins.min(cut.size, cut.lanes * _LONGEST_RUN)
+    size = builtins.min(cut.size, _LARGEST_CHUNK)
     while True:
         cut = common.Chunks(-(-inputs[0].size // size), cut.lanes, size)
         inputs = chunk_totals(inputs, dtypes, cut, load, combine, commutes)
         if cut.count == 1:
             return (inputs[-1].host_view() if inputs[-1].usm == "host" else inputs[-1].numpy())[0]
-        load, size = _with_index if len(dtypes) == 2 else element, cut.lanes * _LONGEST_RUN
+        load, size = _with_index if len(dtypes) == 2 else element, _LARGEST_CHUNK
 
 
 def reduce(values: Any, op: Any = "add", init: Any = None, dtype: Any = None) -> Any:

@@ -46,6 +46,7 @@ class Compilation:
         self.written: set[Any] = set()
         self.pipes_read: set[int] = set()
         self.aspects: set[str] = set()
+        self.has_loop = False
         self.closures: dict[Hashable, FunctionType] = {}
 
         #: Answers that are asked for very often.
@@ -129,6 +130,7 @@ class Compilation:
         before = len(self.slots), len(self.sites)
         result = pipeline.lower(self._read[function], types, inferred)
         self.libraries.append(result.library)
+        self.has_loop |= inferred.has_loop
         # One that owns memory or a message is lowered again for each call, to get its own.
         if before == (len(self.slots), len(self.sites)):
             self._lowered[key] = result.fndesc

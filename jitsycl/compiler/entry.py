@@ -105,9 +105,7 @@ class _Entry:
         body.attributes.add("alwaysinline")
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
-            if (spare := compilation.target.is_spare()) is not None:
-                with builder().if_then(spare):
-                    builder().ret(_I32(0))
+            compilation.target.begin_body()
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
             names = list(inspect.signature(function, follow_wrapped=False).parameters)[len(values) :]
@@ -136,7 +134,7 @@ class _Entry:
         for slot in compilation.slots:
             if slot.kind == "local":
                 self.local_sizes[len(self.words)] = slot.value * slot.itemsize
-            if slot.kind != "private":
+            if slot.kind not in ("private", "target"):
                 self.hidden.append(Hidden(slot.kind, slot.value * (slot.itemsize or 1)))
                 self.words.append(({"local": "L", "geometry": "q"}.get(slot.kind, "P"), slot.pointer))
         target = compilation.target
@@ -157,9 +155,11 @@ class _Entry:
                 words[number] = start
             hidden_words = iter(words[argument_words:])
             for index, slot in enumerate(compilation.slots):
-                emit.store(self._provide(slot, hidden_words), compilation.table_entry(index))
-            status = emit.call(body, [table, *words[:argument_words]])
-            call_external("jitsycl.leave", ir.VoidType(), [status], ["nounwind"])
+                if slot.kind != "target":
+                    emit.store(self._provide(slot, hidden_words), compilation.table_entry(index))
+            status = target.run_items(lambda: emit.call(body, [table, *words[:argument_words]]))
+            if compilation.signature.grouped:
+                call_external("jitsycl.leave", ir.VoidType(), [status], ["nounwind"])
             emit.ret_void()
         self._define_vote()
 

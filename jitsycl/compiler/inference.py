@@ -36,6 +36,7 @@ class Inferred:
     plain_asserts: set[int]
     #: The variables that loops carry from one round to the next.
     carried: set[str]
+    has_loop: bool
 
 
 def is_phi(statement: Any) -> bool:
@@ -86,7 +87,8 @@ class _Inference:
                     raise refusals[0]
                 heads = (self.function.blocks[label] for label in self.loop_heads)
                 carried = {s.target.name for head in heads for s in head.body if is_phi(s)}
-                return Inferred(self.types, reached, self._result(), self.plain_asserts, carried)
+                has_loop = not set(reached).isdisjoint(self.loop_heads)
+                return Inferred(self.types, reached, self._result(), self.plain_asserts, carried, has_loop)
         raise Refusal("a variable's type keeps changing in a loop").at(self.code, 0)
 
     def _result(self) -> Type:

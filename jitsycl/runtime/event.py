@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from jitsycl.abi import driver
     from jitsycl.runtime.lane import Lane
 
-#: Short work is over within these few tens of microseconds, and sleeping would take as long again.
-_POLLS = range(48)
+#: How long to poll before sleeping, which costs about 30 µs. A CPU device needs the waiter's core.
+_POLL_SECONDS = {"cpu": 60e-6, "gpu": 5e-3}
 
 
 def deadline_after(timeout: float | None) -> float | None:
@@ -75,12 +75,14 @@ class Event:
             if not self._issued.wait(None if deadline is None else _remaining(deadline)):
                 return False
         native = self._native
-        for _ in _POLLS:
-            if native is None or native.done():
-                break
-        else:
-            if not self._block(deadline):
-                return False
+        if native is not None and not native.done():
+            until = time.monotonic() + _POLL_SECONDS.get(self._lane.device.info.kind, 0)
+            until = until if deadline is None else min(until, deadline)
+            while not native.done():
+                if time.monotonic() >= until:
+                    if not self._block(deadline):
+                        return False
+                    break
         self._lane.retire(self)
         return True
 

@@ -201,3 +201,22 @@ def test_a_read_only_array_can_be_read():
     y = np.zeros(4, "f4")
     axpy[4](read_only(), y)
     assert y.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("shape", [(2**20 + 37,), (2**20 + 128,), (1031, 1021), (3, 677, 523), (40_000, 33)])
+def test_large_ragged_ranges_run_each_item_once_and_in_its_own_order(device, shape):
+    """A GPU thread runs several items of such a kernel at once. Here the two arrays are the same."""
+    if device.backend == "sim":
+        pytest.skip("too large to simulate")
+
+    @js.kernel
+    def mix(item, a, b):
+        i = item.get_linear_id()
+        a[i] += i
+        if i % 3:
+            b[i] = b[i] * 2 + a[i]
+
+    count = np.prod(shape)
+    a, ids = js.ones(count + 200, "i8"), np.arange(count)
+    mix[shape](a, a)
+    assert np.array_equal(a.numpy(), np.append(np.where(ids % 3, 3 * (ids + 1), ids + 1), [1] * 200))

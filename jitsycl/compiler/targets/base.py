@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
@@ -55,9 +55,15 @@ class Target(abc.ABC):
         """The addresses of all the local arrays, from their parameters and any sizes that are known."""
         return list(words)
 
-    def is_spare(self) -> ir.Value | None:
-        """Whether this item lies beyond the range, where a launch can have such items."""
-        return None
+    def begin_body(self) -> None:  # noqa: B027 - optional
+        """Called before the user's function is compiled."""
+
+    def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
+        """In the entry, run the items that one of the device's threads stands for.
+
+        In an `NdRange` that is exactly one, and this gives its status.
+        """
+        return call_body()
 
     @abc.abstractmethod
     def index(self, query: str, axis: int) -> ir.Value:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
-from jitsycl.abi.image import Geometry
+from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import PURE, Target, call_external
 from jitsycl.compiler.types import memory_type
@@ -30,6 +32,11 @@ _INTRINSICS = {
     **{name: name for name in "sqrt fma fabs floor ceil trunc rint copysign".split()},
 }
 _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
+
+#: LLVM leaves most unrolling to ptxas, which then keeps few loads in flight in a loop with 64-bit counters.
+_UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400"
+#: In a plain range, the running item's id along x.
+_COLUMN = Slot("target", 0, _I64)
 
 #: Patterns that ptxas compiles wrongly, and what to write in their place.
 _ASSEMBLY_REWRITES = [
@@ -81,6 +88,12 @@ def _block(axis: int) -> ir.Value:
     return _I32([*reversed(fixed), 1, 1][axis]) if fixed else _register(f"ntid.{'xyz'[axis]}")
 
 
+def _with_distinct_nodes(llvm: str) -> str:
+    """The two kinds of metadata that llvmlite cannot write."""
+    llvm = llvm.replace('= !{!"jitsycl.accesses"}', "= distinct !{}")
+    return re.sub(r'^(!\d+) = !\{!"jitsycl.loop"', r"\1 = distinct !{\1", llvm, flags=re.MULTILINE)
+
+
 class Ptx(Target):
     kernel_convention = "ptx_kernel"
     largest_group, smallest_sub_group = 1024, _WARP
@@ -108,15 +121,69 @@ class Ptx(Target):
             )
         return starts
 
-    def is_spare(self) -> ir.Value | None:
-        """A plain range is rounded up to whole blocks."""
-        signature, emit = compilation().signature, builder()
-        if signature.grouped:
-            return None
-        spare = _BIT(0)
-        for axis in range(signature.ndim):
-            spare = emit.or_(spare, emit.icmp_unsigned(">=", self._index("global_id", axis), _geometry(axis)))
-        return spare
+    def begin_body(self) -> None:
+        """Ask for what `run_items` will need, while the entry's parameters are still open."""
+        signature = compilation().signature
+        if not signature.grouped:
+            compilation().provided(_COLUMN)
+            for word in (*range(signature.ndim), Geometry.ROUNDS):
+                _geometry(word)
+            for axis in range(1, signature.ndim):
+                self._index("group_id", axis)
+
+    def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
+        """A plain range is rounded up to whole blocks, so a thread may have no item."""
+        state, emit = compilation(), builder()
+        if state.signature.grouped:
+            return call_body()
+
+        def run(column: ir.Value) -> ir.Value:
+            emit.store(column, state.table_entry(state.slots.index(_COLUMN)))
+            return call_body()
+
+        inside = _BIT(1)
+        for axis in range(1, state.signature.ndim):
+            inside = emit.and_(inside, emit.icmp_unsigned("<", self._position(axis), _geometry(axis)))
+        with emit.if_then(inside):
+            if state.has_loop or any(slot.kind == "private" for slot in state.slots):
+                with emit.if_then(emit.icmp_unsigned("<", self._position(0), _geometry(0))):
+                    run(emit.zext(self._position(0), _I64))
+            else:
+                self._interleave(run)
+        return None
+
+    def _interleave(self, run: Callable[[ir.Value], ir.Value]) -> None:
+        """One item's loads are too few to keep the memory busy, so a thread of a short kernel runs several.
+
+        They lie a warp apart. As items are independent, LLVM may mingle their instructions.
+        """
+        emit, rounds, thread = builder(), _geometry(Geometry.ROUNDS), self._position(0)
+        first = emit.add(
+            emit.mul(emit.and_(thread, _I32(-_WARP)), rounds), emit.and_(thread, _I32(_WARP - 1))
+        )
+        # A range has fewer than 2**31 items, so this difference keeps its sign.
+        count = emit.ashr(emit.add(emit.sub(_geometry(0), first), _I32(_WARP - 1)), _I32(5))
+        for most in rounds, _I32(INTERLEAVED_ITEMS):
+            count = emit.select(emit.icmp_signed("<", count, most), count, most)
+        describe = emit.module.add_metadata
+        accesses = describe(["jitsycl.accesses"])
+        with cgutils.for_range(emit, emit.sext(count, _I64)) as loop:
+            column = emit.add(emit.zext(first, _I64), emit.mul(loop.index, _I64(_WARP)))
+            run(column).set_metadata("llvm.access.group", accesses)
+            latch = emit.block
+        hints = [
+            ["llvm.loop.parallel_accesses", accesses],
+            ["llvm.loop.vectorize.enable", _BIT(1)],
+            ["llvm.loop.vectorize.width", _I32(1)],
+            ["llvm.loop.interleave.count", _I32(INTERLEAVED_ITEMS)],
+            ["llvm.loop.unroll.disable"],
+        ]
+        latch.terminator.set_metadata("llvm.loop", describe(["jitsycl.loop", *map(describe, hints)]))
+
+    def _position(self, axis: int) -> ir.Value:
+        """Of this thread in the whole grid."""
+        emit = builder()
+        return emit.add(emit.mul(self._index("group_id", axis), _block(axis)), self._index("local_id", axis))
 
     def _index(self, query: str, axis: int) -> ir.Value:
         emit = builder()
@@ -132,9 +199,11 @@ class Ptx(Target):
             case "group_id":  # a grid is short along y and z, so a tall one is launched in pieces
                 own = _register(f"ctaid.{'xyz'[axis]}")
                 return emit.add(own, _geometry(Geometry.FIRST_GROUP_Y + axis - 1)) if axis else own
-        return emit.add(emit.mul(self._index("group_id", axis), _block(axis)), self._index("local_id", axis))
+        return self._position(axis)
 
     def index(self, query: str, axis: int) -> ir.Value:
+        if (query, axis) == ("global_id", 0) and not compilation().signature.grouped:
+            return compilation().provided(_COLUMN)
         return builder().zext(self._index(query, axis), _I64)
 
     def sub_group_index(self, query: str) -> ir.Value:
@@ -231,7 +300,7 @@ class Ptx(Target):
 
     def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
         return {
-            "llvm": llvm,
+            "llvm": _with_distinct_nodes(llvm),
             "entry": entry,
             "triple": "nvptx64-nvidia-cuda",
             "cpu": "sm_75",  # the oldest that CUDA 13 has; its driver compiles this for newer ones
@@ -241,7 +310,7 @@ class Ptx(Target):
             "layout": "",
             "library": _libdevice() if "@__nv_" in llvm else None,
             "unroll": True,  # so that private arrays become registers
-            "llvm_options": [] if compilation.options.fastmath else ["-nvptx-fma-level=0"],
+            "llvm_options": [*_UNROLLING, *([] if compilation.options.fastmath else ["-nvptx-fma-level=0"])],
             "last_passes": [],
             "rewrites": [],
             "assembly_rewrites": _ASSEMBLY_REWRITES,

@@ -14,17 +14,17 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
-from jitsycl.abi.image import Geometry, KernelImage
+from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage
 from jitsycl.drivers.cuda.calls import checked, failure
 from jitsycl.errors import CompileError
 
 _BLOCK, _TALLEST_GRID, _DEEPEST_BLOCK = 256, 65535, 64
-_SMALL_LAUNCH = 64 * 1024
+_WARP, _SMALL_LAUNCH, _LARGE_LAUNCH = 32, 64 * 1024, 1024 * 1024
 
 
 @functools.lru_cache(maxsize=1024)
 def pieces(
-    size: tuple[int, ...], local: tuple[int, ...] | None
+    size: tuple[int, ...], local: tuple[int, ...] | None, interleaves: bool
 ) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """(grid and block, the `Geometry` words) for each of the launches that cover a range."""
     extent = [*reversed(size), 1, 1][:3]
@@ -39,8 +39,18 @@ def pieces(
             block.append(min(room, most, 1 << (count - 1).bit_length()))
             room //= block[-1]
     x, y, z = (-(-count // step) for count, step in zip(extent, block, strict=True))
+    is_large = (
+        x >= INTERLEAVED_ITEMS
+        and block[0] % _WARP == 0
+        and extent[0] * extent[1] * extent[2] >= _LARGE_LAUNCH
+    )
+    rounds = INTERLEAVED_ITEMS if interleaves and is_large else 1
+    x = -(-x // rounds)
     return [
-        ((x, min(_TALLEST_GRID, y - top), min(_TALLEST_GRID, z - front), *block), (*extent, top, front))
+        (
+            (x, min(_TALLEST_GRID, y - top), min(_TALLEST_GRID, z - front), *block),
+            (*extent, top, front, rounds),
+        )
         for top, front in itertools.product(range(0, y, _TALLEST_GRID), range(0, z, _TALLEST_GRID))
     ]
 
@@ -96,6 +106,9 @@ class CudaProgram(abi.Program):
             for n, (kind, value) in enumerate(image.hidden)
             if kind == "geometry"
         }
+        self.interleaves = any(
+            geometry.get(word) == Geometry.ROUNDS - len(Geometry) for word, _ in image.parameters
+        )
         self._parameters = image.parameters
         codes = [{"P": "Q", "L": "I"}.get(code, code) for _, code in image.parameters]
         self._buffer = ArgumentBuffer(len(codes))

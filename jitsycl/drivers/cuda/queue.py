@@ -86,7 +86,7 @@ class CudaQueue(abi.Queue):
         start = self._begin(after)
         shared = program.image.local_bytes(words)
         with program.lock:
-            for shape, geometry in pieces(global_size, local_size):
+            for shape, geometry in pieces(global_size, local_size, program.interleaves):
                 program.pack(words, geometry)
                 (status,) = cu.cuLaunchKernel(
                     program.function, *shape, shared, self._stream, program.arguments, 0
@@ -102,7 +102,7 @@ class CudaQueue(abi.Queue):
         local_size: Sequence[int] | None,
         words: Sequence[Any],
     ) -> abi.Command:
-        (shape, geometry), *others = pieces(global_size, local_size)
+        (shape, geometry), *others = pieces(global_size, local_size, program.interleaves)
         if others:
             return super().prepare(program, global_size, local_size, words)
         packed = program.packed(words, geometry)

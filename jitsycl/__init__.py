@@ -2,7 +2,7 @@
 
 from numpy import bool_, float32, float64, int32, int64, uint32, uint64
 
-from jitsycl import algorithms, kernel_api, random
+from jitsycl import algorithms, kernel_api, notebook, random
 from jitsycl.abi.driver import DeviceInfo, Platform
 from jitsycl.abi.image import KernelImage
 from jitsycl.errors import (
@@ -56,12 +56,14 @@ from jitsycl.lang.groups import (
 )
 from jitsycl.lang.items import SubGroup
 from jitsycl.lang.memory import Const
+from jitsycl.notebook import load_ipython_extension
 from jitsycl.runtime.allocation import (
     arange,
     asarray,
     empty,
     free,
     free_async,
+    from_dlpack,
     full,
     malloc,
     malloc_host,
@@ -79,6 +81,7 @@ from jitsycl.runtime.event import Event
 from jitsycl.runtime.graph import Graph
 from jitsycl.runtime.pipe import Pipe
 from jitsycl.runtime.pool import Pool
+from jitsycl.runtime.profiling import Profile, profile
 from jitsycl.runtime.program_cache import cache_info
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.registry import (
@@ -103,6 +106,8 @@ from jitsycl.runtime.transfer import (
 )
 
 __version__ = "0.1.0"
+
+notebook.attach_displays()
 
 __all__ = [
     "AddressSpace",
@@ -141,6 +146,7 @@ __all__ = [
     "Platform",
     "Pool",
     "PrivateArray",
+    "Profile",
     "Queue",
     "Range",
     "SubGroup",
@@ -173,6 +179,7 @@ __all__ = [
     "float64",
     "free",
     "free_async",
+    "from_dlpack",
     "full",
     "group_barrier",
     "group_broadcast",
@@ -181,6 +188,7 @@ __all__ = [
     "int64",
     "kernel",
     "kernel_api",
+    "load_ipython_extension",
     "malloc",
     "malloc_host",
     "malloc_pitched",
@@ -194,6 +202,7 @@ __all__ = [
     "permute_group_by_xor",
     "pointer_attributes",
     "prefetch",
+    "profile",
     "random",
     "reduce_over_group",
     "select_device",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from pathlib import Path
 
@@ -19,8 +18,12 @@ def check() -> bool:
     return os.environ.get("JITSYCL_CHECK", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-#: A cheap token that changes whenever `check()` may have: `os.environ.get` costs a launch too much.
-check_token = functools.partial(os.environ._data.get, b"JITSYCL_CHECK")  # type: ignore[attr-defined]
+def set_check(on: bool) -> None:
+    os.environ["JITSYCL_CHECK"] = str(int(on))
+
+
+#: The dict and key under which that setting lies: `os.environ.get` would cost a launch too much.
+CHECK_SETTING = os.environ._data, b"JITSYCL_CHECK"  # type: ignore[attr-defined]
 
 
 def cache_dir() -> Path | None:

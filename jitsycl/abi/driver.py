@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from jitsycl.abi.image import KernelImage
 from jitsycl.errors import Error, UnsupportedError
 
+DLPACK_CPU = 1, 0
 MEMORY_ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
 MEMORY_SCOPES = ("work_item", "sub_group", "work_group", "device", "system")
 
@@ -118,6 +119,10 @@ class Event(abc.ABC):
     def duration(self) -> float:
         """Seconds on the device, for a finished command of a profiling queue."""
 
+    @abc.abstractmethod
+    def started_after(self, other: Any) -> float:
+        """Seconds from the start of another such command of the device to the start of this one."""
+
     def to_dpctl(self) -> Any:
         raise UnsupportedError("this back end does not run on dpctl")
 
@@ -129,6 +134,7 @@ Command = Callable[[Any, Sequence[Any]], Event]
 class Program(abc.ABC):
     """An image, built for one device of one context."""
 
+    image: KernelImage
     max_work_group_size: int
 
     def binary(self) -> bytes | None:
@@ -191,8 +197,20 @@ class Queue(Handle, abc.ABC):
         return self.marker(after)
 
 
-class Foreign(abc.ABC):
-    """Memory that another library owns, and that library's order of work on it."""
+class Order(abc.ABC):
+    """Another library's order of work on memory that we share with it."""
+
+    @abc.abstractmethod
+    def pending(self) -> Sequence[Event]:
+        """Its work that ours must follow."""
+
+    @abc.abstractmethod
+    def follow(self, event: Event) -> None:
+        """Make its later work follow `event`."""
+
+
+class Foreign(Order):
+    """Memory that another library owns."""
 
     address: int
     shape: tuple[int, ...]
@@ -203,19 +221,13 @@ class Foreign(abc.ABC):
     device: Device
     context: Context
 
-    @abc.abstractmethod
-    def pending(self) -> Sequence[Event]:
-        """The owner's work that ours must follow."""
-
-    @abc.abstractmethod
-    def follow(self, event: Event) -> None:
-        """Make the owner's later work follow `event`."""
-
 
 class Context(Handle, abc.ABC):
     #: Equal for two objects that stand for the same context.
     key: Hashable
     devices: Sequence[Device]
+    #: The attributes by which other libraries take its arrays.
+    protocols: tuple[str, ...] = ()
 
     @abc.abstractmethod
     def queue(self, device: Any, profiling: bool = False, dedicated: bool = False) -> Queue:
@@ -233,6 +245,17 @@ class Context(Handle, abc.ABC):
 
     @abc.abstractmethod
     def build(self, device: Any, image: KernelImage, binary: bytes | None) -> Program: ...
+
+    def describe(self, device: Any, layout: Any, read_only: bool) -> Any:
+        """An object with the `protocols`. `layout` is a NumPy array at the addresses, and must be kept."""
+        raise NotImplementedError
+
+    def dlpack_device(self, device: Any, kind: str) -> tuple[int, int]:
+        return DLPACK_CPU
+
+    def order(self, device: Any, stream: Any) -> Order | None:
+        """That of a library which is given our memory, and may have named its `stream` as DLPack does."""
+        return None
 
     def close(self) -> None:
         """Called once all its work is done and its memory is freed."""
@@ -292,6 +315,10 @@ class Driver(abc.ABC):
 
     def foreign_array(self, array: Any) -> Foreign | None:
         """Another library's device array, if it is of a kind that this back end can use."""
+        return None
+
+    def dlpack_array(self, device: tuple[int, int], layout: Callable[[], tuple[Any, bool]]) -> Foreign | None:
+        """The same for a DLPack device. `layout` gives what `Context.describe` takes."""
         return None
 
     def adopt(self, thing: Any) -> Device | Context | Queue | Event | None:

@@ -89,6 +89,9 @@ class KernelImage:
     #: Bytes of private arrays in one work-item.
     private_bytes: int = 0
     build_options: str = ""
+    #: The function's own name, and how long it took to compile, in whichever process did that.
+    name: str = ""
+    compile_seconds: float = 0.0
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
 
@@ -113,6 +116,7 @@ class KernelImage:
         return hashlib.sha256(
             repr(
                 (
+                    self.name,
                     self.entry,
                     self.parameters,
                     self.hidden,

@@ -31,6 +31,8 @@ class PipeSpec:
     WRITE_POSITION = 8
     CLOSED = 16
     TURNS = 24
+    #: In the CLOSED word: the pipe is open, but the other end is gone for good.
+    ABANDONED = 3
 
     @property
     def slots_offset(self) -> int:

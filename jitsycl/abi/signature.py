@@ -103,6 +103,18 @@ def word_count(arg: Arg) -> int:
     return sum(map(word_count, arg.items)) if isinstance(arg, TupleArg) else 0
 
 
+def describe(arg: Arg) -> str:
+    """For people to read."""
+    if isinstance(arg, ScalarArg):
+        return type(arg.dtype.type(0).item()).__name__ if arg.python else str(arg.dtype)
+    if isinstance(arg, ArrayArg):
+        layout = {"C": "", "R": " with gaps between rows", "A": " strided"}[arg.layout]
+        return f"{arg.dtype}[{', '.join(':' * arg.ndim)}]{layout}"
+    if isinstance(arg, LocalArg):
+        return f"local {arg.dtype}[{', '.join(map(str, arg.shape or ':' * arg.ndim))}]"
+    return f"({', '.join(map(describe, arg.items))})" if isinstance(arg, TupleArg) else repr(arg)
+
+
 class Options(NamedTuple):
     """The options of `@kernel`."""
 
@@ -119,6 +131,12 @@ class Signature(NamedTuple):
     local_size: tuple[int, ...] | None  # compiled in, if not None
     takes_item: bool
     args: tuple[Arg, ...]
+
+    def describe(self, names: tuple[str, ...]) -> str:
+        """`names` are those of all the function's parameters."""
+        groups = f" in groups of {self.local_size or 'any size'}" if self.grouped else ""
+        pairs = zip(names[self.takes_item :], map(describe, self.args), strict=True)
+        return f"[{self.ndim}-D{groups}]({', '.join(f'{name}: {kind}' for name, kind in pairs)})"
 
     def float_bits(self) -> int:
         """The widest float among the arrays and NumPy scalars."""

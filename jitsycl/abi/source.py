@@ -29,13 +29,20 @@ def position(code: CodeType, offset: int) -> tuple[int, int | None, int | None]:
     return line or code.co_firstlineno, start, end if last_line == line else None
 
 
+def location(filename: str, line: int) -> str:
+    """As a traceback has it. A notebook's cell has only a made-up file."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = shell and shell.compile.format_code_name(filename)
+    return f"{' '.join(cell)}, line {line}" if cell else f'File "{filename}", line {line}'
+
+
 def kernel_error(
     kernel: str, kind: str, message: str, filename: str, line: int, item: tuple[int, ...]
 ) -> KernelError:
     text = linecache.getline(filename, line).strip()
     return KernelError(
         f"{kind}{': ' * bool(message)}{message}\n  in kernel '{kernel}', work-item {item}\n"
-        f'  File "{filename}", line {line}' + f"\n    {text}" * bool(text),
+        f"  {location(filename, line)}" + f"\n    {text}" * bool(text),
         kind=kind,
         filename=filename,
         line=line,

@@ -146,7 +146,9 @@ class Interpreter(interpreter.Interpreter):
 
     def op_BUILD_LIST(self, inst: Any, items: Any, res: str) -> None:
         following = self.bytecode[inst.next]
-        if following.opname == "STORE_FAST" and self.code_locals[following.arg].startswith("@py_"):
+        # Python 3.13 joins a store with the next instruction, and gives it the upper four bits.
+        local = following.arg if following.opname == "STORE_FAST" else (following.arg or 0) >> 4
+        if following.opname.startswith("STORE_FAST") and self.code_locals[local].startswith("@py_"):
             self.store(ir.Const(None, self.loc), res)  # pytest's notes for explaining an assert
         else:
             super().op_BUILD_LIST(inst, items, res)

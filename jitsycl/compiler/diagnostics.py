@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.core.errors import TypingError
 
-from jitsycl.abi.source import position
+from jitsycl.abi.source import location, position
 from jitsycl.errors import CompileError
 
 _PACKAGE = f"{Path(__file__).parent.parent}/"
@@ -50,7 +50,7 @@ def is_ours(code: CodeType) -> bool:
 
 def _quote(code: CodeType, offset: int) -> list[str]:
     line, start, end = position(code, offset)
-    shown = [f'  File "{code.co_filename}", line {line}, in {code.co_name}']
+    shown = [f"  {location(code.co_filename, line)}, in {code.co_name}"]
     text = linecache.getline(code.co_filename, line).rstrip()
     if text:
         indent = len(text) - len(text.lstrip())
@@ -67,7 +67,7 @@ def explain(kernel: str, refusal: Refusal) -> CompileError:
     if trail:
         lines += _quote(*trail[0])
     callers = [
-        f'  called from {code.co_name}, "{code.co_filename}", line {position(code, offset)[0]}'
+        f"  called from {code.co_name}, {location(code.co_filename, position(code, offset)[0])}"
         for code, offset in trail[1:]
     ]
     if len(callers) > _CALLERS_SHOWN + 1:

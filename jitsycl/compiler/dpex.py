@@ -11,18 +11,13 @@ from __future__ import annotations
 
 import builtins
 import importlib.util
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from numba.core.types import Type
 
-from jitsycl.errors import CompileError
+from jitsycl.compiler.installation import numba_dpex_directory
 from jitsycl.lang import memory
-
-INSTALL_COMMAND = (
-    "pip install --no-deps --only-binary=:all: --python-version 3.11 --target {site} numba-dpex==0.23.0"
-)
 
 #: What the compiler's modules import but do not need: the host runtime, `dpjit`, and the
 #: implementations of math, printing and the kernel API, which `rules/` replaces.
@@ -54,13 +49,7 @@ class _StandIn(ModuleType):
 
 class _PrivateImporter:
     def __init__(self) -> None:
-        spec = importlib.util.find_spec("numba_dpex")
-        if spec is None or spec.origin is None:
-            import sysconfig
-
-            command = INSTALL_COMMAND.format(site=sysconfig.get_path("purelib"))
-            raise CompileError(f"compiling a kernel needs numba-dpex. Install it with:\n  {command}")
-        self._site = Path(spec.origin).parent.parent
+        self._site = numba_dpex_directory().parent
         kernel_api = ModuleType("numba_dpex.kernel_api")
         vars(kernel_api).update(MemoryOrder=memory.MemoryOrder, MemoryScope=memory.MemoryScope)
         self._modules = {kernel_api.__name__: kernel_api}

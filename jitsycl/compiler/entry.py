@@ -7,6 +7,7 @@ import inspect
 import itertools
 import math
 import re
+import time
 from typing import Any
 
 import numpy as np
@@ -194,7 +195,7 @@ def _aspects_in(llvm: str) -> set[str]:
 def compile_kernel(
     source: Source, signature: abi.Signature, options: abi.Options, target_name: str, fp64: bool
 ) -> KernelImage:
-    name = source.function.__name__
+    name, start = source.function.__name__, time.perf_counter()
     target = targets.by_name(target_name)
     compilation = Compilation(source, signature, options, target, fp64)
     entry = _Entry(compilation)
@@ -227,4 +228,6 @@ def compile_kernel(
         sites=tuple(compilation.sites),
         private_bytes=sum(s.value * s.itemsize for s in compilation.slots if s.kind == "private"),
         build_options=target.build_options(options),
+        name=name,
+        compile_seconds=time.perf_counter() - start,
     )

@@ -15,7 +15,6 @@ from jitsycl.runtime import interop, transfer
 from jitsycl.runtime.array import Array
 
 BOOL, INT, FLOAT, COMPLEX = (ScalarArg(np.dtype(kind), True) for kind in (bool, int, float, complex))
-_DLPACK_CPU = 1
 
 
 class Arguments:
@@ -107,17 +106,12 @@ class Arguments:
         return TupleArg(tuple(map(self._add, TupleArg(items, fields).labels(name), items)), fields)
 
     def _add_host_array(self, name: str, value: Any) -> Arg:
-        if (
-            not hasattr(value, "__array__")
-            and hasattr(value, "__dlpack__")
-            and value.__dlpack_device__()[0] == _DLPACK_CPU
-        ):
-            value = np.from_dlpack(value)
-        if not hasattr(value, "__array__"):
+        if not hasattr(value, "__array__") and not hasattr(value, "__dlpack__"):
             advice = ": convert it with np.array(), or to a tuple" if isinstance(value, list) else ""
             raise InvalidTypeError(
                 f"expected an array, a number, a tuple or a LocalAccessor, got {type(value).__name__}{advice}"
             )
+        value = transfer.unwrapped(value)
         host = transfer.host_array(value)
         if not isinstance(value, np.ndarray) and (host.base is None and host is not np.asarray(value)):
             host.flags.writeable = False  # a copy, so what the kernel wrote would be lost

@@ -21,6 +21,7 @@ from jitsycl.errors import (
     LaunchValueError,
     UnsupportedError,
 )
+from jitsycl.kernels import pickling
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.kernels.launch import Launcher, checked_range
@@ -55,6 +56,12 @@ class TunedKernel:
         return _TunedLauncher(self, size, local, None, None)
 
     __iter__ = None
+
+    def __reduce__(self) -> Any:
+        return pickling.reduced(self, TunedKernel, self.kernel, self.configs)
+
+    def __repr__(self) -> str:
+        return f"<autotuned {repr(self.kernel)[1:]}"
 
 
 class _TunedLauncher:

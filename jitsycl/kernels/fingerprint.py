@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl import config
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.abi.source import Source, numpy_twin, python_function
 
@@ -73,7 +74,11 @@ class Fingerprint:
         self._attribute_names: set[str] = set()
         #: Modules, classes and other objects, with the attributes examined so far and their depth.
         self._namespaces: list[tuple[Any, set[str], int]] = []
-        self._bindings: list[tuple[dict[str, Any], str, Any]] = []
+        # Switching checks on or off counts as a rebinding, so that bound launches and graphs follow.
+        settings, name = config.CHECK_SETTING
+        self._bindings: list[tuple[dict[Any, Any], Any, Any]] = [
+            (settings, name, settings.get(name, _MISSING))
+        ]
         self._attributes: list[tuple[Any, str, Any]] = []
         self._tables: list[tuple[np.ndarray[Any, Any], Any, Any]] = []
         #: False if the digest holds only within this process.

@@ -6,13 +6,15 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Options
 from jitsycl.abi.source import python_function
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
+from jitsycl.kernels import pickling
 from jitsycl.kernels.launch import Launcher, checked_range
 from jitsycl.kernels.variants import Variants
 from jitsycl.lang.dtypes import as_dtype
@@ -45,6 +47,11 @@ def _function_of(thing: Any, decorator: str) -> FunctionType:
 def _refuse_unknown(options: dict[str, Any], decorator: str) -> None:
     for name in options.keys() - _IGNORED_OPTIONS:
         raise InvalidTypeError(f"@js.{decorator} has no option {name!r}")
+
+
+class Compiled(NamedTuple):
+    signature: str
+    image: KernelImage
 
 
 class Kernel:
@@ -98,6 +105,17 @@ class Kernel:
 
     __iter__ = None  # or Python would iterate through __getitem__ for ever
 
+    @property
+    def compiled(self) -> list[Compiled]:
+        """What this process has compiled it for, or loaded from the cache."""
+        return [
+            Compiled(variant.signature.describe(self._all_names), variant.image)
+            for variant in self._variants.all()
+        ]
+
+    def __reduce__(self) -> Any:
+        return pickling.reduced(self, Kernel, self.py_func, self.options)
+
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._all_names)})>"
 
@@ -135,19 +153,21 @@ def kernel(
     return decorate if function is None else decorate(function)
 
 
+#: A result dtype and argument dtypes, from a Numba signature such as `int32(int32)`.
+_Declared = tuple[np.dtype[Any] | None, tuple[np.dtype[Any], ...]]
+
+
 class DeviceFunction:
     """A helper for kernels. Called on the host, it is the Python function."""
 
     __name__: str
 
-    def __init__(self, function: FunctionType, signatures: list[Any]) -> None:
+    def __init__(self, function: FunctionType, declared: list[_Declared]) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.py_func = function
-        #: Pairs of a result dtype and argument dtypes, from Numba signatures such as `int32(int32)`.
-        self.declared: list[tuple[np.dtype[Any] | None, tuple[np.dtype[Any], ...]]] = [
-            (None if str(s.return_type) == "none" else as_dtype(s.return_type), tuple(map(as_dtype, s.args)))
-            for s in signatures
-        ]
+        self.py_func, self.declared = function, declared
+
+    def __reduce__(self) -> Any:
+        return pickling.reduced(self, DeviceFunction, self.py_func, self.declared)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.py_func(*args, **keywords)
@@ -163,5 +183,9 @@ def device_func(func_or_sig: Any = None, **ignored: Any) -> Any:
         func_or_sig if isinstance(func_or_sig, list) else [] if func_or_sig is None else [func_or_sig]
     )
     if all(hasattr(signature, "return_type") for signature in signatures):
-        return lambda function: DeviceFunction(_function_of(function, "device_func"), signatures)
+        declared = [
+            (None if str(s.return_type) == "none" else as_dtype(s.return_type), tuple(map(as_dtype, s.args)))
+            for s in signatures
+        ]
+        return lambda function: DeviceFunction(_function_of(function, "device_func"), declared)
     return DeviceFunction(_function_of(func_or_sig, "device_func"), [])

@@ -208,7 +208,10 @@ class Launcher:
             elif array.read_only:
                 raise arguments.problem(
                     name,
-                    ValueError("expected a writable array, as the kernel writes to it, got a read-only one"),
+                    ValueError(
+                        "expected a writable array, as the kernel writes to it, got a read-only one, "
+                        "such as pandas gives. Pass a copy: np.array(a) or js.asarray(a)."
+                    ),
                 )
             else:
                 writes.append(array._memory)

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi import driver
-from jitsycl.config import check_token
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.memory import LocalAccessor
 from jitsycl.runtime.array import Array
@@ -65,7 +64,7 @@ def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array], memories
 
 def _kinds(kernel: Any, size: Any, local: Any, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """A key without the values, if the arguments are all arrays and numbers that are passed as they are."""
-    kinds = ["kinds", id(kernel), size, local, check_token()]
+    kinds = ["kinds", id(kernel), size, local]
     for arg in args:
         kind = type(arg)
         if kind is not Array and (kind not in _NUMBERS or (kind is int and not -(2**63) <= arg < 2**63)):
@@ -76,7 +75,7 @@ def _kinds(kernel: Any, size: Any, local: Any, args: tuple[Any, ...]) -> tuple[A
 
 def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[Any, ...]) -> Event | None:
     """Launch, or give None if this needs a closer look."""
-    key, arrays, memories = [id(kernel), size, local, check_token()], [], []  # type: ignore[var-annotated]
+    key, arrays, memories = [id(kernel), size, local], [], []  # type: ignore[var-annotated]
     if not _gather(args, key, arrays, memories):
         return None
     if queue is None:
@@ -121,7 +120,7 @@ def remember(
 ) -> None:
     """`launch` is the kernel and its sizes. Its plans go with it, so no id is mistaken."""
     kernel, size, local = launch
-    known, key = queue._launches, [id(kernel), size, local, check_token()]
+    known, key = queue._launches, [id(kernel), size, local]
     if not _gather(args, key, [], []):
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)

@@ -30,6 +30,8 @@ def as_dtype(spec: Any) -> np.dtype[Any]:
         raise InvalidTypeError(
             f"a device cannot hold dtype {dtype}: expected bools, integers, floats or complex "
             "numbers in native byte order, or a structure of them"
+            + ". Objects come of text, missing values, mixed types and integers beyond 64 bits"
+            * dtype.hasobject
         )
     return dtype
 

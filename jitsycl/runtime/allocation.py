@@ -95,6 +95,24 @@ def asarray(values: Any, dtype: Any = None, *, usm: str | None = None, queue: Qu
     return result
 
 
+def from_dlpack(source: Any, *, copy: bool | None = None) -> Array:
+    """Another library's array. One on a device is shared, and one in ordinary memory is copied."""
+    if not hasattr(source, "__dlpack__"):
+        raise InvalidTypeError(f"expected an array with __dlpack__, got {type(source).__name__}")
+    shared = interop.device_array(source)
+    if shared is not None:
+        return shared.copy() if copy else shared
+    if copy is False:
+        raise BufferError("a device cannot use ordinary memory without a copy")
+    return asarray(np.from_dlpack(source))
+
+
+def unpickled(values: np.ndarray[Any, Any], usm: str) -> Array:
+    """Pickles name this function, so its name and parameters must stay."""
+    has_it = registry.current_device().has(f"usm_{usm}_allocations")
+    return asarray(values, usm=usm if has_it else "device")
+
+
 def malloc(nbytes: int, *, queue: Queue | None = None) -> Array:
     """Bytes of device memory."""
     return empty((nbytes,), np.uint8, queue=queue)

@@ -13,6 +13,7 @@ import numpy as np
 from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
+from jitsycl.runtime import sharing
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.memory import Memory
@@ -41,8 +42,15 @@ class _Described:
         }
 
 
+def _protocol(name: str) -> property:
+    return property(lambda array: sharing.protocol(array, name))
+
+
 class Array:
     """Make one with `js.asarray`, `js.empty`, `js.zeros` and their like."""
+
+    #: Set once another library has asked for it, and lends the memory for as long as this array lives.
+    _described: Any = None
 
     def __init__(
         self,
@@ -268,6 +276,35 @@ class Array:
             dtype=dtype,
             copy=False if copy is False else None,
         )
+
+    __sycl_usm_array_interface__ = _protocol("__sycl_usm_array_interface__")
+    __usm_ndarray__ = _protocol("__usm_ndarray__")
+    __cuda_array_interface__ = _protocol("__cuda_array_interface__")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return sharing.dlpack_device(self)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return sharing.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    @property
+    def sycl_queue(self) -> Any:
+        """The `dpctl.SyclQueue` that dpnp's views of it use. Like taking one, this waits for earlier work."""
+        return sharing.protocol(self, "sycl_queue")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its values go, and arrive on the other process's current device."""
+        from jitsycl.runtime import allocation
+
+        return allocation.unpickled, (self.numpy(), self.usm)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
 
     def item(self) -> Any:
         return self.numpy().item()

@@ -19,7 +19,7 @@ _known: weakref.WeakValueDictionary[Hashable, Context] = weakref.WeakValueDictio
 _lock = threading.RLock()
 
 
-class Context:
+class Context(process.Local):
     """One or several devices of a platform, and all that has been allocated and built for them.
 
     `async_handler(error)` is called at a wait with each error of asynchronous work. Without one,

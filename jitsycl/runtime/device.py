@@ -24,7 +24,7 @@ _known: weakref.WeakValueDictionary[Hashable, Device] = weakref.WeakValueDiction
 _lock = threading.RLock()
 
 
-class Device:
+class Device(process.Local):
     """A CPU, a GPU or a part of one. Get them from `js.devices()`."""
 
     def __init__(self, native: driver.Device) -> None:

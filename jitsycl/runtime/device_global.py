@@ -14,7 +14,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import GlobalSpec
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidValueError, LaunchValueError
 from jitsycl.lang import dtypes
-from jitsycl.runtime import interop, transfer
+from jitsycl.runtime import interop, process, transfer
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.memory import Memory
@@ -91,8 +91,7 @@ class DeviceGlobal(GlobalSpec):
                 storage.program = storage.program or image.digest
             if storage.program != image.digest:
                 raise LaunchValueError(
-                    f"kernel '{image.entry.removeprefix('jitsycl_')}': {self} has image_scope=True, "
-                    "and another program already uses it"
+                    f"kernel '{image.name}': {self} has image_scope=True, and another program already uses it"
                 )
         return storage.memory
 
@@ -154,6 +153,13 @@ class DeviceGlobal(GlobalSpec):
         view = self._part(access, 0, self.size, queue).reshape(self.shape).host_view()
         view.flags.writeable = access != "read"
         return view
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It arrives as a new global, which starts with the values that this one has on the current queue."""
+        values = self._init
+        if process.driver_loaded and self in (queue := as_queue(None))._state.storage:
+            values = array_over(self._storage(queue).memory, queue, self.shape, self.dtype).numpy()
+        return DeviceGlobal, (self.dtype, self.shape, values, self.region, self.host_access, self.image_scope)
 
     def __repr__(self) -> str:
         return f"DeviceGlobal({self.dtype}, {self.shape})"

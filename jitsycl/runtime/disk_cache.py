@@ -122,6 +122,11 @@ def exclusive(key: str) -> Iterator[None]:
         yield
 
 
+def is_writable() -> bool:
+    directory = _directory()
+    return directory is not None and os.access(directory, os.W_OK)
+
+
 def usage() -> tuple[int, int]:
     """How many entries there are, and their size in bytes."""
     entries = _files(_directory(), _SUFFIX)

@@ -28,7 +28,7 @@ def _remaining(deadline: float | None) -> float:
     return -1 if deadline is None else min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX)
 
 
-class Event:
+class Event(process.Local):
     """Returned by every launch and asynchronous copy."""
 
     # Class defaults, so that making one on the launch path sets as little as possible.

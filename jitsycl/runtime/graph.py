@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from jitsycl.errors import InvalidStateError, InvalidValueError
+from jitsycl.runtime import process
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
@@ -35,7 +36,7 @@ class _Recorded(Event):
         return False
 
 
-class Graph:
+class Graph(process.Local):
     """Inside `with js.Graph() as graph:`, launches, copies and fills are recorded and not run.
 
     `graph.replay()` runs them in that order, on the same arrays and with the same scalars.

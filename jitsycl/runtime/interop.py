@@ -5,21 +5,33 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from jitsycl.abi import driver
 from jitsycl.lang import dtypes
-from jitsycl.runtime import registry
+from jitsycl.runtime import dlpack, registry
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.memory import Memory
 
 
+def _foreign(thing: Any) -> driver.Foreign | None:
+    drivers = [registry.sycl_driver() if "dpctl" in sys.modules else None, registry.cuda_driver()]
+    for each in filter(None, drivers):
+        if (foreign := each.foreign_array(thing)) is not None:
+            return foreign
+    where = tuple(thing.__dlpack_device__()) if hasattr(thing, "__dlpack_device__") else driver.DLPACK_CPU
+    if where != driver.DLPACK_CPU:
+        for each in dict.fromkeys(device._native.driver for device in registry.devices()):
+            if (foreign := each.dlpack_array(where, lambda: dlpack.layout_of(thing))) is not None:
+                return foreign
+    return None
+
+
 def device_array(thing: Any) -> Array | None:
     """`thing` as an `Array` with no copy, if it is in the memory of a device that we drive."""
     if isinstance(thing, Array):
         return thing
-    foreign = registry.sycl_driver().foreign_array(thing) if "dpctl" in sys.modules else None
-    if foreign is None and (nvidia := registry.cuda_driver()) is not None:
-        foreign = nvidia.foreign_array(thing)
+    foreign = _foreign(thing)
     if foreign is None:
         return None
     device = Device._wrap(foreign.device)

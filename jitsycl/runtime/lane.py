@@ -37,9 +37,15 @@ class _Held(NamedTuple):
 
 class Lane:
     def __init__(
-        self, schedule: Schedule, device: driver.Device, native: driver.Queue, profiling: bool
+        self,
+        schedule: Schedule,
+        device: driver.Device,
+        native: driver.Queue,
+        profiling: bool,
+        dedicated: bool,
     ) -> None:
         self.schedule, self.device, self.native, self.profiling = schedule, device, native, profiling
+        self.dedicated = dedicated  # to a kernel that uses pipes
         self.in_flight: collections.deque[Event] = collections.deque()
         self.backlog: collections.deque[_Held] = collections.deque()
         self._worker: threading.Thread | None = None

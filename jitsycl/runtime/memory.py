@@ -40,7 +40,7 @@ class Memory:
         device: driver.Device,
         pool: Pool | None = None,
         block: Block | None = None,
-        foreign: driver.Foreign | None = None,
+        foreign: driver.Order | None = None,
     ) -> None:
         self.pool, self.block, self.foreign = pool, block, foreign
         self.address, self.kind, self.device = address, kind, device

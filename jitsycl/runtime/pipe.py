@@ -34,6 +34,11 @@ def _alone() -> bool:
     )
 
 
+def _abandon(ring: weakref.ref[Ring]) -> None:
+    if (alive := ring()) is not None:
+        alive.abandon()
+
+
 class Pipe(PipeSpec):
     """Kernels use it by name. The host's calls go to the context that last ran such a kernel."""
 
@@ -57,13 +62,14 @@ class Pipe(PipeSpec):
             if not stored:
                 memory = queue._state.pool(device._native).allocate(Ring.nbytes(self), "host")
                 stored["ring"] = Ring(self, memory, queue._schedule)
+                weakref.finalize(self, _abandon, weakref.ref(stored["ring"])).atexit = False
             self._last = weakref.ref(stored["ring"])
             return stored["ring"]
 
     def _hosts_ring(self, queue: Queue | None) -> Ring:
         process.refuse_after_fork()
-        ring = self._last() if self._last else None
-        if ring is None or ring.schedule.closed or queue is not None or registry.entered_queues.get():
+        ring = self._ring_in_use()
+        if ring is None or queue is not None or registry.entered_queues.get():
             return self._ring(as_queue(queue))
         return ring
 
@@ -231,6 +237,19 @@ class Pipe(PipeSpec):
         if ring.running(False) or ring.running(True) or any(lock.locked() for lock in ring.host_locks):
             raise InvalidStateError("a pipe cannot be reset while it is in use")
         ring.reset()
+
+    def _ring_in_use(self) -> Ring | None:
+        ring = self._last() if self._last else None
+        return None if ring is None or ring.schedule.closed else ring
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It arrives as a new pipe, with no link to this one."""
+        ring = self._ring_in_use()
+        if ring and (ring.count or ring.running(False) or ring.running(True)):
+            raise InvalidStateError(
+                "a pipe cannot be pickled or copied while it has values, or a running kernel"
+            )
+        return Pipe, (self.dtype, self.capacity)
 
     def __repr__(self) -> str:
         return f"Pipe({self.dtype}, capacity={self.capacity})"

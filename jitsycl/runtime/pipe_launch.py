@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from jitsycl.errors import Error, LaunchValueError
 from jitsycl.runtime import ring as rings
+from jitsycl.runtime import timeline
 from jitsycl.runtime.event import Event, deadline_after
 from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
@@ -71,6 +72,9 @@ def submit(
         return command(native, natives)
 
     def conclude() -> Error | None:
+        for ring, _ in ends:
+            if ring.orphaned:
+                ring.abandon()
         for ring, reading in ends if report.failed or event._error else ():
             if ring.state == rings.OPEN and ring.kernels[reading] is event:
                 ring.state, ring.broken_end = rings.BROKEN, reading  # releases a kernel at the other end
@@ -97,6 +101,8 @@ def submit(
         if lane is None:
             lane = queue._new_lane(dedicated=True)
             queue._side_lanes.append(lane)
+        if timeline.listeners:
+            command = timeline.noted(command, queue._state.native, lane)
         foreign = [memory for memory in (*reads, *writes) if memory.foreign is not None]
         theirs = [event for memory in foreign if memory.foreign for event in memory.foreign.pending()]
         event = lane.submit(lambda native, natives: start(native, [*natives, *theirs]), order, hold=True)

@@ -44,7 +44,7 @@ def _byte_count(value: int, what: str) -> int:
     return int(value)
 
 
-class Pool:
+class Pool(process.Local):
     """The memory of one device in one context. Get it from `context.pool(device)` or `device.pool`.
 
     A block is reused at once on the queue that last used it, and elsewhere once it is idle.

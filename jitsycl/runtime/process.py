@@ -12,13 +12,27 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from jitsycl.errors import InvalidStateError
+from jitsycl.errors import InvalidStateError, InvalidTypeError
 
 #: True once a driver is loaded. After that, a forked child has a copy without its threads.
 driver_loaded = False
 forked = False
+#: In a forked child, and while a profile is open. One flag is all that a repeated launch can afford to read.
+no_short_cuts = False
 #: Everything that may have work in flight, each with a `settle()` that ends or awaits it.
 busy: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class Local:
+    """An object that means nothing in another process."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> Any:
+        raise InvalidTypeError(
+            f"a {type(self).__name__} belongs to its process, and cannot be pickled or copied: "
+            "send kernels and arrays, and let each process choose its device"
+        )
 
 
 class HelperThread(threading.Thread):
@@ -38,8 +52,9 @@ def refuse_after_fork() -> None:
 
 
 def _after_fork() -> None:
-    global forked
+    global forked, no_short_cuts
     forked = driver_loaded
+    no_short_cuts |= forked
 
 
 os.register_at_fork(after_in_child=_after_fork)

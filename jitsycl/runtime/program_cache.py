@@ -20,7 +20,7 @@ from jitsycl.abi.signature import Options, Signature
 from jitsycl.abi.source import Source
 from jitsycl.compiler import compile_kernel
 from jitsycl.errors import CompileError
-from jitsycl.runtime import disk_cache
+from jitsycl.runtime import disk_cache, timeline
 from jitsycl.runtime.once import OnceCache
 
 _MAX_PROGRAMS = 512
@@ -90,7 +90,8 @@ def load_or_compile(
     """`fingerprint` covers the source and the signature. With None, the disk is left out."""
 
     def compile_now() -> KernelImage:
-        image = compile_kernel(source, signature, options, target, fp64)
+        with timeline.host_work("compile", source.function.__name__):
+            image = compile_kernel(source, signature, options, target, fp64)
         _count("compiles")
         return image
 
@@ -116,7 +117,9 @@ class ProgramCache:
 
     def get(self, image: KernelImage, device: driver.Device) -> driver.Program:
         key = image.digest, device
-        return self._programs.peek(key) or self._programs.get(key, lambda: self._build(image, device))
+        return self._programs.peek(key) or self._programs.get(
+            key, timeline.host_work("build", image.name)(lambda: self._build(image, device))
+        )
 
     def finder(self, image: KernelImage, device: driver.Device) -> Callable[[], driver.Program | None]:
         """A quick `get` that builds nothing."""

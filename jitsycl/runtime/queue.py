@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jitsycl.abi import driver
 from jitsycl.errors import HostTaskError, InvalidStateError, InvalidTypeError, InvalidValueError, WaitTimeout
-from jitsycl.runtime import process, registry
+from jitsycl.runtime import process, registry, timeline
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event, deadline_after
@@ -68,7 +68,7 @@ def as_queue(queue: Any) -> Queue:
     return queue
 
 
-class Queue:
+class Queue(process.Local):
     """Runs work on one device. Work that shares an array is ordered across all queues."""
 
     def __init__(
@@ -129,12 +129,8 @@ class Queue:
 
     def _new_lane(self, dedicated: bool = False) -> Lane:
         device = self.device._native
-        return Lane(
-            self._schedule,
-            device,
-            self._state.native.queue(device, self.profiling, dedicated),
-            self.profiling,
-        )
+        native = self._state.native.queue(device, self.profiling, dedicated)
+        return Lane(self._schedule, device, native, self.profiling, dedicated)
 
     @property
     def closed(self) -> bool:
@@ -167,7 +163,7 @@ class Queue:
         Memory that was last used on its lane, or allocated for it, is also known to be alive, and of
         its context.
         """
-        if not self.in_order or self._closed or process.forked or recording.get() is not None:
+        if not self.in_order or self._closed or process.no_short_cuts or recording.get() is not None:
             return None
         lane, schedule = self._lanes[0], self._schedule
         in_flight = lane.in_flight
@@ -210,6 +206,8 @@ class Queue:
                 after = [*after, *(e for m in (*reads, *writes) for e in m.hazards(m in writes))]
         lane = self._pick_lane(after)
         lane.make_room()
+        if timeline.listeners:
+            command = timeline.noted(command, self._state.native, lane, reads, writes, on_host)
         schedule = self._schedule
         with schedule.lock:
             event = schedule.submit(lane, command, after, reads, writes, on_host)
@@ -237,13 +235,15 @@ class Queue:
         if not callable(function):
             raise InvalidTypeError(f"a host task must be callable, got {type(function).__name__}")
 
+        name = getattr(function, "__name__", "a host task")
+
         def run(*_: Any) -> None:
             try:
                 function(*args)
             except BaseException as error:
-                name = getattr(function, "__name__", "a host task")
                 raise HostTaskError(f"{name} raised {type(error).__name__}: {error}") from error
 
+        run.label = name  # type: ignore[attr-defined]
         return self._submit(run, as_events(after), on_host=True)
 
     def wait(self, timeout: float | None = None) -> None:

@@ -97,9 +97,13 @@ def _list() -> tuple[Device, ...]:
     return _listed
 
 
+class DeviceList(list[Device]):
+    """A list that a notebook shows as a table."""
+
+
 def devices() -> list[Device]:
     """All devices, with the default first."""
-    return list(_list())
+    return DeviceList(_list())
 
 
 def device_count() -> int:

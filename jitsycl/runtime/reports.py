@@ -48,7 +48,8 @@ class LaunchReport:
     """The buffer of one launch. The host touches it only before and after, but to cancel."""
 
     def __init__(self, pool: Pool, image: KernelImage, source: Source, ndim: int, usm: str) -> None:
-        self._image, self._source, self._ndim = image, source, ndim
+        # Not the source itself, which would keep its pipes from being collected.
+        self._image, self._codes, self._name, self._ndim = image, source.codes, source.function.__name__, ndim
         self.prints = any(site.kind == "print" for site in image.sites)
         count = Report.LOG + Report.LOG_WORDS * self.prints
         self.memory: Memory = pool.allocate(8 * count, usm)
@@ -80,8 +81,7 @@ class LaunchReport:
             )
             if used > Report.LOG_WORDS:
                 print(
-                    f"jitsycl: kernel '{self._source.function.__name__}' printed "
-                    "too much, and the rest is cut",
+                    f"jitsycl: kernel '{self._name}' printed too much, and the rest is cut",
                     file=sys.stderr,
                 )
 
@@ -89,11 +89,17 @@ class LaunchReport:
         site = self._image.sites[words[Report.SITE]]
         if site.kind == "Cancelled" and words[Report.CANCELLED]:
             return None
-        code = self._source.codes[site.function]
+        if site.kind == "Abandoned":
+            print(
+                f"jitsycl: ended kernel '{self._name}', as the pipe that it waited on is gone",
+                file=sys.stderr,
+            )
+            return None
+        code = self._codes[site.function]
         message = render(site, iter(words[Report.VALUES : Report.LOG].tolist()))
         item = tuple(words[Report.ITEM : Report.ITEM + self._ndim].tolist())
         return kernel_error(
-            self._source.function.__name__,
+            self._name,
             site.kind,
             message,
             code.co_filename,

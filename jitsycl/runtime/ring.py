@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
+from jitsycl.runtime import process
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.schedule import Schedule
 
 #: Values of the CLOSED word. A kernel stops on either. BROKEN lasts until the end whose kernel
-#: failed gets a new one.
+#: failed gets a new one. `PipeSpec.ABANDONED` is one more.
 OPEN, CLOSED, BROKEN = 0, 1, 2
 
 
@@ -38,6 +39,8 @@ class Ring:
         #: Indexed by `reading`: the last kernel on each end, and the lock that the host holds there.
         self.kernels: list[Event | None] = [None, None]
         self.host_locks = threading.Lock(), threading.Lock()
+        #: Whether its `Pipe` has been collected, as when a notebook's cell is run again.
+        self.orphaned = False
         self.broken_end: bool | None = None
         #: Values taken by a read that then timed out. The next read starts with them.
         self.held: np.ndarray[Any, Any] = self._slots[:0].copy()
@@ -58,6 +61,17 @@ class Ring:
     @state.setter
     def state(self, value: int) -> None:
         self.words[PipeSpec.CLOSED] = value
+
+    @property
+    def count(self) -> int:
+        """How many values are waiting to be read."""
+        return self.words[PipeSpec.WRITE_POSITION] - self.words[PipeSpec.READ_POSITION] + len(self.held)
+
+    def abandon(self) -> None:
+        """With the `Pipe` gone, nobody can take a free end. A kernel that waits for that must stop."""
+        self.orphaned = True
+        if not process.forked and self.state == OPEN and not (self.running(False) and self.running(True)):
+            self.state = PipeSpec.ABANDONED
 
     def running(self, reading: bool) -> bool:
         kernel = self.kernels[reading]

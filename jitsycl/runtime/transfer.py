@@ -49,7 +49,18 @@ def queue_for(arrays: Sequence[Array], queue: Queue | None) -> Queue:
     return queue
 
 
+def unwrapped(values: Any) -> Any:
+    """NumPy's view of host memory that offers only DLPack. Anything else is left as it is."""
+    if hasattr(values, "__array__") or not hasattr(values, "__dlpack__"):
+        return values
+    try:
+        return np.from_dlpack(values)
+    except (BufferError, RuntimeError) as error:
+        raise InvalidValueError(f"cannot reach the memory of this {type(values).__name__}: {error}") from None
+
+
 def host_array(values: Any, dtype: np.dtype[Any] | None = None) -> Host:
+    values = unwrapped(values)
     if isinstance(values, np.ma.MaskedArray):
         raise InvalidTypeError("a masked array would lose its mask: pass .filled() or .data")
     try:

@@ -25,11 +25,15 @@ from jitsycl.errors import PipeClosed
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 _WORD = np.dtype("u8")
-_DONE, _BLOCKED, _CLOSED = 1, 0, 2
+_DONE, _BLOCKED, _CLOSED, _BLOCKED_FOR_EVER = 1, 0, 2, 3
 
 
 class Cancelled(Exception):
     """The kind of failure with which a released kernel ends."""
+
+
+class Abandoned(Exception):
+    """The kind with which one ends that waits on a pipe that nobody else has."""
 
 
 def _atomic(name: str, pointer: ir.Value, order: MemoryOrder, *operands: Any) -> Value:
@@ -69,7 +73,9 @@ class _End:
         """Try once to claim a slot and `move` a value. It never waits for another item."""
         spec, emit = self.spec, builder()
         cursor = self.word(spec.READ_POSITION if self.reading else spec.WRITE_POSITION)
-        closed = _atomic("load", self.word(spec.CLOSED), MemoryOrder.ACQUIRE).differs(0)
+        state = _atomic("load", self.word(spec.CLOSED), MemoryOrder.ACQUIRE)
+        abandoned = state.equals(spec.ABANDONED)
+        closed = state.differs(0) & ~abandoned
         moved = Variable(convert(wrap(False), BOOL))
 
         def claim() -> Value:
@@ -93,7 +99,9 @@ class _End:
             return _atomic("load", cursor, MemoryOrder.RELAXED).equals(position) | moved.get()
 
         _repeat(claim)
-        return choose(moved.get(), _DONE, choose(closed, _CLOSED, _BLOCKED))
+        return choose(
+            moved.get(), _DONE, choose(closed, _CLOSED, choose(abandoned, _BLOCKED_FOR_EVER, _BLOCKED))
+        )
 
     def cancelled(self) -> Value:
         return _atomic("load", messages.report_word(Report.CANCELLED), MemoryOrder.RELAXED)
@@ -112,6 +120,7 @@ class _End:
 
         _repeat(step)
         self.end_if(stop.get())
+        messages.fail_if(outcome.get().equals(_BLOCKED_FOR_EVER), Abandoned, "its pipe no longer exists")
         return outcome.get()
 
     def once(self, move: Callable[[Value], None]) -> Value:

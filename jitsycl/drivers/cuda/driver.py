@@ -1,4 +1,4 @@
-"""CUDA's devices and contexts, and other libraries' arrays on them.
+"""CUDA's devices and contexts.
 
 Every context of a GPU runs on its primary CUDA context, which CuPy and PyTorch use too. The
 runtime is what keeps them apart.
@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import collections
 import functools
-import sys
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.cuda.calls import checked
+from jitsycl.drivers.cuda.foreign import DLPACK_TYPES, CudaArray, Described, StreamOrder
 from jitsycl.drivers.cuda.program import CudaProgram
-from jitsycl.drivers.cuda.queue import CudaEvent, CudaQueue
+from jitsycl.drivers.cuda.queue import CudaQueue
 from jitsycl.drivers.cuda.side import SideContext, SideQueue
 from jitsycl.errors import UnsupportedError
 
@@ -138,6 +137,8 @@ class CudaDevice(abi.Device):
 
 
 class CudaContext(abi.Context):
+    protocols = ("__cuda_array_interface__",)
+
     def __init__(self, device: CudaDevice) -> None:
         self.key, self.devices, self._device = object(), [device], device
 
@@ -166,41 +167,20 @@ class CudaContext(abi.Context):
         device.enter()
         return CudaProgram(device, image)
 
+    def describe(self, device: CudaDevice, layout: Any, read_only: bool) -> Any:
+        return Described(layout, read_only)
+
+    def dlpack_device(self, device: CudaDevice, kind: str) -> tuple[int, int]:
+        return DLPACK_TYPES[kind], 0 if kind == "host" else device.location.id
+
+    def order(self, device: CudaDevice, stream: Any) -> abi.Order:
+        return StreamOrder(device, stream if isinstance(stream, int) and stream > 0 else 0)
+
     def close(self) -> None:
         self._device.release_now()
 
     def native_handle(self) -> int:
         return int(self._device._primary)
-
-
-class CudaArray(abi.Foreign):
-    device: CudaDevice
-
-    def __init__(self, driver: CudaDriver, owner: Any) -> None:
-        described = owner.__cuda_array_interface__
-        self._owner, (self.address, self.read_only) = owner, described["data"]
-        self.shape, self.strides, self.dtype = (
-            tuple(described["shape"]),
-            described.get("strides"),
-            np.dtype(described["typestr"]),
-        )
-        self.kind, ordinal, attribute = "device", 0, cu.CUpointer_attribute
-        if self.address:
-            ordinal = int(
-                checked(cu.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, self.address))
-            )
-        self.device = driver.by_ordinal[ordinal]
-        self.context = self.device.default_context()
-        self._stream = described.get("stream") or 0
-        if type(owner).__module__.startswith("torch"):  # it leaves its stream out
-            self._stream = sys.modules["torch"].cuda.current_stream(owner.device).cuda_stream
-
-    def pending(self) -> Sequence[abi.Event]:
-        self.device.enter()
-        return [CudaEvent(self.device, self._stream)]
-
-    def follow(self, event: Any) -> None:
-        checked(cu.cuStreamWaitEvent(self._stream, event.handle, 0))
 
 
 class CudaDriver(abi.Driver):
@@ -223,3 +203,7 @@ class CudaDriver(abi.Driver):
         return (
             CudaArray(self, array) if self.by_ordinal and hasattr(array, "__cuda_array_interface__") else None
         )
+
+    def dlpack_array(self, device: tuple[int, int], layout: Any) -> abi.Foreign | None:
+        is_ours = self.by_ordinal and device[0] in (DLPACK_TYPES["device"], DLPACK_TYPES["shared"])
+        return CudaArray(self, Described(*layout())) if is_ours else None

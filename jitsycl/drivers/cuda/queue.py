@@ -47,6 +47,10 @@ class CudaEvent(abi.Event):
     def duration(self) -> float:
         return float(checked(cu.cuEventElapsedTime((self._start or self).handle, self.handle))) * 1e-3
 
+    def started_after(self, other: CudaEvent) -> float:
+        starts = ((event._start or event).handle for event in (other, self))
+        return float(checked(cu.cuEventElapsedTime(*starts))) * 1e-3
+
 
 class CudaQueue(abi.Queue):
     def __init__(self, device: Any, profiling: bool = False) -> None:
@@ -138,11 +142,14 @@ class CudaQueue(abi.Queue):
         return self.marker(after)
 
     def sequence(self, commands: Sequence[Any]) -> abi.Command:
+        one_by_one = super().sequence(commands)
         try:
             graph = _Capture(self._device).graph_of(commands)
         except DeviceError:  # CUDA cannot capture everything
-            return super().sequence(commands)
-        return lambda queue, after: queue._issue(after, cu.cuGraphLaunch, graph.handle)
+            return one_by_one
+        return lambda queue, after: (
+            queue._issue(after, cu.cuGraphLaunch, graph.handle) if queue is self else one_by_one(queue, after)
+        )
 
     def native_handle(self) -> int:
         return int(self._stream)

@@ -26,12 +26,12 @@ _ALIGNMENT = 64
 
 class SimEvent(abi.Event):
     def __init__(self, action: Callable[[], object]) -> None:
-        start = time.perf_counter()
+        self._start = time.perf_counter()
         try:
             action()
         except KernelError as error:
             self.error = error
-        self._seconds = time.perf_counter() - start
+        self._seconds = time.perf_counter() - self._start
 
     def done(self) -> bool:
         return True
@@ -41,6 +41,9 @@ class SimEvent(abi.Event):
 
     def duration(self) -> float:
         return self._seconds
+
+    def started_after(self, other: SimEvent) -> float:
+        return self._start - other._start
 
 
 class SimProgram(abi.Program):

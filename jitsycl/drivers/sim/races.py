@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jitsycl.abi.source import location
+
 _OURS = tuple(str(Path(__file__).parents[2] / part) for part in ("drivers", "lang"))
 Clock = dict["Actor", int]
 
@@ -112,7 +114,7 @@ def describe(race: tuple[_Access, _Access], element: str) -> Fault:
     first, second = (
         f"work-item {access.actor.ids} "
         f"{'atomically ' * access.atomic}{'writes' if access.writes else 'reads'} it "
-        f'at "{access.place[0]}", line {access.place[1]}'
+        f"at {location(*access.place)}"
         for access in race
     )
     return Fault(

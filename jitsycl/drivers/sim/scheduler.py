@@ -10,6 +10,7 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
+from jitsycl.abi.source import location
 from jitsycl.drivers.sim import races
 from jitsycl.drivers.sim.races import Actor, Fault
 
@@ -75,7 +76,7 @@ def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> A
             raise Fault(
                 "Barrier",
                 f"not all items reach this barrier: work-item {other.actor.ids} waits at another, "
-                f'at "{other.place[0]}", line {other.place[1]}',
+                f"at {location(*other.place)}",
             )
         break
     team.arrived[item] = here, value
@@ -95,7 +96,7 @@ def _check_stuck(group: list[WorkItem]) -> None:
         team = alive[0].meeting
         assert team is not None
         absent = next(member for member in team.members if member not in team.arrived)
-        how = "has ended" if absent.dead else f'waits at "{absent.place[0]}", line {absent.place[1]}'
+        how = "has ended" if absent.dead else f"waits at {location(*absent.place)}"
         raise ItemFailed(alive[0]) from Fault(
             "Barrier", f"not all items reach this barrier: work-item {absent.actor.ids} {how}"
         )

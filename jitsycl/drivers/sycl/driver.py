@@ -23,6 +23,8 @@ _IDLE_CONTEXTS: dict[tuple[Any, ...], list[spares.Spares]] = {}
 
 
 class SyclContext(abi.Context):
+    protocols = "__sycl_usm_array_interface__", "__usm_ndarray__", "sycl_queue"
+
     def __init__(self, driver: SyclDriver, kept: spares.Spares, idle: list[Any] | None = None) -> None:
         self._driver, self._spares, self._idle = driver, kept, idle
         self.key = self.dpctl = kept.context
@@ -71,6 +73,22 @@ class SyclContext(abi.Context):
                 stacklevel=1,
             )
         return SyclProgram(self.dpctl, device, image, binary)
+
+    def describe(self, device: SyclDevice, layout: Any, read_only: bool) -> Any:
+        return foreign.Described(foreign.libraries_queue(self.to_dpctl(), device.dpctl), layout, read_only)
+
+    def dlpack_device(self, device: SyclDevice, kind: str) -> tuple[int, int]:
+        if device.parent() or self.dpctl != device.dpctl.sycl_platform.default_context:
+            raise BufferError(
+                "DLPack only carries memory of a whole device's default context: use "
+                "__sycl_usm_array_interface__, as dpnp.asarray(a) does"
+            )
+        return foreign.DLPACK_ONEAPI, device.dpctl.get_device_id()
+
+    def order(self, device: SyclDevice, stream: Any) -> abi.Order:
+        if not isinstance(stream, dpctl.SyclQueue):
+            stream = foreign.libraries_queue(self.to_dpctl(), device.dpctl)
+        return foreign.QueueOrder(self._driver, stream)
 
     def close(self) -> None:
         self._allocators.clear()
@@ -125,7 +143,14 @@ class SyclDriver(abi.Driver):
         return SyclContext(self, spares.Spares(context), idle if reusable else None)
 
     def foreign_array(self, array: Any) -> abi.Foreign | None:
-        return foreign.usm_array(self, array)
+        return foreign.UsmArray(self, array) if hasattr(array, "__sycl_usm_array_interface__") else None
+
+    def dlpack_array(self, device: tuple[int, int], layout: Any) -> abi.Foreign | None:
+        if device[0] != foreign.DLPACK_ONEAPI:
+            return None
+        root = dpctl.get_devices()[device[1]]
+        queue = foreign.libraries_queue(root.sycl_platform.default_context, root)
+        return foreign.UsmArray(self, foreign.Described(queue, *layout()))
 
     def adopt(self, thing: Any) -> abi.Device | abi.Context | abi.Queue | abi.Event | None:
         if isinstance(thing, dpctl.SyclDevice):

@@ -1,7 +1,9 @@
-"""dpnp arrays, and anything else with `__sycl_usm_array_interface__`."""
+"""`__sycl_usm_array_interface__`, in both directions: dpnp's arrays, dpctl's memory and ours."""
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ import dpctl
 import dpctl.memory
 import numpy as np
 from dpctl.utils import SequentialOrderManager
+from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi
@@ -17,37 +20,15 @@ from jitsycl.errors import InvalidValueError
 DLPACK_ONEAPI = 14
 
 
-class UsmArray(abi.Foreign):
-    def __init__(self, driver: Any, owner: Any) -> None:
-        described = owner.__sycl_usm_array_interface__
-        self._driver, self._owner = driver, owner
-        self.dtype = np.dtype(described["typestr"])
-        base, writable_flag = described["data"]
-        # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
-        flags = getattr(owner, "flags", None)
-        self.read_only = not getattr(flags, "writable", True)
-        if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):
-            self.read_only = bool(writable_flag)
-        self.address = base + described.get("offset", 0) * self.dtype.itemsize
-        self.shape = tuple(described["shape"])
-        strides = described.get("strides")
-        self.strides = strides and tuple(stride * self.dtype.itemsize for stride in strides)
-        queue = described["syclobj"]
-        self._queue = (
-            queue if isinstance(queue, dpctl.SyclQueue) else dpctl.memory.as_usm_memory(owner).sycl_queue
-        )
-        self.context, self.device = (
-            driver.adopt(self._queue.sycl_context),
-            driver.adopt(self._queue.sycl_device),
-        )
-        kind = capi.POINTER_KINDS[capi.pointer_kind(base, self._queue.sycl_context.addressof_ref())]
-        if kind is None and 0 not in self.shape:
-            raise InvalidValueError(
-                f"this {type(owner).__name__} does not point to memory of its own context"
-            )
-        self.kind = kind or "device"
-        #: dpnp orders its work through dpctl's manager. Others rely on their queue alone.
-        self._managed = type(owner).__module__.startswith("dpnp")
+def libraries_queue(context: Any, device: Any) -> Any:
+    """The one that dpnp uses unless it is told otherwise. It only combines arrays of equal queues."""
+    return dpctl.get_device_cached_queue((context, device))
+
+
+class QueueOrder(abi.Order):
+    def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
+        """dpnp's work is `managed`: dpctl's order manager knows it all. Others rely on their queue alone."""
+        self._driver, self._queue, self._managed = driver, queue, managed
 
     def pending(self) -> Sequence[abi.Event]:
         events = list(SequentialOrderManager[self._queue].submitted_events)
@@ -61,11 +42,68 @@ class UsmArray(abi.Foreign):
         SequentialOrderManager[self._queue].add_event_pair(barrier, barrier)
 
 
-def usm_array(driver: Any, array: Any) -> UsmArray | None:
-    if hasattr(array, "__sycl_usm_array_interface__"):
-        return UsmArray(driver, array)
-    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == DLPACK_ONEAPI:
-        import dpnp  # numba-dpex depends on it
+class UsmArray(QueueOrder, abi.Foreign):
+    def __init__(self, driver: Any, owner: Any) -> None:
+        described = owner.__sycl_usm_array_interface__
+        self._owner = owner
+        self.dtype = np.dtype(described["typestr"])
+        base, writable_flag = described["data"]
+        # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
+        flags = getattr(owner, "flags", None)
+        self.read_only = not getattr(flags, "writable", True)
+        if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):
+            self.read_only = bool(writable_flag)
+        self.address = base + described.get("offset", 0) * self.dtype.itemsize
+        self.shape = tuple(described["shape"])
+        strides = described.get("strides")
+        self.strides = strides and tuple(stride * self.dtype.itemsize for stride in strides)
+        queue = described["syclobj"]
+        if not isinstance(queue, dpctl.SyclQueue):
+            queue = dpctl.memory.as_usm_memory(owner).sycl_queue
+        super().__init__(driver, queue, type(owner).__module__.startswith("dpnp"))
+        self.context, self.device = driver.adopt(queue.sycl_context), driver.adopt(queue.sycl_device)
+        kind = capi.POINTER_KINDS[capi.pointer_kind(base, queue.sycl_context.addressof_ref())]
+        if kind is None and 0 not in self.shape:
+            raise InvalidValueError(
+                f"this {type(owner).__name__} does not point to memory of its own context"
+            )
+        self.kind = kind or "device"
 
-        return UsmArray(driver, dpnp.from_dlpack(array))
-    return None
+
+class Described:
+    """USM memory as dpctl and dpnp take it. `layout` has its addresses, and keeps it alive."""
+
+    def __init__(self, queue: Any, layout: np.ndarray[Any, Any], read_only: bool) -> None:
+        self._layout, self._queue, self._read_only, size = layout, queue, read_only, layout.itemsize
+        steps = [stride if n > 1 else 0 for n, stride in zip(layout.shape, layout.strides, strict=True)]
+        if any(step % size for step in steps):
+            raise BufferError(f"other libraries need strides of whole elements, got {layout.strides}")
+        lowest = byte_bounds(layout)[0]
+        self.__sycl_usm_array_interface__ = {
+            "version": 1,
+            "data": (lowest, read_only),
+            "offset": (layout.ctypes.data - lowest) // size,
+            "shape": layout.shape,
+            "strides": None if layout.flags.c_contiguous else tuple(step // size for step in steps),
+            "typestr": layout.dtype.str.replace("<", "|"),
+            "syclobj": queue,
+        }
+
+    @functools.cached_property
+    def __usm_ndarray__(self) -> Any:
+        """With this and `sycl_queue`, `dpnp.asarray` shares memory. Given only the interface, it copies."""
+        if "dpnp" not in sys.modules:
+            raise AttributeError("__usm_ndarray__ needs dpnp")
+        layout, described = self._layout, self.__sycl_usm_array_interface__
+        array_type = sys.modules["dpnp"].tensor.usm_ndarray
+        if not layout.size:
+            return array_type(layout.shape, layout.dtype, buffer_ctor_kwargs={"queue": self._queue})
+        # It gets a twin to hold, since holding this object would make a cycle.
+        memory = dpctl.memory.as_usm_memory(Described(self._queue, layout, self._read_only))
+        array = array_type(layout.shape, layout.dtype, described["strides"], memory, described["offset"])
+        array.flags["W"] = not self._read_only
+        return array
+
+    @property
+    def sycl_queue(self) -> Any:
+        return self.__usm_ndarray__.sycl_queue if "dpnp" in sys.modules else self._queue

@@ -31,7 +31,7 @@ class _Owned:
 
 class SyclProgram(abi.Program):
     def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
-        self._image = image
+        self.image = image
         self._opencl = None
         if device.opencl and native.OpenClProgram.available():
             self._opencl = native.OpenClProgram(context, device.opencl)
@@ -55,7 +55,7 @@ class SyclProgram(abi.Program):
 
     def _open_kernel(self) -> bool:
         find = self._opencl.kernel if self._opencl else capi.get_kernel
-        reference = find(self._bundle.reference, self._image.entry.encode())
+        reference = find(self._bundle.reference, self.image.entry.encode())
         if not reference:
             return False
         self._kernel = _Owned(reference, capi.delete_kernel)
@@ -65,7 +65,7 @@ class SyclProgram(abi.Program):
         return True
 
     def _lay_out(self) -> None:
-        parameters = self._image.parameters
+        parameters = self.image.parameters
         self.count = len(parameters)
         self.types = (ctypes.c_int * self.count)(*(capi.ARGUMENT_TYPES[p.code] for p in parameters))
         # SYCL takes an array with an entry for each argument: a device address itself, or the
@@ -105,7 +105,7 @@ class SyclProgram(abi.Program):
         try:
             self._pack(self.arguments, 0, *self._select(known))
         except OverflowError:
-            self.pack(self._image.narrowed(words))
+            self.pack(self.image.narrowed(words))
 
     def packed(self, words: Sequence[Any]) -> SyclProgram:
         """The same kernel object, with a buffer of its own that holds `words`."""
@@ -118,7 +118,7 @@ class SyclProgram(abi.Program):
         """The same code as a separate kernel object, which a blocking launch may keep locked."""
         twin = copy.copy(self)
         if not twin._open_kernel():
-            raise DeviceError(f"the driver refused another object for the kernel '{self._image.entry}'")
+            raise DeviceError(f"the driver refused another object for the kernel '{self.image.entry}'")
         return twin
 
     def binary(self) -> bytes | None:

@@ -40,6 +40,9 @@ class SyclEvent(abi.Event):
     def duration(self) -> float:
         return float(capi.event_end(self.reference) - capi.event_start(self.reference)) * 1e-9
 
+    def started_after(self, other: SyclEvent) -> float:
+        return float(capi.event_start(self.reference) - capi.event_start(other.reference)) * 1e-9
+
     def to_dpctl(self) -> Any:
         return capi.wrap_event(self.reference)
 

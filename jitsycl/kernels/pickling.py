@@ -1,0 +1,66 @@
+"""Pickles a decorated function: by name if another process can import it, and otherwise whole.
+
+Pickles name `restore`, so its name and parameters must stay.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from jitsycl.abi.resources import GlobalSpec, PipeSpec
+from jitsycl.errors import InvalidValueError
+from jitsycl.runtime.array import Array
+
+_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def _is_importable(decorated: Any) -> bool:
+    import cloudpickle
+
+    module = decorated.__module__ or "__main__"
+    by_value = cloudpickle.list_registry_pickle_by_value()
+    if module == "__main__" or any(f"{module}.".startswith(f"{name}.") for name in by_value):
+        return False
+    path = decorated.__qualname__.split(".")
+    return (
+        functools.reduce(lambda at, name: getattr(at, name, None), path, sys.modules.get(module)) is decorated
+    )
+
+
+def reduced(decorated: Any, make: Callable[..., Any], *args: Any) -> str | tuple[Any, ...]:
+    """What `__reduce__` gives for an object that `make(*args)` makes again."""
+    if _is_importable(decorated):
+        return str(decorated.__qualname__)
+    import cloudpickle
+
+    # These go through the caller's own pickler, so that two kernels still share them when they arrive.
+    shared: list[Any] = [None]
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, thing: Any) -> int | None:
+            if thing is decorated:  # `call_kernel` notes a function's kernel on the function
+                return 0
+            if not isinstance(thing, GlobalSpec | PipeSpec | Array):
+                return None
+            shared.append(thing)
+            return len(shared) - 1
+
+    Pickler(stream := io.BytesIO()).dump((make, args))
+    return restore, (_PYTHON, stream.getvalue(), shared)
+
+
+def restore(python: str, data: bytes, shared: list[Any]) -> Any:
+    if python != _PYTHON:  # running another version's bytecode can crash the interpreter
+        raise InvalidValueError(f"a kernel pickled by Python {python} cannot be loaded by Python {_PYTHON}")
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return shared[number]
+
+    make, args = Unpickler(io.BytesIO(data)).load()
+    return make(*args)

@@ -1,7 +1,10 @@
-PYTHON ?= $(shell command -v python3.11 || command -v python3)
+# The first of these that runs and is new enough: a version manager may offer names that do not run.
+FITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench notebooks clean
 
 demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
@@ -18,17 +21,21 @@ lint: .venv/.lint
 bench: .venv/.bench .venv/stock/.ready
 	$(BIN)/python -m benchmarks
 
+notebooks: .venv/.test
+	$(BIN)/python -m tests.support.notebooks
+
 clean:
 	rm -rf .venv build dist
 
 .venv/.base: pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(or $(PYTHON),$(error jitsycl needs Python 3.11, 3.12 or 3.13: name one with make PYTHON=...)) -m venv .venv
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m jitsycl.compiler.installation
 	touch $@
 
 # The last stack that numba-dpex runs on by itself, to compare with.
 .venv/stock/.ready: | .venv/.base
-	$(PYTHON) -m venv .venv/stock
+	python3.11 -m venv .venv/stock
 	.venv/stock/bin/pip install -q numba-dpex==0.23.0 numba==0.59.1 dpctl==0.17.0 dpnp==0.15.0 \
 		'numpy==1.26.*' intel-opencl-rt==2024.2.1 dpcpp-cpp-rt==2024.2.1
 	touch $@

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
+
 from jitsycl.abi.image import KernelImage
+from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.signature import Options, Signature
 from jitsycl.abi.source import Source
 
@@ -16,4 +19,7 @@ def compile_kernel(
         backend.start()  # It loads LLVM on another core while we import Numba.
     from jitsycl.compiler import entry
 
-    return entry.compile_kernel(source, signature, options, target, fp64)
+    image = entry.compile_kernel(source, signature, options, target, fp64)
+    if any(isinstance(resource, PipeSpec) for resource in source.resources):
+        gc.collect()  # Numba's cycles would keep a dropped pipe alive, and a kernel waiting on it
+    return image

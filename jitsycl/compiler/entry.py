@@ -204,6 +204,9 @@ def compile_kernel(
     except Refusal as refusal:
         error = explain(name, refusal)
         raise error from error.__cause__
+    finally:
+        # It is meant to be weak, but its models hold their types, and those the user's constants.
+        compilation.context.data_model_manager._cache.clear()
     if target.interpreted:
         emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
     else:

@@ -1,9 +1,10 @@
-"""Where numba-dpex is, and how to get it. This loads no compiler."""
+"""Where numba-dpex is, and how to get it. Run as a module, this installs it if it is missing."""
 
 from __future__ import annotations
 
 import importlib.util
 import shlex
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -27,3 +28,7 @@ def numba_dpex_directory() -> Path:
             f"  {shlex.join(install_command())}"
         )
     return Path(spec.origin).parent
+
+
+if __name__ == "__main__" and importlib.util.find_spec("numba_dpex") is None:
+    sys.exit(subprocess.call([*install_command(), "--quiet"]))

@@ -71,7 +71,7 @@ class Kernel:
         positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
         #: With this many positional arguments, there is nothing to bind.
         self._arity = len(self._names) if positional and parameters else -1
-        self._variants = Variants(function, options)
+        self._variants = Variants(function, options, self._all_names)
         self._ranges: dict[Any, Any] = {}
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -108,10 +108,7 @@ class Kernel:
     @property
     def compiled(self) -> list[Compiled]:
         """What this process has compiled it for, or loaded from the cache."""
-        return [
-            Compiled(variant.signature.describe(self._all_names), variant.image)
-            for variant in self._variants.all()
-        ]
+        return [Compiled(signature, image) for (signature, _), image in self._variants.latest.copy().items()]
 
     def __reduce__(self) -> Any:
         return pickling.reduced(self, Kernel, self.py_func, self.options)

@@ -10,6 +10,7 @@ from typing import Any
 
 from jitsycl import config
 from jitsycl.abi.image import KernelImage
+from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, TupleArg, leaves
 from jitsycl.kernels.fingerprint import Fingerprint
 from jitsycl.lang.dtypes import float_bits
@@ -17,6 +18,8 @@ from jitsycl.runtime import program_cache
 from jitsycl.runtime.once import OnceCache
 
 _MAX_VARIANTS = 256
+#: Kept beside those of the variants, for when a helper or a constant is changed back.
+_RECENT_IMAGES = 16
 #: Work-group and local-memory shapes that are compiled in, for each list of types. Further shapes
 #: share one general variant, so that a sweep over sizes does not compile at each step.
 _MAX_SHAPES = 4
@@ -51,15 +54,14 @@ def _described(type_: Arg) -> Any:
 
 
 class Variants:
-    def __init__(self, function: FunctionType, options: Options) -> None:
-        self._function, self._options = function, options
+    def __init__(self, function: FunctionType, options: Options, names: tuple[str, ...]) -> None:
+        self._function, self._options, self._names = function, options, names
+        #: The newest image for each signature, as people read it, and target.
+        self.latest: dict[tuple[str, str], KernelImage] = {}
         self._by_launch: dict[Hashable, Variant] = {}
         self._shapes: dict[Hashable, set[Hashable]] = {}
-        self._images: OnceCache[KernelImage] = OnceCache(_MAX_VARIANTS)
+        self._images: OnceCache[KernelImage] = OnceCache(_RECENT_IMAGES)
         self._lock = threading.Lock()
-
-    def all(self) -> list[Variant]:
-        return list({id(variant.image): variant for variant in list(self._by_launch.values())}.values())
 
     def find(
         self,
@@ -74,13 +76,19 @@ class Variants:
         key = ndim, local_size, takes_item, types, target, fp64, check
         variant = self._by_launch.get(key)
         if variant is None or not variant.is_current():
-            signature = self._bounded(Signature(ndim, local_size is not None, local_size, takes_item, types))
-            variant = self._make(signature, target, fp64, check)
-            with self._lock:
-                if len(self._by_launch) >= _MAX_VARIANTS:
-                    del self._by_launch[next(iter(self._by_launch))]
-                self._by_launch[key] = variant
+            signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
+            # Nothing here may keep a pipe that was passed: collecting it is what ends a kernel left on it.
+            if any(isinstance(constant, PipeSpec) for constant in _constants(types)):
+                return self._make(signature, target, fp64, check)
+            variant = self._make(self._bounded(signature), target, fp64, check)
+            self._note(self._by_launch, key, variant)
         return variant
+
+    def _note(self, table: dict[Any, Any], key: Hashable, value: Any) -> None:
+        with self._lock:
+            if len(table) >= _MAX_VARIANTS:
+                del table[next(iter(table))]
+            table[key] = value
 
     def _bounded(self, signature: Signature) -> Signature:
         if not signature.grouped:
@@ -122,6 +130,8 @@ class Variants:
                 text if fingerprint.portable else None, fingerprint.source, signature, options, target, fp64
             ),
         )
+        described = signature.describe(self._names) + " with checks" * check
+        self._note(self.latest, (described, target), image)
         if target == "sim":
             image = dataclasses.replace(image, python=(fingerprint.source, signature, options))
         return Variant(image, signature, fingerprint)

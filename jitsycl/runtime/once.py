@@ -69,9 +69,13 @@ class OnceCache(Generic[T]):
         ours.set_result(value)
         return value
 
-    def values(self) -> list[T]:
+    def evict(self, unwanted: Callable[[Hashable], bool], keep: int) -> None:
+        """Drop the `unwanted` keys, but for the `keep` most recently used."""
         with self._lock:
-            return list(self._values.values())
+            keys = list(filter(unwanted, list(self._values)))
+            for key in keys[: max(0, len(keys) - keep)]:
+                del self._values[key]
+                self.evictions += 1
 
     def clear(self) -> None:
         with self._lock:

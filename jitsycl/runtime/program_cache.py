@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import copy
 import functools
 import hashlib
 import importlib.util
 import sys
 import threading
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +26,8 @@ from jitsycl.runtime import disk_cache, timeline
 from jitsycl.runtime.once import OnceCache
 
 _MAX_PROGRAMS = 512
+#: Programs whose kernels are gone. Running a cell again may want one back, but each takes 2 MB on a CPU.
+_MAX_ORPHANS = 32
 _counts: collections.Counter[str] = collections.Counter()
 _counts_lock = threading.Lock()
 
@@ -114,12 +118,17 @@ class ProgramCache:
     def __init__(self, context: driver.Context) -> None:
         self._context = context
         self._programs: OnceCache[driver.Program] = OnceCache(_MAX_PROGRAMS)
+        self._users: weakref.WeakValueDictionary[Hashable, KernelImage] = weakref.WeakValueDictionary()
 
     def get(self, image: KernelImage, device: driver.Device) -> driver.Program:
         key = image.digest, device
-        return self._programs.peek(key) or self._programs.get(
-            key, timeline.host_work("build", image.name)(lambda: self._build(image, device))
-        )
+        self._users[key] = image
+        return self._programs.peek(key) or self._programs.get(key, lambda: self._add(image, device))
+
+    def _add(self, image: KernelImage, device: driver.Device) -> driver.Program:
+        self._programs.evict(lambda key: key not in self._users, keep=_MAX_ORPHANS)
+        with timeline.host_work("build", image.name):
+            return self._build(copy.copy(image), device)  # a program keeps its image, and is no user
 
     def finder(self, image: KernelImage, device: driver.Device) -> Callable[[], driver.Program | None]:
         """A quick `get` that builds nothing."""

@@ -77,6 +77,34 @@ def test_a_failing_item_does_not_hang_its_group():
         assert caught.value.item == (failing,)
 
 
+def _positive(x):
+    if x < 0:
+        if x < -1:
+            raise ValueError("negative")
+        raise ArithmeticError("negative")
+    return x
+
+
+@pytest.mark.parametrize("when", ["before", "between", "after"])
+def test_only_a_failure_before_a_barrier_costs_a_vote(when):
+    @js.kernel
+    def swap(item, a, when: js.Const):
+        i, cells = item.get_local_id(0), js.LocalAccessor(64, a.dtype)
+        cells[i] = _positive(a[i]) if when == "before" else a[i]
+        js.group_barrier(item.get_group())
+        a[i] = _positive(cells[63 - i]) if when == "between" else cells[63 - i]
+        js.group_barrier(item.get_group())
+        a[i] = _positive(a[i]) if when == "after" else a[i]
+
+    launch, a = swap[js.NdRange(64, 64)], np.arange(64)
+    assert ("meet" in launch.compile(a, when, target="spirv").llvm) == (when != "after")
+    launch(a, when)
+    assert a.tolist() == list(range(64))[::-1]
+    for a[5] in (-1, -2):
+        with pytest.raises(js.KernelError, match="negative"):
+            launch(a.copy(), when)
+
+
 def poke(item, grid, row, column):
     grid[row][column] = 9
 

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import threading
 
@@ -224,3 +225,37 @@ def test_misuse_raises():
         down.write(1.5)
     down.close()
     event.wait(WAIT)
+
+
+def test_a_pipe_that_is_collected_ends_only_a_kernel_that_would_wait_for_ever(device, capsys):
+    if device.backend == "sim":
+        pytest.skip("the simulator keeps a kernel's function, and so its pipes")
+
+    def start(values, close):
+        first, second, log = js.Pipe("i4", 64), js.Pipe("i4", 1), js.Pipe("i4", 2)
+
+        @js.kernel
+        def double(item):
+            for value in first:
+                second.write(2 * value)
+            second.close()
+
+        @js.kernel
+        def add(item, total):
+            for value in second:
+                total[0] += value
+                log.try_write(value)
+
+        first.write(values)
+        if close:
+            first.close()
+        total = js.zeros(1, "i4")
+        double[1](), add[1](total)
+        return total
+
+    for close in (True, False):
+        total = start(np.arange(50), close)
+        gc.collect()
+        js.current_queue().wait(timeout=30)
+        assert total.item() == 49 * 50
+        assert ("pipe that it waited on is gone" in capsys.readouterr().err) != close

@@ -1,5 +1,7 @@
 """What only an NVIDIA GPU can show. The conformance suite covers the rest, when it is the default device."""
 
+import types
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,25 @@ def test_other_libraries_arrays_are_ordered_with_their_streams(gpu, library):
             expected = expected * 3 + 51
         slowly_add[len(a) // 2](a[1::2], 1)
         assert (int(a[::2].max()), int(a[1::2].min()), int(a.min())) == (expected, expected + 1, expected)
+
+
+@pytest.mark.parametrize("way", ["cupy.asarray", "cupy.from_dlpack", "torch.from_dlpack", "torch.as_tensor"])
+def test_other_libraries_take_our_arrays_with_no_copy_and_in_order(gpu, way):
+    library, function = way.split(".")
+    a, expected = js.zeros(1 << 22, "i4"), 50
+    slowly_add[len(a)](a, 50)
+    theirs = getattr(pytest.importorskip(library), function)(a, **{"device": "cuda"} if "as_t" in way else {})
+    for _ in range(8):
+        theirs *= 3
+        slowly_add[len(a)](a, 50)
+        theirs += 1
+        expected = expected * 3 + 51
+    assert (int(theirs.min()), js.algorithms.max(a)) == (expected, expected)
+    only_dlpack = types.SimpleNamespace(
+        __dlpack__=theirs.__dlpack__, __dlpack_device__=theirs.__dlpack_device__
+    )
+    slowly_add[len(a)](only_dlpack, 1)
+    assert int(theirs.min()) == expected + 1
 
 
 @pytest.mark.parametrize(

@@ -38,11 +38,12 @@ def test_a_dropped_array_lives_until_the_kernel_ends():
         assert total.item() == n << 20
 
 
-def test_dlpack_and_dpctl_memory_pass_too():
-    class OnlyDlpack:
-        def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
+
+def test_dlpack_and_dpctl_memory_pass_too():
     on_device, on_host, block = dpnp.zeros(2, dtype="i4"), np.zeros(2, "i4"), dpctl.memory.MemoryUSMDevice(8)
     block.memset()
     for argument in (OnlyDlpack(on_device), OnlyDlpack(on_host), js.asarray(block).view("i4")):
@@ -66,3 +67,79 @@ def test_read_only_and_foreign_context_arrays_are_refused():
         slowly_add[2].on(js.Queue())(elsewhere, 1)
     slowly_add[2](elsewhere, 1)
     assert js.pointer_attributes(elsewhere).context is context and elsewhere.asnumpy().tolist() == [1, 1]
+
+
+VIEWS = [
+    ...,
+    (slice(None, None, -1), slice(1, None)),
+    (1, 1, ...),
+    (slice(None), None, slice(None, None, -2)),
+]
+
+
+@pytest.mark.parametrize("usm", ["device", "shared", "host"])
+@pytest.mark.parametrize("take", [dpnp.asarray, dpnp.from_dlpack], ids=["asarray", "from_dlpack"])
+def test_dpnp_takes_our_arrays_and_views_with_no_copy(take, usm):
+    for index in VIEWS:
+        host = np.arange(6, dtype="f4").reshape(2, 3)
+        a = js.asarray(host, usm=usm)
+        theirs = take(a[index])
+        assert theirs.usm_type == usm and np.array_equal(theirs.asnumpy(), host[index])
+        theirs += dpnp.ones((), dtype="f4")
+        host[index] += 1
+        assert np.array_equal(a.numpy(), host)
+    assert take(a[:0]).shape == (0, 3) and take(a.T).asnumpy().tolist() == host.T.tolist()
+
+
+@pytest.mark.parametrize("take", [dpnp.asarray, dpnp.from_dlpack], ids=["asarray", "from_dlpack"])
+def test_work_on_our_array_is_ordered_with_dpnps_from_then_on(take):
+    a = js.zeros(1 << 16, "i4")
+    add = slowly_add[a.size].bind(a, 20)
+    add()
+    theirs, expected = take(a), 20
+    for _ in range(6):
+        theirs *= 3
+        add()
+        theirs += 1
+        slowly_add[a.size](a, 20)
+        expected = expected * 3 + 41
+    assert set(theirs.asnumpy()) == set(a.tolist()) == {expected}
+
+
+def test_dpctl_takes_our_memory_in_any_context():
+    with js.Context() as context:
+        a = js.arange(4, dtype="u1", queue=js.Queue(context=context))
+        block = dpctl.memory.as_usm_memory(a)
+        block.memset(7)
+        assert a.tolist() == [7] * 4 and dpnp.asarray(a).sycl_context == context.to_dpctl()
+        with pytest.raises(BufferError, match="default context"):
+            dpnp.from_dlpack(a)
+    assert block.copy_to_host().tolist() == [7] * 4
+
+
+@pytest.mark.parametrize("take", [dpnp.asarray, dpnp.from_dlpack], ids=["asarray", "from_dlpack"])
+def test_memory_lasts_exactly_as_long_as_the_other_library_has_it(take):
+    gc.collect()
+    pool = js.current_device().pool
+    before, a = pool.used_bytes, js.full(1 << 18, 5, "i4")
+    theirs = take(a)
+    js.free(a)
+    del a
+    js.full(1 << 18, -1, "i4").numpy()
+    assert set(theirs.asnumpy()) == {5} and pool.used_bytes > before
+    del theirs
+    js.full(1, 0).__dlpack__()  # a capsule that nobody takes
+    js.wait()
+    assert pool.used_bytes == before
+
+
+def test_from_dlpack_shares_and_keeps_the_read_only_flag():
+    theirs = dpnp.arange(6, dtype="i4")
+    shared, copied = js.from_dlpack(OnlyDlpack(theirs[::-2])), js.from_dlpack(theirs, copy=True)
+    slowly_add[3](shared, 10)
+    assert theirs.asnumpy().tolist() == [0, 11, 2, 13, 4, 15] and copied.tolist() == list(range(6))
+    theirs.flags.writable = False
+    ours = js.from_dlpack(OnlyDlpack(theirs))
+    assert (
+        ours.read_only and not dpnp.asarray(ours).flags.writable and not dpnp.from_dlpack(ours).flags.writable
+    )

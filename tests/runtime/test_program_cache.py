@@ -1,7 +1,9 @@
 import concurrent.futures
 import dataclasses
+import gc
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -46,3 +48,29 @@ def test_a_failed_build_carries_the_drivers_log():
     assert "OpenCL error" in caught.value.log
     with pytest.raises(js.CompileError, match="could not build 'missing'"):
         programs.get(dataclasses.replace(image, entry="missing"), device)
+
+
+def test_programs_of_kernels_that_are_gone_make_way_and_those_in_use_stay(monkeypatch):
+    def storing(value):
+        return js.kernel(lambda item, a: a.fill(value))
+
+    monkeypatch.setattr(program_cache, "_MAX_ORPHANS", 2)
+    a, kept = js.zeros(1, "i4", queue=js.Queue(context=js.Context())), storing(-1)
+    kept[1](a)
+    for value in range(8):
+        storing(value)[1](a).wait()
+        gc.collect()
+    builds = js.cache_info().builds
+    kept[1](a), storing(7)[1](a)
+    assert (a.context.program_statistics.size, js.cache_info().builds, a.item()) == (4, builds, 7)
+
+
+def test_the_compiler_keeps_nothing_that_it_was_given(fresh_cache):
+    def helper():
+        return 1
+
+    alive = weakref.ref(helper)
+    js.kernel(lambda item, a, function: a.fill(function()))[1](np.zeros(1), helper)
+    del helper
+    gc.collect()
+    assert alive() is None

@@ -65,7 +65,8 @@ SCRIPTS = {
         a = js.zeros(1, "i4")
         event = add_one[1](a)
         event.wait()
-        __import__("warnings").simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of the fork
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of the fork
         if os.fork() == 0:
             for use in (lambda: event.done, event.wait, a.numpy, js.wait, js.Queue, js.Context,
                         lambda: js.zeros(1), lambda: add_one[1](a)):

@@ -1,4 +1,4 @@
-"""Khronos's validator and Intel's GPU compiler, which check our SPIR-V without a GPU."""
+"""Programs that tests need. Khronos's validator and the vendors' compilers check our code without a GPU."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-_PACKAGES = {"spirv-val": "spirv-tools", "ocloc": "intel-opencl-icd"}
+_PACKAGES = {"spirv-val": "spirv-tools", "ocloc": "intel-opencl-icd", "mpiexec": "openmpi-bin"}
 
 
 def available(tool):

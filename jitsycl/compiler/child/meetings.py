@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -12,6 +13,7 @@ from jitsycl.compiler.child import passes
 
 _MEET = r"^ *(?:tail )?call void @jitsycl\.meet\(\).*\n"
 _LEAVE = r"^ *(?:tail )?call void @jitsycl\.leave\(i32 (?:\w+ |range\(.*?\) )*(\S+)\).*\n"
+_FAIL = r"^ *(?:tail )?call void @jitsycl\.fail\(\).*\n"
 _MEETING = """
 meet:
   %meet.next = load i32, ptr %meet.state
@@ -66,10 +68,38 @@ def _share_one_meeting(module: Any, machine: Any, entry: str) -> Any:
     return module
 
 
+def _closure(start: set[str], joins: Callable[[str, set[str]], bool], blocks: Iterable[str]) -> set[str]:
+    found = set(start)
+    while more := {block for block in blocks if block not in found and joins(block, found)}:
+        found |= more
+    return found
+
+
+def _can_fail_before_a_meeting(text: str, entry: str) -> bool:
+    """Whether a meeting lies ahead of any branch at which an item may turn towards a failure."""
+    if not (re.search(_MEET, text, flags=re.M) and re.search(_FAIL, text, flags=re.M)):
+        return False
+    function = re.search(rf"^define .*@{entry}\(.*\n((?s:.*?))^}}", text, flags=re.M)
+    assert function is not None
+    if any(len(re.findall(m, text, re.M)) != len(re.findall(m, function[1], re.M)) for m in (_MEET, _FAIL)):
+        return True  # some are in a function that was not inlined
+    pieces = re.split(r"^(\S+):.*\n", function[1], flags=re.M)
+    bodies = dict(zip(["", *pieces[1::2]], pieces[::2], strict=True))
+    following = {name: set(re.findall(r"label %([^\s,]+)", body)) for name, body in bodies.items()}
+
+    def marked(mark: str) -> set[str]:
+        return {name for name, body in bodies.items() if re.search(mark, body, flags=re.M)}
+
+    doomed = _closure(marked(_FAIL), lambda block, found: set() < following[block] <= found, bodies)
+    leading = _closure(marked(_MEET), lambda block, found: bool(following[block] & found), bodies)
+    return any(after & doomed and after & leading for after in following.values())
+
+
 def resolve(text: str, machine: Any, entry: str) -> Any:
-    """The optimized module without its marks. A kernel that cannot fail pays nothing."""
-    can_fail = set(re.findall(_LEAVE, text, flags=re.M)) - {"0"}
-    if can_fail and re.search(_MEET, text, flags=re.M):
+    """The optimized module without its marks. A kernel pays only if it can fail before a barrier."""
+    must_vote = _can_fail_before_a_meeting(text, entry)
+    text = re.sub(_FAIL, "", text, flags=re.M)
+    if must_vote:
         module = _share_one_meeting(llvm.parse_assembly(text), machine, entry)
     else:
         module = llvm.parse_assembly(re.sub(f"{_MEET}|{_LEAVE}", "", text, flags=re.M))

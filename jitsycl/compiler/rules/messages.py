@@ -18,6 +18,7 @@ from jitsycl.compiler.bytecode import format_field
 from jitsycl.compiler.diagnostics import Refusal, is_ours
 from jitsycl.compiler.rules.conversion import I32, I64, as_int, complex_parts, convert, reinterpret
 from jitsycl.compiler.slots import Slot
+from jitsycl.compiler.targets.base import call_external
 from jitsycl.compiler.types import INT, Scalar
 from jitsycl.compiler.values import Value, builder, bundle, compilation, frame, is_plain, rule, wrap
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
@@ -118,6 +119,7 @@ def fail(kind: type[BaseException], *message: Any) -> None:
             emit.store(target.index("global_id", axis), report_word(Report.ITEM + n))
         for n, word in enumerate(words):
             emit.store(word.ir, report_word(Report.VALUES + n))
+    call_external("jitsycl.fail", ir.VoidType(), [], ["nounwind"])  # a mark for `child.meetings`
     emit.ret(I32(1))
     emit.position_at_end(emit.append_basic_block())
 

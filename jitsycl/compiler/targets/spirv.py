@@ -125,7 +125,8 @@ class Spirv(Target):
             "layout": "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256"
             "-v512:512-v1024:1024-n8:16:32:64-G1",
             "library": None,
-            "unroll": False,
+            # So that private arrays become registers. Other loops are best left to the driver.
+            "unroll": any(slot.kind == "private" for slot in compilation.slots),
             "llvm_options": [
                 "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
                 "-replexitval=never",  # closed forms of summed loops use i65

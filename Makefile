@@ -4,10 +4,13 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench notebooks clean
+.PHONY: demo lab test lint bench notebooks clean
 
 demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
+
+lab: .venv/.lab
+	$(BIN)/jupyter lab notebooks
 
 test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4

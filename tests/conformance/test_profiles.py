@@ -32,11 +32,11 @@ def test_every_way_to_launch_and_copy_is_recorded_in_order(options):
         with js.profile() as timeline:
             js.memcpy(a, np.arange(8))
             triple[8](a), again(), graph.replay()
-            js.fill(a[6:], 1)
+            js.fill(a[6:], 0)
             result = a.numpy()
         elapsed = time.perf_counter() - started
         triple[8](a).wait()
-    assert result.tolist() == [0, 81, 54, 81, 36, 45, 1, 1]
+    assert result.tolist() == [0, 81, 54, 81, 36, 45, 0, 0]
     records = on_device(timeline)
     assert [(r.name, r.details) for r in records if r.kind == "kernel"] == [
         ("triple", {"range": (n,)}) for n in (8, 8, 4, 2)

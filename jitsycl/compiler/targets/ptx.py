@@ -161,14 +161,14 @@ class Ptx(Target):
         first = emit.add(
             emit.mul(emit.and_(thread, _I32(-_WARP)), rounds), emit.and_(thread, _I32(_WARP - 1))
         )
-        # A range has fewer than 2**31 items, so this difference keeps its sign.
-        count = emit.ashr(emit.add(emit.sub(_geometry(0), first), _I32(_WARP - 1)), _I32(5))
+        start, size = emit.zext(first, _I64), emit.zext(_geometry(0), _I64)
+        count = emit.trunc(emit.ashr(emit.add(emit.sub(size, start), _I64(_WARP - 1)), _I64(5)), _I32)
         for most in rounds, _I32(INTERLEAVED_ITEMS):
             count = emit.select(emit.icmp_signed("<", count, most), count, most)
         describe = emit.module.add_metadata
         accesses = describe(["jitsycl.accesses"])
         with cgutils.for_range(emit, emit.sext(count, _I64)) as loop:
-            column = emit.add(emit.zext(first, _I64), emit.mul(loop.index, _I64(_WARP)))
+            column = emit.add(start, emit.mul(loop.index, _I64(_WARP)))
             run(column).set_metadata("llvm.access.group", accesses)
             latch = emit.block
         hints = [

@@ -47,7 +47,14 @@ def launches():
         "blocking": _repeated(lambda: add[N](a, b, c).wait(), js.wait),
     }
     on_cuda, stock = js.current_device().backend == "cuda", None
-    if not on_cuda:
+    if on_cuda:
+        import cupy
+
+        source = 'extern "C" __global__ void add(float *a, float *b, float *c)'
+        source += "{ c[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }"
+        raw, arrays = cupy.RawKernel(source, "add"), tuple(cupy.ones(N, "f4") for _ in range(3))
+        contenders["CuPy"] = _repeated(lambda: raw((1,), (N,), arrays), cupy.cuda.Device().synchronize)
+    else:
         import dpctl.memory
         import dpctl.program
 
@@ -65,7 +72,9 @@ def launches():
     microseconds = {name: 1e6 * statistics.median(taken) for name, taken in times.items()}
     if on_cuda:
         return [
-            verdict(f"one {name} launch, µs", microseconds[name], 12)
+            verdict(
+                f"one {name} launch, µs (CuPy's takes {microseconds['CuPy']:.1f})", microseconds[name], 12
+            )
             for name in ("plain", "bound", "replayed")
         ]
     rows = [

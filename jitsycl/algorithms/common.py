@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any, NamedTuple
 
@@ -60,6 +61,9 @@ def on_cpu(array: Array) -> bool:
     return array.device.info.kind == "cpu" and array.device.backend != "sim"
 
 
+_space = functools.lru_cache(maxsize=64)(NdRange)
+
+
 class Chunks(NamedTuple):
     """`count` work-groups of `lanes` items, each with `size` consecutive elements but the last."""
 
@@ -69,7 +73,7 @@ class Chunks(NamedTuple):
 
     @property
     def space(self) -> NdRange:
-        return NdRange(self.count * self.lanes, self.lanes)
+        return _space(self.count * self.lanes, self.lanes)
 
 
 def group_size(array: Array) -> int:

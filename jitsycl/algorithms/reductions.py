@@ -18,6 +18,7 @@ from jitsycl.runtime.storage import allocate
 
 #: In a larger chunk, an item's running sum of float32 would lose accuracy.
 _LARGEST_CHUNK = 2**16
+_CPU_LANES = 16
 
 
 def element(inputs: Any, outputs: Any, i: int) -> Any:
@@ -68,10 +69,10 @@ def _reduce_chunks(
     if rounds:
         total = at(0)
         # Eight loads are in flight. From eight distant places, they keep a CPU's prefetchers busier.
-        eighth = (rounds - 1) // 8
-        gap = eighth if commutes else 1
+        eighth, apart = (rounds - 1) // 8, commutes and lanes <= _CPU_LANES
+        gap = eighth if apart else 1
         for number in range(eighth):
-            step = 1 + (number if commutes else 8 * number)
+            step = 1 + (number if apart else 8 * number)
             total = combine(total, combine(four(step, gap), four(step + 4 * gap, gap)))
         for step in range(1 + 8 * eighth, rounds):
             total = combine(total, at(step))
@@ -103,7 +104,7 @@ def chunk_totals(
 
 
 def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, commutes: bool) -> Any:
-    cut = common.chunks(inputs[0], cpu_lanes=16)
+    cut = common.chunks(inputs[0], cpu_lanes=_CPU_LANES)
     size = builtins.min(cut.size, _LARGEST_CHUNK)
     while True:
         cut = common.Chunks(-(-inputs[0].size // size), cut.lanes, size)

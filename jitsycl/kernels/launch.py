@@ -255,8 +255,7 @@ class Launcher:
         staging = Staging(queue, [host for _, _, host in hosts])
         staged_types = {}
         for index, (word, name, host) in enumerate(hosts):
-            twin = staging.arrays[index]
-            twin.read_only = not host.flags.writeable
+            twin = staging.arrays[index] if host.flags.writeable else staging.arrays[index]._read_only_view()
             try:
                 if not twin.dtype.isnative:
                     raise InvalidValueError(
@@ -269,8 +268,6 @@ class Launcher:
             arguments.arrays.append((word, name, twin))
         arguments.types = _retyped(arguments.types, staged_types, [0])
         variant, reads, writes = self._prepare(arguments, takes_item, queue)
-        for twin in staging.arrays.values():
-            twin.read_only = False
         staging.upload()
         event = self._submit(queue, variant, arguments.words, reads, writes)
         queue._schedule.join([event])
@@ -315,7 +312,7 @@ class Bound:
         launcher, arguments = self._launcher, self._arguments
         queue = self._queue = launcher._choose_queue(arguments)
         self._variant, self._reads, self._writes = launcher._prepare(arguments, self._takes_item, queue)
-        self._memories = [array._memory for _, _, array in arguments.arrays]
+        self._arrays = [array for _, _, array in arguments.arrays]
         self._written = _written(arguments, self._variant)
         self._command: Command | None = None
         if launcher._needs_only_its_words(self._variant) and not launcher._after:
@@ -344,7 +341,7 @@ class Bound:
         if self._queue._closed or not self._variant.is_current():
             self._refresh()
         command = self._command
-        event = command and self._queue._submit_quickly(command, self._memories, self._written, command)
+        event = command and self._queue._submit_quickly(command, self._arrays, self._written, command)
         if event is not None:
             return event
         graph = recording.get()

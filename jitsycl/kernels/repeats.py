@@ -39,19 +39,18 @@ class _Plan(NamedTuple):
     written: list[int]
 
 
-def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array], memories: list[Any]) -> bool:
+def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array]) -> bool:
     """Add the values of `args` to `key`. False if one needs a closer look."""
     for arg in args:
         kind = type(arg)
         if kind is Array:
             key.append(arg._identity)
             arrays.append(arg)
-            memories.append(arg._memory)
         elif kind in _NUMBERS:
             key += kind, arg or (copysign(1, arg),)  # 0.0 and -0.0 are equal, and differ to a kernel
         elif kind is tuple:
             key += kind, len(arg)
-            if not _gather(arg, key, arrays, memories):
+            if not _gather(arg, key, arrays):
                 return False
         elif kind in _CONSTANTS:
             key += kind, id(arg)
@@ -69,14 +68,14 @@ def _kinds(kernel: Any, size: Any, local: Any, args: tuple[Any, ...]) -> tuple[A
         kind = type(arg)
         if kind is not Array and (kind not in _NUMBERS or (kind is int and not -(2**63) <= arg < 2**63)):
             return None
-        kinds.append(arg._kind if kind is Array else kind)
+        kinds.append(arg._layout.kind if kind is Array else kind)
     return None if kernel._constants else tuple(kinds)
 
 
 def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[Any, ...]) -> Event | None:
     """Launch, or give None if this needs a closer look."""
-    key, arrays, memories = [id(kernel), size, local], [], []  # type: ignore[var-annotated]
-    if not _gather(args, key, arrays, memories):
+    key, arrays = [id(kernel), size, local], []  # type: ignore[var-annotated]
+    if not _gather(args, key, arrays):
         return None
     if queue is None:
         if entered := entered_queues.get():
@@ -100,7 +99,7 @@ def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[
     elif command is None:  # packing them for good is slow, so it waits until they come a second time
         command = queue._lanes[0].native.prepare(program, size, local, words)
         known[values] = plan, command, words
-    return queue._submit_quickly(command, memories, plan.written, program)
+    return queue._submit_quickly(command, arrays, plan.written, program)
 
 
 def _keep(known: dict[Any, Any], key: tuple[Any, ...], plan: _Plan, words: Any) -> Any:
@@ -121,7 +120,7 @@ def remember(
     """`launch` is the kernel and its sizes. Its plans go with it, so no id is mistaken."""
     kernel, size, local = launch
     known, key = queue._launches, [id(kernel), size, local]
-    if not _gather(args, key, [], []):
+    if not _gather(args, key, []):
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)
     plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written)

@@ -11,10 +11,11 @@ import numpy as np
 from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.runtime import interop, registry, transfer
-from jitsycl.runtime.array import Array, contiguous_strides
+from jitsycl.runtime.array import Array
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
+from jitsycl.runtime.layout import contiguous_strides
 from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording
 from jitsycl.runtime.storage import allocate
 

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg
+from jitsycl.abi.signature import ArrayArg
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.runtime import sharing
 from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
+from jitsycl.runtime.layout import WIDEST_ALIGNMENT, layout_of
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
-
-
-def contiguous_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(max(1, n) for n in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def address_of(array: np.ndarray[Any, Any]) -> int:
@@ -66,9 +62,15 @@ class Array:
     ) -> None:
         self._memory, self._address = memory, address
         self._queue = queue  # None: whichever is the device's default at the time
-        self.context, self.device, self.read_only = context, device, read_only
-        self._dtype, self._shape = dtype, shape
-        self._strides = contiguous_strides(shape, dtype.itemsize) if strides is None else strides
+        self.context, self.device, self._read_only = context, device, read_only
+        self._layout = layout = layout_of(dtype, shape, strides, address % WIDEST_ALIGNMENT, read_only)
+        self._dtype, self._shape, self._strides = dtype, shape, layout.strides
+        #: Equal for arrays that a launch takes alike, and quick to hash.
+        self._identity = f"{layout.key}@{address}"
+
+    @property
+    def read_only(self) -> bool:
+        return self._read_only
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -114,42 +116,18 @@ class Array:
                 queue = self._queue = Queue(self.device, self.context)
         return queue
 
-    @functools.cached_property
+    @property
     def is_contiguous(self) -> bool:
-        packed = contiguous_strides(self._shape, self.itemsize)
-        return not self.size or all(
-            n == 1 or a == b for n, a, b in zip(self._shape, self._strides, packed, strict=True)
-        )
+        return self._layout.is_contiguous
 
     @functools.cached_property
     def _argument(self) -> tuple[ArrayArg, tuple[int, ...]]:
         """Its type and its words in a launch."""
-        steps = [stride if size > 1 else 0 for size, stride in zip(self._shape, self._strides, strict=True)]
-        if self.size and (
-            self._address % dtypes.alignment(self._dtype) or any(s % self.itemsize for s in steps)
-        ):
+        if self._layout.argument is None:
             raise InvalidValueError(
                 f"a kernel needs aligned elements at whole strides, got strides {self._strides}"
             )
-        layout = "C" if self.is_contiguous else "R" if steps[-1] == self.itemsize else "A"
-        huge = max(self._shape, default=0) >= INDEX_LIMIT
-        words = self._address, *self._shape, *(step // self.itemsize for step in steps)
-        return ArrayArg(self._dtype, self.ndim, layout, huge), words
-
-    @functools.cached_property
-    def _kind(self) -> str | None:
-        """Its type in a launch as a key that is quick to hash, or None if a launch must look closer."""
-        try:
-            described = self._argument[0]
-        except InvalidValueError:
-            return None
-        dtype = self._dtype.str if not self._dtype.names else repr(self._dtype)
-        return sys.intern(f"{dtype}{described[1:]}{self.read_only}")
-
-    @functools.cached_property
-    def _identity(self) -> str | None:
-        """The same for its type and its words together."""
-        return self._kind and f"{self._kind}{self._argument[1]}"
+        return self._layout.argument, (self._address, *self._layout.words)
 
     def _check_usable(self) -> None:
         self.context._state.schedule.check_open()
@@ -173,6 +151,10 @@ class Array:
             strides,
             self.read_only,
         )
+
+    def _read_only_view(self) -> Array:
+        place = self._memory, self.context, self.device, self._queue, self._address
+        return Array(*place, self._dtype, self._shape, self._strides, True)
 
     def _with_layout_of(self, view: np.ndarray[Any, Any]) -> Array:
         return self._like(address_of(view), view.dtype, view.shape, view.strides)

@@ -17,6 +17,7 @@ from jitsycl.runtime.lane import Command, Lane
 from jitsycl.runtime.memory import Memory
 
 if TYPE_CHECKING:
+    from jitsycl.runtime.array import Array
     from jitsycl.runtime.graph import Graph
 
 #: An out-of-order queue spreads its work over in-order ones, because threads that wait on the
@@ -156,7 +157,7 @@ class Queue(process.Local):
             return min(self._lanes, key=lambda lane: len(lane.in_flight))
 
     def _submit_quickly(
-        self, command: Command, memories: Sequence[Memory], written: Sequence[int], keep: Any
+        self, command: Command, arrays: Sequence[Array], written: Sequence[int], keep: Any
     ) -> Event | None:
         """The common case of `_submit`, or None: this queue's order is all the order that is needed.
 
@@ -170,8 +171,8 @@ class Queue(process.Local):
         if len(in_flight) >= lane.sweep_at:
             lane.make_room()
         with schedule.lock:
-            for memory in memories:
-                if memory.lane is not lane:
+            for array in arrays:
+                if array._memory.lane is not lane:
                     return None
             if lane.backlog or schedule.closed:
                 return None
@@ -180,10 +181,10 @@ class Queue(process.Local):
             if not in_flight:
                 schedule.active.add(lane)
             in_flight.append(event)
-            for memory in memories:
-                memory.readers[lane] = event
+            for array in arrays:
+                array._memory.readers[lane] = event
             for position in written:
-                memories[position].writer = event
+                arrays[position]._memory.writer = event
         return event
 
     def _submit(

@@ -33,6 +33,8 @@ class ContextState:
         self.tables: dict[Hashable, tuple[Any, Hashable, Memory]] = {}
 
     def pool(self, device: driver.Device) -> Pool:
+        if (known := self._pools.get(device.key)) is not None:
+            return known
         with self.schedule.lock:
             if device.key not in self._pools:
                 self.schedule.check_open()

@@ -23,6 +23,7 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype[Any], usm: str, queue: Queu
         raise InvalidValueError(f"usm must be one of {KINDS}, got {usm!r}")
     queue = as_queue(queue)
     lane = queue._pick_lane()
-    queue.device.require(f"usm_{usm}_allocations")
+    if not queue.device.has(aspect := f"usm_{usm}_allocations"):
+        queue.device.require(aspect)
     memory = queue._state.pool(lane.device).allocate(math.prod(shape) * dtype.itemsize, usm, lane)
     return array_over(memory, queue, shape, dtype)

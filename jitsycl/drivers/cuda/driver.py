@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -62,8 +62,10 @@ class CudaDevice(abi.Device):
     def _primary(self) -> Any:
         return checked(cu.cuDevicePrimaryCtxRetain(self._handle))
 
-    def enter(self) -> None:
-        cu.cuCtxSetCurrent(self._primary)
+    @functools.cached_property
+    def enter(self) -> Callable[[], object]:
+        """Makes its context current. A method would add a fortieth to a launch."""
+        return functools.partial(cu.cuCtxSetCurrent, self._primary)
 
     def release_later(self, release: Any, handle: Any) -> None:
         """Safe in a finalizer."""

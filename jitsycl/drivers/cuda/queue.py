@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _MEMSETS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Asyn
 class CudaEvent(abi.Event):
     """A mark in a stream. Making one is slow, so they go back to the device's spares."""
 
+    handle: Any = None
     _start: CudaEvent | None = None
 
     def __init__(self, device: Any, stream: Any, timed: bool = False) -> None:
@@ -32,7 +34,7 @@ class CudaEvent(abi.Event):
             raise failure(status)
 
     def __del__(self) -> None:
-        if hasattr(self, "handle"):
+        if self.handle is not None:
             self._spares.append(self.handle)
 
     def done(self) -> bool:
@@ -109,17 +111,20 @@ class CudaQueue(abi.Queue):
         (shape, geometry), *others = pieces(global_size, local_size, program.interleaves)
         if others:
             return super().prepare(program, global_size, local_size, words)
-        packed = program.packed(words, geometry)
-        arguments = program.function, *shape, program.image.local_bytes(words), self._stream
+        packed, device, stream = program.packed(words, geometry), self._device, self._stream
+        shared = program.image.local_bytes(words)
+        launch = functools.partial(
+            cu.cuLaunchKernel, program.function, *shape, shared, stream, packed.address, 0
+        )
 
-        def command(queue: CudaQueue, after: Sequence[CudaEvent]) -> abi.Event:
-            if queue is not self:
+        def command(queue: CudaQueue, after: Sequence[CudaEvent], _alive: Any = packed) -> abi.Event:
+            if queue is not self or after or self._profiling:
                 return queue.launch(program, global_size, local_size, words, after)
-            start = queue._begin(after)
-            (status,) = cu.cuLaunchKernel(*arguments, packed.address, 0)
+            device.enter()
+            (status,) = launch()
             if status:
                 raise failure(status)
-            return queue._end(start)
+            return CudaEvent(device, stream)
 
         return command
 

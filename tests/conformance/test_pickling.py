@@ -91,3 +91,12 @@ def test_another_pythons_bytecode_is_refused():
     data = pickle.dumps(js.kernel(lambda item: None))
     with pytest.raises(js.InvalidValueError, match=r"pickled by Python 3\.10"):
         pickle.loads(data.replace(b"3.%d" % sys.version_info.minor, b"3.10", 1))
+
+
+def test_stored_pickles_still_load():
+    """In the text protocol, with the names and arguments that users' files hold."""
+    values = b"cnumpy\narange\n(I3\ntR"
+    array = pickle.loads(b"cjitsycl.runtime.allocation\nunpickled\n(" + values + b"Vshared\ntR.")
+    arguments = b"Vi8\n(I3\nt" + values + b"Vglobal\nVread_write\nI00\n"
+    variable = pickle.loads(b"cjitsycl.runtime.device_global\nDeviceGlobal\n(" + arguments + b"tR.")
+    assert (array.tolist(), array.usm, variable.read().tolist()) == ([0, 1, 2], "shared", [0, 1, 2])

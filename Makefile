@@ -10,7 +10,7 @@ demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
 
 lab: .venv/.lab
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab $(JUPYTER_FLAGS) notebooks
 
 test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4

@@ -6,9 +6,12 @@ mpiexec -n 2 python examples/mpi_heat.py [size] [steps] [result.npy]
 import sys
 
 import numpy as np
-from mpi4py import MPI
 
 import jitsycl as js
+
+# isort: split
+# After jitsycl, or MPI may open an OpenCL loader that cannot see the CPU device.
+from mpi4py import MPI
 
 RATE = 0.2
 

@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     devices.add_argument("--json", action="store_true", help="print all that is known of them, as JSON")
     devices.set_defaults(run=_devices)
     cache = commands.add_parser("cache", help="describe or empty the cache of compiled kernels")
-    cache.add_argument("action", choices=["info", "clear"])
+    cache.add_argument("action", choices=["info", "clear"], nargs="?", default="info")
     cache.set_defaults(run=_cache)
     commands.add_parser("doctor", help="run a kernel on each device, and explain any trouble").set_defaults(
         run=_doctor

@@ -50,7 +50,7 @@ def test_cache_info_and_clear(fresh_cache, capsys, monkeypatch):
     assert cli.main(["cache", "clear"]) == 0 and "is off" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("words", [[], ["cache"], ["devices", "--xml"]])
+@pytest.mark.parametrize("words", [[], ["cache", "fill"], ["devices", "--xml"]])
 def test_a_wrong_command_shows_the_usage(words, capsys):
     with pytest.raises(SystemExit, match="2"):
         cli.main(words)

@@ -200,6 +200,9 @@ class Queue(Handle, abc.ABC):
 class Order(abc.ABC):
     """Another library's order of work on memory that we share with it."""
 
+    #: Equal for two objects that stand for the same queue or stream.
+    key: Hashable
+
     @abc.abstractmethod
     def pending(self) -> Sequence[Event]:
         """Its work that ours must follow."""

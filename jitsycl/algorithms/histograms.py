@@ -105,9 +105,9 @@ def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray
 def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
     """The int64 counts of `np.histogram(values, bins, range)`."""
     x = common.flat(values)
-    if x.dtype.kind not in "iuf" or not hasattr(bins, "__index__"):
+    if x.dtype.kind not in "iuf" or np.ndim(bins) or not hasattr(bins, "__index__"):
         raise InvalidTypeError(
-            f"expected real numbers and a number of bins, got {x.dtype} and {type(bins).__name__}"
+            f"expected real numbers and a number of even bins, got {x.dtype} and {type(bins).__name__}"
         )
     bins = operator.index(bins)
     extremes = np.array([reductions.min(x), reductions.max(x)] if range is None and x.size else [], x.dtype)

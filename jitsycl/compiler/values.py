@@ -216,7 +216,7 @@ def wrap(thing: Any) -> Value:
         )
     if hasattr(type(thing), "__array__") and not isinstance(thing, np.generic):
         raise Refusal(
-            f"kernels cannot capture a {type(thing).__name__}, only a NumPy array",
+            f"kernels cannot capture this {type(thing).__name__}, only a NumPy array",
             "Pass it as an argument, or use a js.DeviceGlobal.",
         )
     return Value(Constant(thing))

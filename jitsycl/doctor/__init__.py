@@ -15,5 +15,6 @@ def examine() -> Iterator[Finding]:
     if failure:
         yield Finding("problem", failure)
     yield from system.gpus([device.backend_and_kind for device in listed.devices])
-    yield from map(trials.run_kernel, listed.devices)
+    if software.has_compiler():
+        yield from map(trials.run_kernel, listed.devices)
     yield system.cache()

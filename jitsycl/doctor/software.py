@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import platform
 import shlex
@@ -53,6 +54,10 @@ def packages() -> Iterator[Finding]:
         numba_dpex_directory()
     except CompileError as error:
         yield Finding("problem", str(error))
+
+
+def has_compiler() -> bool:
+    return importlib.util.find_spec("numba_dpex") is not None
 
 
 def libraries(loaded: Iterable[str]) -> Iterator[Finding]:

@@ -58,7 +58,7 @@ class TunedKernel:
     __iter__ = None
 
     def __reduce__(self) -> Any:
-        return pickling.reduced(self, TunedKernel, self.kernel, self.configs)
+        return pickling.reduced(self, self.kernel, self.configs)
 
     def __repr__(self) -> str:
         return f"<autotuned {repr(self.kernel)[1:]}"

@@ -81,8 +81,8 @@ class Kernel:
         except TypeError as error:
             raise LaunchTypeError(
                 f"kernel '{self.__name__}': expected the {len(self._names)} "
-                f"arguments ({', '.join(self._names)}) "
-                f"after its work-item, got {len(args) + len(keywords)}: {error}"
+                f"argument{'s' * (len(self._names) != 1)} ({', '.join(self._names)}) "
+                f"after its first parameter, which is the work-item, got {len(args) + len(keywords)}: {error}"
             ) from None
         bound.apply_defaults()
         return tuple(bound.arguments.values())[1:]
@@ -111,7 +111,7 @@ class Kernel:
         return [Compiled(signature, image) for (signature, _), image in self._variants.latest.copy().items()]
 
     def __reduce__(self) -> Any:
-        return pickling.reduced(self, Kernel, self.py_func, self.options)
+        return pickling.reduced(self, self.py_func, self.options)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._all_names)})>"
@@ -164,7 +164,7 @@ class DeviceFunction:
         self.py_func, self.declared = function, declared
 
     def __reduce__(self) -> Any:
-        return pickling.reduced(self, DeviceFunction, self.py_func, self.declared)
+        return pickling.reduced(self, self.py_func, self.declared)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.py_func(*args, **keywords)

@@ -255,7 +255,8 @@ class Launcher:
         staging = Staging(queue, [host for _, _, host in hosts])
         staged_types = {}
         for index, (word, name, host) in enumerate(hosts):
-            twin = staging.arrays[index] if host.flags.writeable else staging.arrays[index]._read_only_view()
+            twin = staging.arrays[index]
+            twin = twin._like(twin._address, twin.dtype, twin.shape, twin.strides, not host.flags.writeable)
             try:
                 if not twin.dtype.isnative:
                     raise InvalidValueError(

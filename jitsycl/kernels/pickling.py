@@ -9,7 +9,6 @@ import functools
 import io
 import pickle
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
@@ -32,8 +31,8 @@ def _is_importable(decorated: Any) -> bool:
     )
 
 
-def reduced(decorated: Any, make: Callable[..., Any], *args: Any) -> str | tuple[Any, ...]:
-    """What `__reduce__` gives for an object that `make(*args)` makes again."""
+def reduced(decorated: Any, *args: Any) -> str | tuple[Any, ...]:
+    """What `__reduce__` gives for an object that its class makes again from `args`."""
     if _is_importable(decorated):
         return str(decorated.__qualname__)
     import cloudpickle
@@ -43,24 +42,25 @@ def reduced(decorated: Any, make: Callable[..., Any], *args: Any) -> str | tuple
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, thing: Any) -> int | None:
-            if thing is decorated:  # `call_kernel` notes a function's kernel on the function
+            if thing is decorated:  # its function may name it
                 return 0
             if not isinstance(thing, GlobalSpec | PipeSpec | Array):
                 return None
             shared.append(thing)
             return len(shared) - 1
 
-    Pickler(stream := io.BytesIO()).dump((make, args))
-    return restore, (_PYTHON, stream.getvalue(), shared)
+    Pickler(stream := io.BytesIO()).dump(args)
+    return restore, (_PYTHON, type(decorated), stream.getvalue(), shared)
 
 
-def restore(python: str, data: bytes, shared: list[Any]) -> Any:
+def restore(python: str, kind: Any, data: bytes, shared: list[Any]) -> Any:
     if python != _PYTHON:  # running another version's bytecode can crash the interpreter
         raise InvalidValueError(f"a kernel pickled by Python {python} cannot be loaded by Python {_PYTHON}")
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
-            return shared[number]
+            return shared[number] if number else decorated
 
-    make, args = Unpickler(io.BytesIO(data)).load()
-    return make(*args)
+    decorated = kind.__new__(kind)
+    decorated.__init__(*Unpickler(io.BytesIO(data)).load())
+    return decorated

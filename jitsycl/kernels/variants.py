@@ -42,6 +42,10 @@ def _without_local_shapes(types: tuple[Arg, ...]) -> tuple[Arg, ...]:
     )  # fmt: skip
 
 
+def _for_any_shapes(signature: Signature) -> Signature:
+    return signature._replace(local_size=None, args=_without_local_shapes(signature.args))
+
+
 def _constants(types: tuple[Arg, ...]) -> list[Any]:
     return [leaf.value for leaf in leaves(types) if isinstance(leaf, ConstArg)]
 
@@ -77,10 +81,11 @@ class Variants:
         variant = self._by_launch.get(key)
         if variant is None or not variant.is_current():
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
+            fingerprint = Fingerprint(self._function, _constants(types))
             # Nothing here may keep a pipe that was passed: collecting it is what ends a kernel left on it.
-            if any(isinstance(constant, PipeSpec) for constant in _constants(types)):
-                return self._make(signature, target, fp64, check)
-            variant = self._make(self._bounded(signature), target, fp64, check)
+            if _constants(types) and any(isinstance(r, PipeSpec) for r in fingerprint.source.resources):
+                return self._make(_for_any_shapes(signature), fingerprint, target, fp64, check)
+            variant = self._make(self._bounded(signature), fingerprint, target, fp64, check)
             self._note(self._by_launch, key, variant)
         return variant
 
@@ -93,7 +98,7 @@ class Variants:
     def _bounded(self, signature: Signature) -> Signature:
         if not signature.grouped:
             return signature
-        general = signature._replace(local_size=None, args=_without_local_shapes(signature.args))
+        general = _for_any_shapes(signature)
         with self._lock:
             if len(self._shapes) > _MAX_VARIANTS:
                 self._shapes.clear()
@@ -107,9 +112,10 @@ class Variants:
         fingerprint = Fingerprint(self._function, _constants(types))
         return repr((program_cache.toolchain(), fingerprint.digest, self._options, [*map(_described, types)]))
 
-    def _make(self, signature: Signature, target: str, fp64: bool, check: bool) -> Variant:
+    def _make(
+        self, signature: Signature, fingerprint: Fingerprint, target: str, fp64: bool, check: bool
+    ) -> Variant:
         constants = _constants(signature.args)
-        fingerprint = Fingerprint(self._function, constants)
         real = self._options.real
         if real is None:
             declared = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jitsycl.errors import CompileError, KernelError, LaunchError
 from jitsycl.kernels.autotune import TunedKernel
 from jitsycl.kernels.kernel import Kernel
 from jitsycl.runtime.array import Array
@@ -24,10 +25,18 @@ def _repr_html_(thing: Any) -> str:
     return displays.html(thing)
 
 
+def _render_traceback_(error: BaseException) -> list[str]:
+    from jitsycl.notebook import tracebacks
+
+    return tracebacks.render(error)
+
+
 def attach_displays() -> None:
     """From here, so that the runtime need not know of notebooks."""
     for kind in _SHOWN:
         kind._repr_html_ = _repr_html_  # type: ignore[union-attr]
+    for mistake in (CompileError, KernelError, LaunchError):
+        mistake._render_traceback_ = _render_traceback_  # type: ignore[union-attr]
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from typing import Any
@@ -79,7 +80,10 @@ def _edges(array: Array, queue: Queue, axis: int = 0) -> np.ndarray[Any, Any]:
     """What NumPy would print of it, with one element to stand for each stretch that it leaves out."""
     long = [n for n in range(axis, array.ndim) if array.shape[n] > 2 * _EDGE + 1]
     if not long or array.size <= _MOST_ELEMENTS * (axis == 0):
-        transfer.memcpy(values := np.empty(array.shape, array.dtype), array, queue=queue)
+        copied = transfer.memcpy_async(values := np.empty(array.shape, array.dtype), array, queue=queue)
+        # Unlike a wait, this leaves a kernel's error for the user's own code, which it must stop.
+        if not queue._schedule.join([copied], deadline_after(_PATIENCE_SECONDS)):
+            raise TimeoutError
         return values
     ends = (array[(slice(None),) * long[0] + (end,)] for end in (slice(_EDGE + 1), slice(-_EDGE, None)))
     return np.concatenate([_edges(end, queue, long[0] + 1) for end in ends], long[0])
@@ -91,12 +95,17 @@ def _values(array: Array) -> str:
         return "Its memory has been freed."
     with schedule.lock:
         pending = array._memory.hazards(writing=False)
-    if not schedule.join(pending, deadline_after(_PATIENCE_SECONDS)):
+    values = None
+    if schedule.join(pending, deadline_after(_PATIENCE_SECONDS)):
+        with not_recording(), contextlib.suppress(TimeoutError):
+            values = _edges(array, Queue(array.device, array.context))  # its own queue may be busy
+    if values is None:
         return "It is still being written."
-    with not_recording():
-        values = _edges(array, Queue(array.device, array.context))  # its own queue may be busy
     threshold = 0 if array.size > _MOST_ELEMENTS else sys.maxsize
-    return np.array2string(values, threshold=threshold, edgeitems=_EDGE, max_line_width=100)
+    failures = [f"Work has failed, and the next wait will say so: {e._error}\n" for e in schedule.errors[:1]]
+    return "".join(failures) + np.array2string(
+        values, threshold=threshold, edgeitems=_EDGE, max_line_width=100
+    )
 
 
 @html.register
@@ -132,8 +141,9 @@ def _kernel(kernel: Kernel) -> Markup:
 @html.register
 def _tuned(tuned: TunedKernel) -> Markup:
     seconds = {id(config): format_seconds(taken) for config, taken in tuned.timings}
+    untimed = "does not fit" if seconds else ""  # a stored choice comes with no times
     rows = [
-        (", ".join(f"{name}={value}" for name, value in config.items()), seconds.get(id(config), ""),
+        (", ".join(f"{name}={value}" for name, value in config.items()), seconds.get(id(config), untimed),
          "chosen" * (config is tuned.best))
         for config in tuned.configs
     ]  # fmt: skip

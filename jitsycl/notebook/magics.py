@@ -64,21 +64,25 @@ def _time(run: Callable[[], object], warm_ups: int, runs: int | None) -> KernelT
             break
         with profile() as timeline:
             run()
-        kernels = [record.duration for record in timeline.records if record.kind == "kernel"]
-        if not kernels:
+        if all(record.track == "host" for record in timeline.records):
             raise UsageError("no kernel ran to its end. A launch looks like: %kernel_time my_kernel[n](a)")
-        result.kernels.append(sum(kernels))
+        result.kernels.append(sum(r.duration for r in timeline.records if r.kind == "kernel"))
         result.copies.append(sum(r.duration for r in timeline.records if r.kind in ("copy", "fill")))
     return result
 
 
-def _options(line: str) -> tuple[dict[str, int], str]:
-    """The statement is left as it was typed, quotes and all."""
+def _options(line: str, expand: Callable[[str], str]) -> tuple[dict[str, int], str]:
+    """The statement is left as it was typed, with its quotes and braces."""
     options, rest = {}, line.strip()
-    while found := re.match(r"-(?:([rw])\s*(\d+)|(o))(?:\s+|$)", rest):
-        options[found[1] or found[3]], rest = int(found[2] or 1), rest[found.end() :]
-    if rest.startswith("-") or options.get("r") == 0:
-        raise UsageError("expected %kernel_time [-r RUNS] [-w WARM_UPS] [-o] statement, with 1 run at least")
+    while found := re.match(r"-(?:([rw])\s*(\S+)|(o))(?:\s+|$)", rest):
+        name, value, rest = found[1] or found[3], expand(found[2] or "1"), rest[found.end() :]
+        if not value.isdecimal() or int(value) < (name == "r"):
+            raise UsageError(f"expected a number of runs after -{name}, got {value}")
+        options[name] = int(value)
+    if rest.startswith("-"):
+        raise UsageError(
+            f"expected %kernel_time [-r RUNS] [-w WARM_UPS] [-o] statement, got {rest.split()[0]}"
+        )
     return options, rest
 
 
@@ -101,7 +105,7 @@ class KernelMagics(Magics):
         Run the statement, or the cell, several times, and report the time that its kernels took on
         the device. The first run is a warm-up, which compiles. With -o, give the times as a value.
         """
-        options, statement = _options(line)
+        options, statement = _options(line, self.shell.var_expand)
         run = self._runner(f"{statement}\n{cell}", local_ns)
         result = _time(run, options.get("w", 1), options.get("r"))
         if "o" in options:
@@ -122,10 +126,11 @@ class KernelMagics(Magics):
                 f"{options.name} cannot name a variable. For a file, write --trace {options.name}"
             )
         run = self._runner(cell, local_ns)
-        with profile(options.trace and options.trace.strip("'\"")) as timeline:
-            run()
+        timeline = profile(options.trace and options.trace.strip("'\""))
         if options.name:
             self.shell.user_ns[options.name] = timeline
+        with timeline:
+            run()
         display(timeline)
 
     @line_magic
@@ -134,7 +139,7 @@ class KernelMagics(Magics):
 
         Switch index checks on or off for every kernel, as JITSYCL_CHECK does, or show the setting.
         """
-        word = line.strip().lower()
+        word = line.partition("#")[0].strip().lower()
         if word and word not in _SWITCH:
             raise UsageError(f"expected %kernel_check on, or off, got {line!r}")
         if word:

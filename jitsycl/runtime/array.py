@@ -17,7 +17,7 @@ from jitsycl.runtime.context import Context
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.layout import WIDEST_ALIGNMENT, layout_of
 from jitsycl.runtime.memory import Memory
-from jitsycl.runtime.queue import Queue
+from jitsycl.runtime.queue import Queue, refuse_while_recording
 
 
 def address_of(array: np.ndarray[Any, Any]) -> int:
@@ -40,6 +40,13 @@ class _Described:
 
 def _protocol(name: str) -> property:
     return property(lambda array: sharing.protocol(array, name))
+
+
+def _absent(name: str) -> property:
+    def refuse(array: Array) -> None:
+        raise AttributeError(f"an Array is only storage: use .numpy().{name}(), or js.algorithms")
+
+    return property(refuse)
 
 
 class Array:
@@ -138,23 +145,17 @@ class Array:
         """The same addresses as a NumPy array. For device memory, only its layout may be used."""
         return np.asarray(_Described(self, owner)).view(self._dtype)
 
-    def _like(self, address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: Any = None) -> Array:
+    def _like(
+        self,
+        address: int,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+        strides: Any = None,
+        frozen: bool = False,
+    ) -> Array:
         self._check_usable()
-        return Array(
-            self._memory,
-            self.context,
-            self.device,
-            self._queue,
-            address,
-            dtype,
-            shape,
-            strides,
-            self.read_only,
-        )
-
-    def _read_only_view(self) -> Array:
-        place = self._memory, self.context, self.device, self._queue, self._address
-        return Array(*place, self._dtype, self._shape, self._strides, True)
+        home = self._memory, self.context, self.device, self._queue
+        return Array(*home, address, dtype, shape, strides, self._read_only or frozen)
 
     def _with_layout_of(self, view: np.ndarray[Any, Any]) -> Array:
         return self._like(address_of(view), view.dtype, view.shape, view.strides)
@@ -238,6 +239,7 @@ class Array:
         `js.free` nor closing the context takes its memory away.
         """
         self._check_usable()
+        refuse_while_recording()
         if self.usm == "device":
             raise InvalidValueError('the host cannot read device memory: use .numpy(), or usm="shared"')
         self._wait(writing=True)
@@ -262,6 +264,10 @@ class Array:
     __sycl_usm_array_interface__ = _protocol("__sycl_usm_array_interface__")
     __usm_ndarray__ = _protocol("__usm_ndarray__")
     __cuda_array_interface__ = _protocol("__cuda_array_interface__")
+
+    def __dir__(self) -> list[str]:
+        """Without the protocols, so that a debugger which reads every attribute hands nothing out."""
+        return [name for name in super().__dir__() if name not in sharing.PROTOCOLS]
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return sharing.dlpack_device(self)
@@ -313,6 +319,20 @@ class Array:
     def __ne__(self, other: object) -> Any:
         return self.numpy() != other
 
+    def __lt__(self, other: object) -> Any:
+        return self.numpy() < other
+
+    def __le__(self, other: object) -> Any:
+        return self.numpy() <= other
+
+    def __gt__(self, other: object) -> Any:
+        return self.numpy() > other
+
+    def __ge__(self, other: object) -> Any:
+        return self.numpy() >= other
+
+    sum, mean, min, max, astype = map(_absent, ("sum", "mean", "min", "max", "astype"))
+
     __hash__ = None  # type: ignore[assignment]
 
     def __len__(self) -> int:
@@ -322,6 +342,12 @@ class Array:
 
     def __iter__(self) -> Iterator[Array]:
         return (self[n] for n in range(len(self)))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy()[()], spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return repr(self) if self._memory.freed or self.context.closed else str(self.numpy())
 
     def __repr__(self) -> str:
         state = "freed " * (self._memory.freed or self.context.closed)

@@ -6,6 +6,7 @@ import dataclasses
 import math
 import operator
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import GlobalSpec
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidValueError, LaunchValueError
 from jitsycl.lang import dtypes
-from jitsycl.runtime import interop, process, transfer
+from jitsycl.runtime import interop, transfer
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.memory import Memory
@@ -53,6 +54,7 @@ class DeviceGlobal(GlobalSpec):
         self.size = math.prod(self.shape)
         self._init = None if init is None else self._initial(transfer.host_array(init, self.dtype))
         self._lock = threading.Lock()
+        self._homes: weakref.WeakSet[Any] = weakref.WeakSet()  # the states of contexts that have used it
 
     def _initial(self, given: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         """One value fills it. Fewer values than it holds are followed by zeros, as in C."""
@@ -82,6 +84,7 @@ class DeviceGlobal(GlobalSpec):
                     else:
                         transfer.memcpy_async(array, self._init, queue=queue)
                     stored[self][key] = _Storage(array._memory)
+                    self._homes.add(queue._state)
         return stored[self][key]
 
     def _for_kernel(self, queue: Queue, image: KernelImage) -> Memory:
@@ -157,7 +160,12 @@ class DeviceGlobal(GlobalSpec):
     def __reduce__(self) -> tuple[Any, ...]:
         """It arrives as a new global, which starts with the values that this one has on the current queue."""
         values = self._init
-        if process.driver_loaded and self in (queue := as_queue(None))._state.storage:
+        if any(self in state.storage for state in list(self._homes)):
+            queue = as_queue(None)
+            if queue.device._native.key not in queue._state.storage.get(self, ()):
+                raise InvalidStateError(
+                    f"{self} has its values in another context or device: pickle it inside `with that_queue:`"
+                )
             values = array_over(self._storage(queue).memory, queue, self.shape, self.dtype).numpy()
         return DeviceGlobal, (self.dtype, self.shape, values, self.region, self.host_access, self.image_scope)
 

@@ -60,7 +60,7 @@ class _AsIfOnHost:
         return capsule
 
 
-def layout_of(producer: Any) -> tuple[np.ndarray[Any, Any], bool]:
+def imported(producer: Any) -> tuple[np.ndarray[Any, Any], bool]:
     """An array that keeps the producer's memory alive and must not be read, and whether that is read-only."""
     source = _AsIfOnHost(producer)
     layout = np.from_dlpack(source)

@@ -138,4 +138,10 @@ class Event(process.Local):
         return (self._native or self._lane.native.marker(())).to_dpctl()
 
     def __repr__(self) -> str:
-        return f"<Event {'done' if self._finished or (not process.forked and self._poll()) else 'pending'}>"
+        if not self._finished and (process.forked or not self._poll()):
+            return "<Event pending>"
+        if not process.forked:
+            self._lane.retire(self)
+        return (
+            "<Event done>" if self._error is None else f"<Event failed: {str(self._error).splitlines()[0]}>"
+        )

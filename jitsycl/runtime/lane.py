@@ -46,6 +46,10 @@ class Lane:
     ) -> None:
         self.schedule, self.device, self.native, self.profiling = schedule, device, native, profiling
         self.dedicated = dedicated  # to a kernel that uses pipes
+        #: Kernels with pipes that its work waits for, each with the last event here that does not.
+        self.gates: dict[Event, Event | None] = {}
+        #: Where its commands run while a profile is open.
+        self.timed: driver.Queue | None = native if profiling else None
         self.in_flight: collections.deque[Event] = collections.deque()
         self.backlog: collections.deque[_Held] = collections.deque()
         self._worker: threading.Thread | None = None
@@ -61,6 +65,7 @@ class Lane:
             after = list({e for e in after if not e._finished and e._lane is not self})
             natives = [e._native for e in after if e._lane.schedule is self.schedule and e._native]
             hold = hold or len(natives) < len(after)
+            self._note_gates(after)
         if hold or on_host or self.backlog:
             event._issued, event._thread = threading.Event(), threading.current_thread()
             previous = [self.in_flight[-1]] if on_host and self.in_flight else []
@@ -73,6 +78,14 @@ class Lane:
             self.schedule.active.add(self)
         self.in_flight.append(event)
         return event
+
+    def _note_gates(self, after: Sequence[Event]) -> None:
+        kernels = [k for event in after for k in ([event] if event._lane.dedicated else event._lane.gates)]
+        if kernels or self.gates:
+            gates = dict(self.gates)  # replaced and never changed, as other contexts read it unlocked
+            for kernel in kernels:
+                gates.setdefault(kernel, self.in_flight[-1] if self.in_flight else None)
+            self.gates = {kernel: before for kernel, before in gates.items() if not kernel._finished}
 
     def make_room(self, limit: int = MAX_IN_FLIGHT) -> None:
         """Let go of finished work now and then, and hold back a caller who is far ahead."""

@@ -19,6 +19,7 @@ class Memory:
     """Goes back to its pool when it is freed or collected, along with the events still using it."""
 
     __slots__ = (
+        "__weakref__",
         "address",
         "block",
         "co_writers",
@@ -92,7 +93,7 @@ class Memory:
         self.freed, self.lane = True, None
         if not self.loans and self.pool is not None and self.block is not None:
             block, self.block = self.block, None
-            self.pool.give_back(block, self._pending(True))
+            self.pool.give_back(block, self._pending(True), self.foreign)
 
     __del__ = release
 

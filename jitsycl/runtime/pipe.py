@@ -245,9 +245,9 @@ class Pipe(PipeSpec):
     def __reduce__(self) -> tuple[Any, ...]:
         """It arrives as a new pipe, with no link to this one."""
         ring = self._ring_in_use()
-        if ring and (ring.count or ring.running(False) or ring.running(True)):
+        if ring and (ring.count or ring.state == rings.CLOSED or ring.running(False) or ring.running(True)):
             raise InvalidStateError(
-                "a pipe cannot be pickled or copied while it has values, or a running kernel"
+                "a pipe cannot be pickled or copied while it has values, is closed or has a running kernel"
             )
         return Pipe, (self.dtype, self.capacity)
 

@@ -6,7 +6,9 @@ lane of its own, after the queue's earlier work, and later work follows it only 
 
 from __future__ import annotations
 
+import sys
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +63,7 @@ def submit(
     writes: list[Memory],
     program: Any,
 ) -> Event:
-    schedule = queue._schedule
+    schedule, results = queue._schedule, [weakref.ref(memory) for memory in writes]
 
     def start(native: Any, natives: Any) -> Any:
         # Stages of one pipeline must run together even if they share an array. Other kernels
@@ -79,7 +81,15 @@ def submit(
             if ring.state == rings.OPEN and ring.kernels[reading] is event:
                 ring.state, ring.broken_end = rings.BROKEN, reading  # releases a kernel at the other end
         event._ends = ()
-        return report.conclude()
+        error = report.conclude()
+        if error is not None and error.kind == "Abandoned":
+            event.cancelled = True
+            if not any(result() for result in results):  # nobody can see what it left unfinished
+                print(
+                    f"jitsycl: ended kernel '{name}', as the pipe that it waited on is gone", file=sys.stderr
+                )
+                return None
+        return error
 
     with schedule.lock:
         queue._check_open()

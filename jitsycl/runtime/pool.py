@@ -6,8 +6,7 @@ import collections
 import gc
 import itertools
 import operator
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jitsycl.abi import driver
 from jitsycl.errors import InvalidValueError, OutOfMemoryError
@@ -38,6 +37,23 @@ def _size_class(nbytes: int) -> int:
     return _rounded_up(nbytes, max(_SMALLEST, 1 << max(0, nbytes.bit_length() - 5)))
 
 
+class _OthersWork:
+    """Stands in for an `Event`, for what another library may still be doing with a block."""
+
+    _lane, _release = object(), None
+
+    def __init__(self, order: driver.Order) -> None:
+        self._natives = order.pending()
+
+    def _poll(self) -> bool:
+        return all(native.done() for native in self._natives)
+
+    def _join(self, deadline: None) -> bool:
+        for native in self._natives:
+            native.wait()
+        return True
+
+
 def _byte_count(value: int, what: str) -> int:
     if operator.index(value) < 0:
         raise InvalidValueError(f"{what} must not be negative, got {value}")
@@ -57,10 +73,11 @@ class Pool(process.Local):
         self.lent: set[Block] = set()
         self._closed = False
         #: Blocks that no array holds, oldest first, with the work that may still be using them.
-        self._cached: dict[Block, list[Event]] = {}
+        self._cached: dict[Block, list[Any]] = {}
         self._by_size: dict[tuple[int, str], dict[Block, None]] = collections.defaultdict(dict)
+        self._first_sizes: dict[int, int] = {}
         # Filled without the lock, because garbage collection can strike anywhere.
-        self._returned: collections.deque[tuple[Block, list[Event]]] = collections.deque()
+        self._returned: collections.deque[tuple[Block, list[Any], driver.Order | None]] = collections.deque()
         self._reserved = self._cached_bytes = 0
         self._limit: int | None = None
         self._threshold = device.info.global_mem_size // 4
@@ -102,9 +119,9 @@ class Pool(process.Local):
         self._schedule.check_open()
         return self._shrink(_byte_count(keep, "the bytes to keep"))
 
-    def give_back(self, block: Block, pending: list[Event]) -> None:
+    def give_back(self, block: Block, pending: list[Event], shared_with: driver.Order | None) -> None:
         if not self._closed:
-            self._returned.append((block, pending))
+            self._returned.append((block, pending, shared_with))
         elif block in self._blocks and not process.forked:
             self._free(block)
 
@@ -114,13 +131,13 @@ class Pool(process.Local):
 
     def _collect(self) -> None:
         while self._returned:
-            block, pending = self._returned.popleft()
-            self._cached[block] = pending
-            self._by_size[_size_class(block.nbytes), block.kind][block] = None
+            block, pending, shared_with = self._returned.popleft()
+            self._cached[block] = pending if shared_with is None else [*pending, _OthersWork(shared_with)]
+            self._by_size[block[1:]][block] = None
             self._cached_bytes += block.nbytes
 
     def _uncache(self, block: Block) -> list[Event]:
-        del self._by_size[_size_class(block.nbytes), block.kind][block]
+        del self._by_size[block[1:]][block]
         self._cached_bytes -= block.nbytes
         return self._cached.pop(block)
 
@@ -139,11 +156,9 @@ class Pool(process.Local):
         self._reserved -= block.nbytes
         self._context.free(block.address, block.kind)
 
-    def _reuse(self, candidates: Iterable[Block], size: int, lane: Lane | None) -> Memory | None:
-        for block in itertools.islice(candidates, _CANDIDATES):
-            if block.nbytes >= size and all(
-                event._lane is lane or event._poll() for event in self._cached[block]
-            ):
+    def _reuse(self, size: int, kind: str, lane: Lane | None) -> Memory | None:
+        for block in itertools.islice(self._by_size.get((size, kind), ()), _CANDIDATES):
+            if all(event._lane is lane or event._poll() for event in self._cached[block]):
                 memory = Memory(block.address, block.kind, self._device, self, block)
                 busy = [event for event in self._uncache(block) if not event._poll()]
                 # Whatever touches it next, on any queue or on the host, follows its last user.
@@ -156,13 +171,14 @@ class Pool(process.Local):
         with self._schedule.lock:
             self._schedule.check_open()
             self._collect()
-            size, largest = _rounded_up(nbytes), _size_class(nbytes)
-            similar = self._by_size.get((largest, kind), {})
-            memory = self._reuse(similar, nbytes, lane)
-            if memory is None and any(
-                block.nbytes < size for block in itertools.islice(similar, _CANDIDATES)
-            ):
-                size = largest  # sizes vary, so take a block that will serve the whole class
+            # Most programs repeat their sizes, so the first of a class is not padded. Any other that does
+            # not fit that is padded to serve the whole class.
+            largest = _size_class(nbytes)
+            first = self._first_sizes.setdefault(largest, _rounded_up(nbytes))
+            size = first if nbytes <= first else largest
+            memory = self._reuse(size, kind, lane) or (
+                self._reuse(largest, kind, lane) if size < largest else None
+            )
             self.tidy()
             if memory is not None:
                 return memory

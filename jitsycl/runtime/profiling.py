@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jitsycl.errors import DeviceError, InvalidStateError
+from jitsycl.errors import DeviceError, InvalidStateError, InvalidValueError
 from jitsycl.runtime.timeline import Listener, Note
 from jitsycl.units import format_seconds
 
@@ -49,11 +49,13 @@ def _starts(notes: list[Note]) -> list[float]:
 class Profile:
     """Records the work that any thread starts inside its `with` block, and waits for it at the end.
 
-    A kernel that is still using pipes then is left out.
+    A kernel that is still using pipes then is left out, and so is work that waits for it.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._path = path
+        self._path = None if path is None else Path(path).expanduser()
+        if self._path is not None and not self._path.parent.is_dir():  # now, and not after a long run
+            raise InvalidValueError(f"there is no directory {self._path.parent} to write the trace in")
         self._listener = Listener()
         self._opened: float | None = None
         self._records: list[Record] | None = None
@@ -120,7 +122,7 @@ class Profile:
              "args": record.details}
             for record in self.records
         ]  # fmt: skip
-        Path(path).write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
+        Path(path).expanduser().write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
 
     def __repr__(self) -> str:
         if not self._records:

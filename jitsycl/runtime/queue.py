@@ -44,6 +44,14 @@ def not_recording() -> Iterator[None]:
         recording.reset(token)
 
 
+def refuse_while_recording() -> None:
+    """For whatever gives the host, or another library, results."""
+    if recording.get() is not None:
+        raise InvalidStateError(
+            "a js.Graph cannot wait for results: record js.memcpy_async, or read after replay()"
+        )
+
+
 def as_events(after: After) -> list[Event]:
     """Our events, from one event or several, which may be dpctl's."""
     if after is None:

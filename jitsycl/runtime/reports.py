@@ -89,12 +89,6 @@ class LaunchReport:
         site = self._image.sites[words[Report.SITE]]
         if site.kind == "Cancelled" and words[Report.CANCELLED]:
             return None
-        if site.kind == "Abandoned":
-            print(
-                f"jitsycl: ended kernel '{self._name}', as the pipe that it waited on is gone",
-                file=sys.stderr,
-            )
-            return None
         code = self._codes[site.function]
         message = render(site, iter(words[Report.VALUES : Report.LOG].tolist()))
         item = tuple(words[Report.ITEM : Report.ITEM + self._ndim].tolist())

@@ -20,7 +20,7 @@ from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.schedule import Schedule
 
 #: Values of the CLOSED word. A kernel stops on either. BROKEN lasts until the end whose kernel
-#: failed gets a new one. `PipeSpec.ABANDONED` is one more.
+#: failed gets a new one. On `PipeSpec.ABANDONED` a kernel stops only if it would wait.
 OPEN, CLOSED, BROKEN = 0, 1, 2
 
 
@@ -70,7 +70,8 @@ class Ring:
     def abandon(self) -> None:
         """With the `Pipe` gone, nobody can take a free end. A kernel that waits for that must stop."""
         self.orphaned = True
-        if not process.forked and self.state == OPEN and not (self.running(False) and self.running(True)):
+        # The state is read last, as a kernel may close the pipe just before it ends.
+        if not process.forked and not (self.running(False) and self.running(True)) and self.state == OPEN:
             self.state = PipeSpec.ABANDONED
 
     def running(self, reading: bool) -> bool:

@@ -6,24 +6,46 @@ with their queue or stream, both ways.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitsycl.abi.driver import DLPACK_CPU
+from jitsycl.abi.driver import DLPACK_CPU, Event, Order
 from jitsycl.runtime import dlpack
+from jitsycl.runtime.queue import refuse_while_recording
 
 if TYPE_CHECKING:
     from jitsycl.runtime.array import Array
 
 
+PROTOCOLS = "__sycl_usm_array_interface__", "__usm_ndarray__", "sycl_queue", "__cuda_array_interface__"
+
+
+class _Orders(Order):
+    """Those of all who share a piece of memory, by their keys."""
+
+    def __init__(self, first: Order | None) -> None:
+        self.known: dict[Hashable, Order] = {} if first is None else {first.key: first}
+
+    def pending(self) -> list[Event]:
+        return [event for order in list(self.known.values()) for event in order.pending()]
+
+    def follow(self, event: Event) -> None:
+        for order in list(self.known.values()):
+            order.follow(event)
+
+
 def _hand_out(array: Array, stream: Any = None) -> None:
     array._check_usable()
+    refuse_while_recording()
     array._wait(writing=True)
-    memory = array._memory
-    if memory.foreign is None:
-        with array.context._state.schedule.lock:
-            memory.foreign, memory.lane = array.context._state.native.order(memory.device, stream), None
+    memory, state = array._memory, array.context._state
+    if (order := state.native.order(memory.device, stream)) is not None:
+        with state.schedule.lock:
+            orders = memory.foreign if isinstance(memory.foreign, _Orders) else _Orders(memory.foreign)
+            orders.known.setdefault(order.key, order)
+            memory.foreign, memory.lane = orders, None
 
 
 def _layout(array: Array) -> np.ndarray[Any, Any]:
@@ -33,8 +55,8 @@ def _layout(array: Array) -> np.ndarray[Any, Any]:
 def protocol(array: Array, name: str) -> Any:
     """The attribute by which a library takes arrays of this back end."""
     native = array.context._state.native
-    if name not in native.protocols or array.dtype.names:
-        raise AttributeError(f"an array of {array.dtype} on {array.device.backend} has no {name}")
+    if name not in native.protocols or array.dtype.names or array._memory.freed or array.context.closed:
+        raise AttributeError(f"{array!r} has no {name}")
     _hand_out(array)
     if array._described is None:  # these protocols never tell us that the consumer is done
         array._described = native.describe(array.device._native, _layout(array), array.read_only)

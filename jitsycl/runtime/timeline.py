@@ -43,20 +43,19 @@ class Listener:
         with _lock:
             listeners = (*(other for other in listeners if other is not self), *[self] * on)
             process.no_short_cuts = process.forked or bool(listeners)
-            if not listeners:
-                _timed.clear()
 
     def wait(self) -> None:
-        """But not for kernels that use pipes, which may be waiting for the caller."""
+        """But not for kernels that use pipes, which may be waiting for the caller, or what follows."""
         for lane in list(self.lanes):
             if not lane.dedicated:
-                lane.schedule.wait(lane.schedule.in_flight([lane]), lanes=[lane])
+                held = [before for kernel, before in lane.gates.items() if not kernel._poll()]
+                last = list(filter(None, held[:1])) if held else lane.schedule.in_flight([lane])
+                lane.schedule.wait(last, lanes=[lane])
 
 
 #: One for each open profile. Replaced, never changed.
 listeners: tuple[Listener, ...] = ()
 _lock = threading.Lock()
-_timed: dict[Lane, driver.Queue] = {}
 
 
 @contextlib.contextmanager
@@ -78,7 +77,7 @@ class _NotingQueue(driver.Queue):
     ) -> driver.Event:
         own, timed = self._lane.native, self._timed
         # A pipe kernel's lane has nothing else, and a profiling one times its commands as it is.
-        detour = timed is not own and not self._lane.dedicated
+        detour = not (self._lane.profiling or self._lane.dedicated)
         issued = time.perf_counter()
         event: driver.Event = getattr(timed, method)(*args, [own.marker(after)] if detour else after)
         for listener in self._heard_by:
@@ -132,9 +131,7 @@ def noted(
     if on_host:
         return host_work("host", getattr(command, "label", "work on the host"), heard_by)(command)
     with _lock:
-        timed = lane.native if lane.profiling else _timed.get(lane)
-        if timed is None:
-            timed = _timed[lane] = context.queue(lane.device, True, lane.dedicated)
+        timed = lane.timed = lane.timed or context.queue(lane.device, True, lane.dedicated)
     copy = "copy" if reads and writes else "copy to host" if reads else "copy to device"
     noting = _NotingQueue(lane, timed, heard_by, copy)
     return lambda _, after: command(noting, after)

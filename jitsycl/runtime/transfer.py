@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError
+from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.runtime import boxes, interop, registry
 from jitsycl.runtime.array import Array, address_of
 from jitsycl.runtime.event import Event
-from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording
+from jitsycl.runtime.queue import After, Queue, as_events, as_queue, recording, refuse_while_recording
 from jitsycl.runtime.storage import allocate
 
 Host = np.ndarray[Any, Any]
@@ -43,7 +43,7 @@ def queue_for(arrays: Sequence[Array], queue: Queue | None) -> Queue:
     for array in arrays:
         if array.context is not queue.context or not reaches(queue, array):
             raise InvalidValueError(
-                f"{array} belongs to another context or device than {queue}: move "
+                f"{array!r} belongs to another context or device than {queue}: move "
                 "it with js.asarray(a, queue=...)"
             )
     return queue
@@ -210,9 +210,7 @@ def _finish(event: Event, destination: Any) -> None:
     if recording.get() is None:
         event.wait()
     elif isinstance(destination, np.ndarray):
-        raise InvalidStateError(
-            "a js.Graph cannot wait for results: record js.memcpy_async, or read after replay()"
-        )
+        refuse_while_recording()
 
 
 def memcpy_async(destination: Any, source: Any, *, after: After = None, queue: Queue | None = None) -> Event:

@@ -89,7 +89,7 @@ def test_the_message_is_short_and_shows_the_line(kernel, culprit, words):
         (lambda item, a: np.zeros(3)[0], "PrivateArray"),
         (lambda item, a: (a + 1)[0], "one element at a time"),
         (lambda item, a: a[a[0]], r"needs integers(.|\n)*int\(x\)"),
-        (lambda item, a: a[0, 0], "1 dimensions, got 2"),
+        (lambda item, a: a[0, 0], "is 1-D, got 2"),
         (lambda item, a: a.sum(), "no attribute 'sum'(.|\n)*shape"),
         (lambda item, a: NAMES[0], "lists"),
         (lambda item, a: sum(x for x in a), "generators"),

@@ -80,7 +80,9 @@ def test_a_failing_item_does_not_hang_its_group():
 def _positive(x):
     if x < 0:
         if x < -1:
-            raise ValueError("negative")
+            while x < -1:  # a loop on the way to a failure is no way out of it
+                x = (x + 1) // 3
+            raise ValueError(f"negative {x}")
         raise ArithmeticError("negative")
     return x
 

@@ -105,3 +105,12 @@ def _uses_local_memory(item, a, cells: js.Const):
     scratch = js.LocalAccessor(cells, a.dtype)
     scratch[a[0]] = cells
     a[0] = scratch[0]
+
+
+@pytest.mark.parametrize(
+    "read", [js.algorithms.sum, js.algorithms.argmax, js.Array.host_view, js.Array.__dlpack__]
+)
+def test_no_result_can_be_had_while_recording(read):
+    a = js.ones(100, "f4", usm="shared")
+    with js.Graph(), pytest.raises(js.InvalidStateError, match="cannot wait for results"):
+        read(a)

@@ -97,3 +97,15 @@ def test_numpy_takes_dlpack_and_shares_what_the_host_can_read(usm):
     with pytest.raises(BufferError, match="without a copy"):
         np.from_dlpack(a, device="cpu", copy=False) if usm == "device" else js.from_dlpack(theirs, copy=False)
     assert js.from_dlpack(theirs).tolist() == [9, 4, 2, 0]
+
+
+def test_an_array_prints_and_compares_as_numpys_does():
+    host = np.float32([1.5, -2])
+    a = js.asarray(host)
+    assert (str(a), f"{a}", f"{a[0]:.2f}") == (str(host), str(host), "1.50")
+    assert a[0] > 0 >= a[1] and (a <= -2).tolist() == (a < 0).tolist() == [False, True]
+    with pytest.raises(AttributeError, match=r"use \.numpy\(\)\.sum"):
+        a.sum()
+    with pytest.raises(js.InvalidTypeError, match="number of even bins"):
+        js.algorithms.histogram(a, np.linspace(0, 1, 3))
+    assert np.sum(a) == -0.5

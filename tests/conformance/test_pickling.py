@@ -100,3 +100,22 @@ def test_stored_pickles_still_load():
     arguments = b"Vi8\n(I3\nt" + values + b"Vglobal\nVread_write\nI00\n"
     variable = pickle.loads(b"cjitsycl.runtime.device_global\nDeviceGlobal\n(" + arguments + b"tR.")
     assert (array.tolist(), array.usm, variable.read().tolist()) == ([0, 1, 2], "shared", [0, 1, 2])
+
+
+def test_state_that_would_be_lost_is_refused(sent):
+    pipe, variable, elsewhere = js.Pipe("i4"), js.DeviceGlobal("i4"), js.Queue(context=js.Context())
+    pipe.close()
+    variable.write(5, queue=elsewhere)
+    for thing, cause in ((pipe, "is closed"), (variable, "another context")):
+        with pytest.raises(js.InvalidStateError, match=cause):
+            sent(thing)
+    with elsewhere:
+        assert sent(variable).read() == 5
+
+
+def test_a_helper_may_name_itself(sent):
+    @js.device_func
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    assert sent(factorial)(4) == 24

@@ -253,9 +253,13 @@ def test_a_pipe_that_is_collected_ends_only_a_kernel_that_would_wait_for_ever(de
         double[1](), add[1](total)
         return total
 
-    for close in (True, False):
-        total = start(np.arange(50), close)
-        gc.collect()
+    total = start(np.arange(50), close=True)
+    gc.collect()
+    js.current_queue().wait(timeout=30)
+    assert total.item() == 49 * 50 and not capsys.readouterr().err
+
+    total = start(np.arange(50), close=False)
+    with pytest.raises(js.KernelError, match="dropped unclosed"):  # `add` did not get to its end
         js.current_queue().wait(timeout=30)
-        assert total.item() == 49 * 50
-        assert ("pipe that it waited on is gone" in capsys.readouterr().err) != close
+    assert total.item() == 49 * 50
+    assert "ended kernel 'double'" in capsys.readouterr().err

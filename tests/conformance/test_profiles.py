@@ -115,3 +115,14 @@ def test_a_kernel_on_a_pipe_is_recorded_only_if_it_has_ended():
         drain[1](total).wait()
         assert total.item() == 7
     assert (on_device(unfinished), [r.name for r in on_device(finished)]) == ([], ["drain", "copy to host"])
+
+
+def test_work_that_waits_for_a_pipe_does_not_hold_up_the_end():
+    pipe, a, b = js.Pipe("i4"), js.zeros(1, "i4"), js.ones(2, "i4")
+    with js.profile() as timeline:
+        triple[2](b)
+        js.kernel(lambda item, a: a.fill(pipe.read()))[1](a)
+        triple[1](a)
+        triple[1].on(js.Queue())(a)
+    pipe.write(2)
+    assert a.item() == 18 and [record.details for record in on_device(timeline)] == [{"range": (2,)}]

@@ -1,4 +1,5 @@
 import gc
+import inspect
 
 import numpy as np
 import pytest
@@ -143,3 +144,40 @@ def test_from_dlpack_shares_and_keeps_the_read_only_flag():
     assert (
         ours.read_only and not dpnp.asarray(ours).flags.writable and not dpnp.from_dlpack(ours).flags.writable
     )
+
+
+@js.kernel
+def wait_for(item, flag):
+    while js.AtomicRef(flag, 0, js.MemoryOrder.ACQUIRE, js.MemoryScope.SYSTEM).load() == 0:
+        pass
+
+
+def test_a_block_is_not_reused_while_another_library_is_still_writing_it():
+    gate = js.zeros(1, "i4", usm="shared")
+    signal, sevens = gate.host_view(), np.full(4096, 7, "u1")
+    a = js.zeros(4096, "u1")
+    block, address = dpctl.memory.as_usm_memory(a), a._address
+    try:
+        copied = block.sycl_queue.memcpy_async(
+            block, sevens, 4096, [wait_for[1].on(js.Queue())(gate).to_dpctl()]
+        )
+        del a, block
+        assert address not in [array._address for array in [js.malloc(4096) for _ in range(20)]]
+    finally:
+        signal[0] = 1
+    copied.wait()
+
+
+def test_an_array_of_another_dpnp_queue_is_ordered_when_it_is_handed_on():
+    ours = js.asarray(dpnp.zeros(4, dtype="i4", sycl_queue=dpctl.SyclQueue()))
+    theirs = dpnp.asarray(ours)
+    slowly_add[4](ours, 3_000_000)
+    assert theirs.asnumpy().tolist() == [3_000_000] * 4
+
+
+def test_looking_at_every_attribute_hands_nothing_out():
+    a = js.zeros(4)
+    inspect.getmembers(a)
+    assert a._memory.foreign is None
+    js.free(a)
+    assert not hasattr(a, "__sycl_usm_array_interface__")

@@ -95,3 +95,11 @@ def test_importing_loads_nothing_of_notebooks_or_pickling():
     children.run(
         "assert not {'IPython', 'cloudpickle', 'jitsycl.notebook.displays', 'packaging'} & {*sys.modules}"
     )
+
+
+def test_showing_an_array_tells_of_a_failure_and_leaves_it_to_be_raised():
+    a = js.zeros(2, "i4")
+    js.kernel(lambda item, a: a.fill(a[5]), check=True)[1](a)
+    assert "index 5 is out of bounds" in shown(a)
+    with pytest.raises(js.KernelError):
+        a.numpy()

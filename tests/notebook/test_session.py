@@ -148,7 +148,11 @@ def test_kernel_time_warms_up_and_times_the_device_alone(session):
         r"[\d.]+ \w?s in kernels on the device .*, and [\d.]+ \w?s in copies and fills\n", text
     )
     assert "no kernel ran" in session.run("%kernel_time apply[1]")
-    assert "expected %kernel_time" in session.run("%kernel_time -r 0 apply[1](a)")
+    assert "after -r, got 0" in session.run("%kernel_time -r 0 apply[1](a)")
+    assert "got -n" in session.run("%kernel_time -n 5 apply[1](a)")
+    assert "median of 2 runs" in session.run("runs = 2\n%kernel_time -r $runs js.fill(a, 0)")
+    assert "no directory" in session.run("%%kernel_profile --trace nowhere/t.json\napply[1](a)", fails=True)
+    assert session.run("a[0].item()") == "0"
 
 
 def test_kernel_profile_runs_the_cell_once_and_shows_it(session, tmp_path):
@@ -170,3 +174,14 @@ def test_the_switch_for_checks_reaches_a_bound_launch_too(session):
         assert "index 2 is out of bounds" in session.run(launch + ".wait()", fails=True)
     assert session.run("%kernel_check off\nbeyond().wait()\n%kernel_check") == "Index checks are off.\n" * 2
     assert "expected %kernel_check" in session.run("%kernel_check maybe")
+
+
+def test_a_mistake_in_a_kernel_is_shown_in_a_few_lines(session):
+    session.run("@js.kernel\ndef typo(item, a):\n    a[0] = missing")
+    (error,) = session.outputs("typo[1](np.zeros(1))")
+    lines = "\n".join(error.traceback).splitlines()
+    assert len(lines) < 10 and lines[1].strip() == "typo[1](np.zeros(1))" and "    a[0] = missing" in lines
+    assert "Event failed" in session.run(
+        "e = js.kernel(lambda i, a: a.fill(a[3]), check=True)[1](js.zeros(1))\nwhile not e.done: pass\ne"
+    )
+    assert "index 3" in session.run("js.wait()", fails=True)

@@ -119,3 +119,11 @@ def test_a_first_block_is_not_padded_and_growing_sizes_soon_share_one(queue):
     for size in range(MIB + 512, MIB + 60_000, 700):
         assert js.full(size, 7, "u1").numpy().min() == 7
     assert pool.reserved_bytes == (MIB + 256) + (MIB + MIB // 16)
+
+
+def test_blocks_that_are_a_little_too_small_do_not_hide_those_that_fit(queue):
+    small = [js.malloc(MIB + 256) for _ in range(20)]
+    small.clear()
+    for _ in range(50):
+        js.malloc(MIB + 1024)
+    assert queue.context.pool().reserved_bytes == 20 * (MIB + 256) + (MIB + MIB // 16)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -68,9 +67,9 @@ def _share_one_meeting(module: Any, machine: Any, entry: str) -> Any:
     return module
 
 
-def _closure(start: set[str], joins: Callable[[str, set[str]], bool], blocks: Iterable[str]) -> set[str]:
-    found = set(start)
-    while more := {block for block in blocks if block not in found and joins(block, found)}:
+def _leading_to(goals: set[str], following: dict[str, set[str]]) -> set[str]:
+    found = set(goals)
+    while more := {block for block, after in following.items() if block not in found and after & found}:
         found |= more
     return found
 
@@ -90,9 +89,11 @@ def _can_fail_before_a_meeting(text: str, entry: str) -> bool:
     def marked(mark: str) -> set[str]:
         return {name for name, body in bodies.items() if re.search(mark, body, flags=re.M)}
 
-    doomed = _closure(marked(_FAIL), lambda block, found: set() < following[block] <= found, bodies)
-    leading = _closure(marked(_MEET), lambda block, found: bool(following[block] & found), bodies)
-    return any(after & doomed and after & leading for after in following.values())
+    failing = marked(_FAIL)
+    sound = {block: after for block, after in following.items() if block not in failing}
+    doomed = set(bodies) - _leading_to(marked(r"^ *ret ") - failing, sound)
+    meeting = _leading_to(marked(_MEET), following)
+    return any(after & doomed and after & meeting for after in following.values())
 
 
 def resolve(text: str, machine: Any, entry: str) -> Any:

@@ -263,7 +263,7 @@ def select(array: Value, index: Value) -> Value:
     spare = array.type.ndim - sum(kind not in ("None", "ellipsis") for kind in kinds)
     if spare < 0:
         raise Refusal(
-            f"{name_of(array)} has {array.type.ndim} dimensions, got {array.type.ndim - spare} indices",
+            f"{name_of(array)} is {array.type.ndim}-D, got {array.type.ndim - spare} indices",
             "Read a 0-D array with a[()]." if not array.type.ndim else "",
         )
     axes = list(enumerate(zip(shape_of(array), _integers(array, "strides"), strict=True)))

@@ -113,7 +113,7 @@ def _refuse_call(callee: Any) -> Refusal:
         )
     return Refusal(
         f"kernels cannot call {name}()",
-        _ADVICE.get(name, "See the kernel language's page for what they can."),
+        _ADVICE.get(name, "jitsycl's docs/language.md lists what they can."),
     )
 
 

@@ -97,7 +97,9 @@ def require_numbers(what: str, values: Sequence[Value], kinds: str = "biufc") ->
             if value.kind == "array":
                 advice = "A kernel works on one element at a time: index the array, or loop over it."
             elif wanted == "integers" and scalar is not None:
-                advice = "Convert with int(x), or divide with //."
+                advice = (
+                    "For a power, write **." if "^" in what else "Convert with int(x), or divide with //."
+                )
             raise Refusal(f"{what} needs {wanted}, got {given}", advice)
 
 

@@ -120,7 +120,11 @@ class _End:
 
         _repeat(step)
         self.end_if(stop.get())
-        messages.fail_if(outcome.get().equals(_BLOCKED_FOR_EVER), Abandoned, "its pipe no longer exists")
+        messages.fail_if(
+            outcome.get().equals(_BLOCKED_FOR_EVER),
+            Abandoned,
+            "it would wait for ever, on a pipe that was dropped unclosed",
+        )
         return outcome.get()
 
     def once(self, move: Callable[[Value], None]) -> Value:

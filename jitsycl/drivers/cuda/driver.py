@@ -176,7 +176,8 @@ class CudaContext(abi.Context):
         return DLPACK_TYPES[kind], 0 if kind == "host" else device.location.id
 
     def order(self, device: CudaDevice, stream: Any) -> abi.Order:
-        return StreamOrder(device, stream if isinstance(stream, int) and stream > 0 else 0)
+        """The default stream, which blocking ones follow too. Their `stream` may go before we do."""
+        return StreamOrder(device, 0)
 
     def close(self) -> None:
         self._device.release_now()

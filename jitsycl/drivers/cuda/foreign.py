@@ -19,6 +19,7 @@ DLPACK_TYPES = {"device": 2, "host": 3, "shared": 13}
 class StreamOrder(abi.Order):
     def __init__(self, device: Any, stream: int) -> None:
         self.device, self._stream = device, stream
+        self.key = stream
 
     def pending(self) -> Sequence[abi.Event]:
         self.device.enter()

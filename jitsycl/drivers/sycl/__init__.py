@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
+import re
 import site
 import sys
 from pathlib import Path
@@ -27,11 +30,28 @@ def installed_file(relative: str) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def _is_loaded(library: str) -> bool:
+def _mapped_files() -> str:
     try:
-        return library in Path("/proc/self/maps").read_text()
+        return Path("/proc/self/maps").read_text(errors="replace")
     except OSError:
-        return False
+        return ""
+
+
+def foreign_loader() -> str | None:
+    """The OpenCL loader that SYCL will use, if other code has opened one that is not pip's."""
+    ours = installed_file("lib/libOpenCL.so.1")
+    opened = re.findall(r"/.*/libOpenCL\.so.*", _mapped_files())
+    return next((path for path in opened if ours and Path(path).parent != ours.resolve().parent), None)
+
+
+def _open_loader() -> None:
+    """SYCL takes the first to be opened, and the system's ignores OCL_ICD_FILENAMES. MPI opens that one."""
+    if "/libOpenCL.so" not in _mapped_files():
+        # It cannot find the others by itself.
+        for name in ("libintlc.so.5", "libimf.so", "libsvml.so", "libirng.so", "libOpenCL.so.1"):
+            if (path := installed_file(f"lib/{name}")) is not None:
+                with contextlib.suppress(OSError):
+                    ctypes.CDLL(str(path))
 
 
 def prepare_cpu_device() -> None:
@@ -40,7 +60,7 @@ def prepare_cpu_device() -> None:
     Both read their settings once, when anyone first lists devices, so this is done on import.
     OCL_ICD_FILENAMES adds to the system's drivers, where OCL_ICD_VENDORS would hide them.
     """
-    if not cpu_is_guarded() and not _is_loaded("libintelocl.so"):
+    if not cpu_is_guarded() and "libintelocl.so" not in _mapped_files():
         os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
             f"{os.environ.get('CL_CONFIG_LLVM_OPTIONS', '')} {_GUARD}".strip()
         )
@@ -48,6 +68,8 @@ def prepare_cpu_device() -> None:
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
     if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):
         os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(library)])
+    if library:
+        _open_loader()
 
 
 def load() -> Driver:

@@ -12,7 +12,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, installed_file, native, spares
+from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, foreign_loader, installed_file, native, spares
 from jitsycl.drivers.sycl.device import SyclDevice, native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclEvent, SyclQueue
@@ -109,6 +109,11 @@ def _why_no_device() -> str:
         return f"Intel's CPU runtime does not exist for {platform.machine()}."
     if installed_file("lib/libintelocl.so") is None:
         return "the CPU runtime is missing. Run: pip install intel-opencl-rt"
+    if (loader := foreign_loader()) is not None:
+        return (
+            f"another library has opened {loader}, which does not know of the CPU runtime. "
+            "Import jitsycl before that library, such as mpi4py's MPI."
+        )
     return (
         "the CPU runtime is installed but did not load. If dpctl or dpnp listed the devices before "
         "jitsycl was imported, import jitsycl first. Otherwise run: pip install "

@@ -29,6 +29,7 @@ class QueueOrder(abi.Order):
     def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
         """dpnp's work is `managed`: dpctl's order manager knows it all. Others rely on their queue alone."""
         self._driver, self._queue, self._managed = driver, queue, managed
+        self.key = queue
 
     def pending(self) -> Sequence[abi.Event]:
         events = list(SequentialOrderManager[self._queue].submitted_events)
@@ -47,12 +48,12 @@ class UsmArray(QueueOrder, abi.Foreign):
         described = owner.__sycl_usm_array_interface__
         self._owner = owner
         self.dtype = np.dtype(described["typestr"])
-        base, writable_flag = described["data"]
+        base, flag = described["data"]
         # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
         flags = getattr(owner, "flags", None)
         self.read_only = not getattr(flags, "writable", True)
         if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):
-            self.read_only = bool(writable_flag)
+            self.read_only = bool(flag)
         self.address = base + described.get("offset", 0) * self.dtype.itemsize
         self.shape = tuple(described["shape"])
         strides = described.get("strides")

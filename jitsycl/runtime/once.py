@@ -6,7 +6,6 @@ import collections
 import copy
 import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from jitsycl.errors import Error
@@ -14,12 +13,22 @@ from jitsycl.errors import Error
 T = TypeVar("T")
 
 
+class _Making(Generic[T]):
+    """A future. The standard library's would load `logging` at every start."""
+
+    value: T
+    failure: BaseException | None = None
+
+    def __init__(self) -> None:
+        self.over = threading.Event()
+
+
 class OnceCache(Generic[T]):
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.hits = self.misses = self.evictions = 0
         self._values: collections.OrderedDict[Hashable, T] = collections.OrderedDict()
-        self._making: dict[Hashable, Future[T]] = {}
+        self._making: dict[Hashable, _Making[T]] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -43,13 +52,14 @@ class OnceCache(Generic[T]):
                     return value
                 theirs = self._making.get(key)
                 if theirs is None:
-                    ours = self._making[key] = Future()
+                    ours = self._making[key] = _Making()
                     self.misses += 1
                     break
-            failure = theirs.exception()
+            theirs.over.wait()
+            failure = theirs.failure
             if failure is None:
                 self.hits += 1
-                return theirs.result()
+                return theirs.value
             if isinstance(failure, Error):  # anything else, such as Ctrl-C, was the maker's own affair
                 raise copy.copy(failure) from failure.__cause__
         try:
@@ -57,7 +67,8 @@ class OnceCache(Generic[T]):
         except BaseException as error:
             with self._lock:
                 del self._making[key]
-            ours.set_exception(error)
+            ours.failure = error
+            ours.over.set()
             del ours
             raise
         with self._lock:
@@ -66,7 +77,8 @@ class OnceCache(Generic[T]):
             while len(self._values) > self.capacity:
                 self._values.popitem(last=False)
                 self.evictions += 1
-        ours.set_result(value)
+        ours.value = value
+        ours.over.set()
         return value
 
     def evict(self, unwanted: Callable[[Hashable], bool], keep: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,7 +62,7 @@ def unwrapped(values: Any) -> Any:
 
 def host_array(values: Any, dtype: np.dtype[Any] | None = None) -> Host:
     values = unwrapped(values)
-    if isinstance(values, np.ma.MaskedArray):
+    if "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray):  # it is slow to import
         raise InvalidTypeError("a masked array would lose its mask: pass .filled() or .data")
     try:
         host = np.asarray(values, dtype)

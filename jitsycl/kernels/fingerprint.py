@@ -12,7 +12,7 @@ import enum
 import functools
 import hashlib
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -37,6 +37,13 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     loaded = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL" and i.argval.isidentifier()]
     attributes = [i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")]
     return tuple(dict.fromkeys(loaded)), frozenset(attributes)
+
+
+@functools.lru_cache(maxsize=256)
+def _guard_code(test: str) -> CodeType:
+    """An attribute may be a property that has begun to fail."""
+    text = f"def is_current():\n try: return {test}\n except Exception: return False"
+    return compile(text, "<jitsycl guard>", "exec")
 
 
 def _library_name(thing: Any) -> str | None:
@@ -90,20 +97,22 @@ class Fingerprint:
         self._examine_namespaces()
         self.digest = hashlib.sha256(repr(self._tokens).encode()).hexdigest()
         self.source = Source(function, tuple(self._codes), tuple(self._resources))
+        self.is_current = self._guard()
 
-    def is_current(self) -> bool:
-        for scope, name, value in self._bindings:
-            if scope.get(name, _MISSING) is not value:
-                return False
-        try:
-            for owner, name, value in self._attributes:
-                if getattr(owner, name, _MISSING) is not value:
-                    return False
-        except Exception:
-            return False
-        return not self._tables or all(
-            (t.shape, t.dtype) == (shape, dtype) for t, shape, dtype in self._tables
-        )
+    def _guard(self) -> Callable[[], bool]:
+        """Every launch asks this, so it is written out with no loop."""
+        tests, values = [], [_MISSING]
+        for template, rows in (
+            ("{}.get({}, v0) is {}", self._bindings),
+            ("getattr({}, {}, v0) is {}", self._attributes),
+            ("({0}.shape, {0}.dtype) == ({1}, {2})", self._tables),
+        ):
+            for row in rows:
+                tests.append(template.format(*(f"v{len(values) + n}" for n in range(3))))
+                values += row
+        scope = {f"v{n}": value for n, value in enumerate(values)}
+        exec(_guard_code(" and ".join(tests)), scope)
+        return scope.pop("is_current")  # type: ignore[return-value]
 
     def _watch(self, owner: Any, name: str) -> Any:
         value = _attribute(owner, name)

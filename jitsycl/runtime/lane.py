@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 #: The driver spends 4 KB on each waiting command, and takes quadratic time to drain very many.
 MAX_IN_FLIGHT = 1024
-_SWEEP_EVERY = 64
+_SWEEP_EVERY = 32
 
 #: Given the driver's queue and the driver's events to follow. A host task gives None.
 Command = Callable[[Any, Sequence[Any]], "driver.Event | None"]

@@ -28,10 +28,10 @@ def _function(name: str, result: Any, *args: Any) -> Any:
     return declare(_releasing, f"DPCTL{name}", result, *args)
 
 
-def prepared_call(name: str, *words: Any) -> Callable[[], int | None]:
-    """A call that gives a reference. Its integers and ctypes arrays are converted once, and kept alive."""
+def prepared_call(name: str, result: Any, *words: Any) -> Callable[[], Any]:
+    """A call whose integers and ctypes arrays are converted once, and kept alive."""
     function = _releasing[f"DPCTL{name}"]
-    function.restype = P
+    function.restype = result
     converted = [P.from_param(word) if isinstance(word, int) else ctypes.byref(word) for word in words]
     return functools.partial(function, *converted)
 
@@ -81,6 +81,7 @@ def _wrapper(module: Any, name: str) -> Any:
     return ctypes.PYFUNCTYPE(ctypes.py_object, P)(address)
 
 
+as_method = declare(ctypes.pythonapi, "PyInstanceMethod_New", ctypes.py_object, ctypes.py_object)
 wrap_event = _wrapper(_sycl_event, "SyclEvent_Make")
 
 

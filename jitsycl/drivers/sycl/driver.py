@@ -15,7 +15,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, foreign_loader, installed_file, native, spares
 from jitsycl.drivers.sycl.device import SyclDevice, native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
-from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclEvent, SyclQueue
+from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, checked
 from jitsycl.errors import DeviceError, InvalidValueError, UnsupportedError
 
 _ALIGNMENT = 64
@@ -165,7 +165,7 @@ class SyclDriver(abi.Driver):
         if isinstance(thing, dpctl.SyclQueue):
             return SyclQueue(thing)
         if isinstance(thing, dpctl.SyclEvent):
-            return SyclEvent(capi.copy_event(thing.addressof_ref()), "to share an event")
+            return checked(capi.copy_event(thing.addressof_ref()), "to share an event")
         return None
 
     def from_native(self, kind: str, handle: int) -> Any:

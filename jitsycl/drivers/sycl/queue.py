@@ -17,40 +17,41 @@ from jitsycl.errors import DeviceError
 _FILLED_START = 128 * 1024
 
 
-class SyclEvent(abi.Event):
-    __slots__ = ("reference",)
+@abi.Event.register
+class SyclEvent(ctypes.c_void_p):
+    """A dpctl reference that ctypes itself makes and deletes: Python code for that would slow each launch."""
 
-    def __init__(self, reference: int | None, what: str) -> None:
-        self.reference = reference
-        if not reference:
-            raise DeviceError(f"SYCL refused {what}. Set DPCTL_VERBOSITY=error to see its reason.")
-
-    def __del__(self, delete: Any = capi.delete_event) -> None:
-        if self.reference:
-            delete(self.reference)
+    error = None
+    __del__ = capi.as_method(capi.delete_event)
 
     def done(self) -> bool:
-        return bool(capi.event_status(self.reference) == capi.COMPLETE)
+        return bool(capi.event_status(self) == capi.COMPLETE)
 
     def wait(self) -> None:
-        capi.wait(self.reference)
+        capi.wait(self)
         if not self.done():  # dpctl swallows the exception
             raise DeviceError("a command failed on the device. Set DPCTL_VERBOSITY=error to see why.")
 
     def duration(self) -> float:
-        return float(capi.event_end(self.reference) - capi.event_start(self.reference)) * 1e-9
+        return float(capi.event_end(self) - capi.event_start(self)) * 1e-9
 
     def started_after(self, other: SyclEvent) -> float:
-        return float(capi.event_start(self.reference) - capi.event_start(other.reference)) * 1e-9
+        return float(capi.event_start(self) - capi.event_start(other)) * 1e-9
 
     def to_dpctl(self) -> Any:
-        return capi.wrap_event(self.reference)
+        return capi.wrap_event(self)
+
+
+def checked(reference: int | None, what: str) -> Any:
+    if not reference:
+        raise DeviceError(f"SYCL refused {what}. Set DPCTL_VERBOSITY=error to see its reason.")
+    return SyclEvent(reference)
 
 
 def _listed(events: Sequence[SyclEvent]) -> tuple[Any, int]:
     if not events:
         return None, 0
-    return (ctypes.c_void_p * len(events))(*(event.reference for event in events)), len(events)
+    return (ctypes.c_void_p * len(events))(*events), len(events)
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,7 +89,7 @@ class SyclQueue(abi.Queue):
                     program.kernel, self._reference, program.arguments_address, program.types, program.count,
                     _sizes(global_size), _sizes(local_size), len(global_size), events, count,
                 )  # fmt: skip
-        return SyclEvent(event, "a launch")
+        return checked(event, "a launch")
 
     def prepare(
         self,
@@ -101,31 +102,29 @@ class SyclQueue(abi.Queue):
         sizes = [_sizes(global_size)] if local_size is None else [_sizes(global_size), _sizes(local_size)]
         submit = capi.prepared_call(
             "Queue_SubmitRange" if local_size is None else "Queue_SubmitNDRange",
+            SyclEvent,
             *(packed.kernel, self._reference, packed.arguments, packed.types, packed.count),
             *(*sizes, len(global_size), 0, 0),
         )
-        blank = object.__new__  # calling `__init__` would be a fiftieth of a launch
 
         def command(queue: SyclQueue, after: Sequence[SyclEvent]) -> abi.Event:
             if after or queue is not self:
                 return queue.launch(packed, global_size, local_size, words, after)
-            event = blank(SyclEvent)
-            event.reference = submit()
-            return event if event.reference else SyclEvent(None, "a launch")
+            return submit() or checked(None, "a launch")
 
         return command
 
     def copy(self, destination: int, source: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
-        return SyclEvent(capi.memcpy(self._reference, destination, source, nbytes, *_listed(after)), "a copy")
+        return checked(capi.memcpy(self._reference, destination, source, nbytes, *_listed(after)), "a copy")
 
     def marker(self, after: Sequence[SyclEvent]) -> abi.Event:
-        return SyclEvent(capi.barrier(self._reference, *_listed(after)), "a barrier")
+        return checked(capi.barrier(self._reference, *_listed(after)), "a barrier")
 
     def _behind(self, after: Sequence[SyclEvent], command: Any, what: str, *args: int) -> abi.Event:
         """For the commands to which dpctl cannot attach dependencies."""
         if after:
             self.marker(after)
-        return SyclEvent(command(self._reference, *args), what)
+        return checked(command(self._reference, *args), what)
 
     def fill(self, address: int, pattern: bytes, count: int, after: Sequence[SyclEvent]) -> abi.Event:
         width, total = len(pattern), count * len(pattern)

@@ -276,6 +276,8 @@ class Device(Handle, abc.ABC):
     #: Without this, the runtime copies strided views with a kernel of its own.
     copies_boxes = False
     fill_widths: tuple[int, ...] = (1, 2, 4, 8)
+    #: The most that one work-item's private arrays may take. More would overrun a CPU thread's stack.
+    max_private_bytes = 128 * 1024
 
     @abc.abstractmethod
     def has(self, aspect: str) -> bool | None:
@@ -287,6 +289,10 @@ class Device(Handle, abc.ABC):
     def sees_host_memory_live(self) -> bool:
         """Whether a running kernel and the host see each other's ordered loads and stores in host memory."""
         return bool(self.has("usm_atomic_host_allocations"))
+
+    def has_atomics_in(self, kind: str) -> bool:
+        """Whether its work-items may use atomics on "device", "shared" or "host" memory."""
+        return True
 
     def free_memory(self) -> int | None:
         return None

@@ -4,7 +4,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: demo lab test lint bench notebooks clean
+.PHONY: demo lab test test-intel-gpu lint bench notebooks clean
 
 demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
@@ -14,6 +14,9 @@ lab: .venv/.lab
 
 test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-intel-gpu: .venv/.test
+	$(BIN)/python -m tests.intel_gpu $(or $(GPU),dg2) --backend $(or $(BACKEND),level_zero)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -7,6 +7,17 @@ from jitsycl.runtime import disk_cache
 from tests.support import tools
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-simulator", action="store_true", help="run conformance tests on one device only")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--no-simulator"):
+        items[:] = [
+            i for i in items if not (hasattr(i, "callspec") and i.callspec.params.get("device") == "sim")
+        ]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keeps the user's cache out of the tests, and validates what child processes compiled."""

@@ -39,14 +39,14 @@ def interrupt_soon():
 """
 
 
-def start(script, prelude=PRELUDE, **environment):
+def start(script, prelude=PRELUDE, python=sys.executable, **environment):
     env = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
         **{name: str(value) for name, value in environment.items()},
     }
     return subprocess.Popen(
-        [sys.executable, "-c", prelude + textwrap.dedent(script)],
+        [python, "-c", prelude + textwrap.dedent(script)],
         env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -1,5 +1,6 @@
 """Launches, start-up, copies, the pool, pipes and memory over a long run."""
 
+import ctypes
 import os
 import statistics
 import subprocess
@@ -64,7 +65,8 @@ def launches():
         blocks = [dpctl.memory.MemoryUSMDevice(4 * N, queue=queue) for _ in range(3)]
         for block in blocks:
             block.memset()
-        contenders["dpctl"] = _repeated(lambda: queue.submit_async(kernel, blocks, [N]), queue.wait)
+        words = [*blocks, {"i": ctypes.c_int, "q": ctypes.c_longlong}[image.parameters[-1].code](N)]
+        contenders["dpctl"] = _repeated(lambda: queue.submit_async(kernel, words, [N]), queue.wait)
         if worker.STOCK.exists():
             stock = contenders["stock"] = worker.Worker("stock", "launch", 1)
     times = timing.race(contenders, 25, lambda run: run())

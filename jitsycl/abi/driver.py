@@ -271,6 +271,8 @@ class Device(Handle, abc.ABC):
     info: DeviceInfo
     #: The kind of code that it runs.
     target: str
+    #: Whether its code is better for 32-bit index arithmetic. A CPU's is often worse.
+    prefers_narrow_indices = False
     #: Whatever else decides the native binary that it builds from an image.
     build_settings = ""
     #: Without this, the runtime copies strided views with a kernel of its own.

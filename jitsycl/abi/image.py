@@ -26,7 +26,7 @@ class Parameter(NamedTuple):
 
 
 class Geometry(enum.IntEnum):
-    """Hidden words that the driver itself fills, for a target whose hardware does not know them."""
+    """Hidden words for what the hardware does not know of a launch. A driver fills those after the sizes."""
 
     SIZE_X = 0
     SIZE_Y = 1
@@ -81,6 +81,8 @@ class KernelImage:
     local_words: tuple[int, ...] = ()
     #: First words of the array arguments that the kernel may write.
     written: tuple[int, ...] = ()
+    #: And of those that it uses atomics on.
+    atomic: tuple[int, ...] = ()
     #: Indices of captured resources: globals and pipes that it writes, and pipes that it reads.
     resources_written: tuple[int, ...] = ()
     pipes_read: tuple[int, ...] = ()
@@ -95,9 +97,15 @@ class KernelImage:
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
 
-    def with_plain_hidden(self, words: Sequence[Any]) -> list[Any]:
-        """All the words of a launch, but for the addresses of any resources and of a report."""
-        return [*words, *[value for _, value in self.hidden]]
+    def with_plain_hidden(self, words: Sequence[Any], size: Sequence[int]) -> list[Any]:
+        """All the words of a launch over `size`, but for the addresses of any resources and of a report."""
+        return [
+            *words,
+            *[
+                size[~value] if kind == "geometry" and value < len(size) else value
+                for kind, value in self.hidden
+            ],
+        ]
 
     def local_bytes(self, words: Sequence[Any]) -> int:
         """What its local arrays take in a launch, with each aligned to 16 bytes."""

@@ -12,6 +12,10 @@ from jitsycl.lang.dtypes import float_bits
 #: Ids, and the extents of ordinary arrays, are below this. The compiler relies on it to prove
 #: that indices are not negative. SYCL refuses larger ranges, too.
 INDEX_LIMIT = 2**31
+#: In an array that spans fewer bytes than `NARROW_SPAN`, an offset fits 32 bits even without a
+#: constant part of less than `NARROW_MARGIN`.
+NARROW_MARGIN = 2**20
+NARROW_SPAN = 2**31 - NARROW_MARGIN
 
 
 class ScalarArg(NamedTuple):
@@ -123,6 +127,17 @@ class Options(NamedTuple):
     wraparound: bool = True
     real: str | None = None
     sub_group_size: int | None = None
+
+
+class Traits(NamedTuple):
+    """What the device, and the sizes of a launch's arrays, decide about the code."""
+
+    target: str
+    fp64: bool
+    #: Indices are computed in 32 bits, as no array argument reaches `NARROW_SPAN`.
+    narrow: bool = False
+    #: An item that would wait on a pipe saves its state and ends, to be launched again.
+    suspends: bool = False
 
 
 class Signature(NamedTuple):

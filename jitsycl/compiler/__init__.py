@@ -6,20 +6,18 @@ import gc
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.signature import Options, Signature, Traits
 from jitsycl.abi.source import Source
 
 
-def compile_kernel(
-    source: Source, signature: Signature, options: Options, target: str, fp64: bool
-) -> KernelImage:
+def compile_kernel(source: Source, signature: Signature, options: Options, traits: Traits) -> KernelImage:
     from jitsycl.compiler import backend
 
-    if target != "sim":
+    if traits.target != "sim":
         backend.start()  # It loads LLVM on another core while we import Numba.
     from jitsycl.compiler import entry
 
-    image = entry.compile_kernel(source, signature, options, target, fp64)
+    image = entry.compile_kernel(source, signature, options, traits)
     if any(isinstance(resource, PipeSpec) for resource in source.resources):
         gc.collect()  # Numba's cycles would keep a dropped pipe alive, and a kernel waiting on it
     return image

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.image import Site
-from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.signature import Options, Signature, Traits
 from jitsycl.abi.source import Source
 from jitsycl.compiler import pipeline
 from jitsycl.compiler.contexts import TABLE, target_context
@@ -32,10 +32,10 @@ def _is_function(type_: Type) -> bool:
 
 class Compilation:
     def __init__(
-        self, source: Source, signature: Signature, options: Options, target: Target, fp64: bool
+        self, source: Source, signature: Signature, options: Options, target: Target, traits: Traits
     ) -> None:
         self.source, self.signature, self.options = source, signature, options
-        self.target, self.fp64 = target, fp64
+        self.target, self.traits, self.fp64 = target, traits, traits.fp64
         self.context = target_context()
         #: The type of Python floats.
         self.real: np.dtype[Any] = np.dtype(options.real)
@@ -44,6 +44,7 @@ class Compilation:
         self.slots: list[Slot] = []
         self.sites: list[Site] = []
         self.written: set[Any] = set()
+        self.atomic: set[Any] = set()
         self.pipes_read: set[int] = set()
         self.aspects: set[str] = set()
         self.has_loop = False

@@ -172,6 +172,28 @@ class _Entry:
         with Frame(self.compilation, ir.IRBuilder(vote.append_basic_block()), TABLE(None)).entered():
             builder().ret(self.compilation.target.any(MemoryScope.WORK_GROUP, vote.args[0]))
 
+    def narrowing(self) -> dict[str, Any] | None:
+        """For `child.narrowing`: the words that are sizes, which it makes int32s.
+
+        None if 32 bits may not reach all memory.
+        """
+        compilation = self.compilation
+        captured = [r for r in compilation.source.resources if hasattr(r, "shape")]
+        if not compilation.traits.narrow or any(
+            math.prod(resource.shape) * resource.dtype.itemsize >= abi.NARROW_SPAN for resource in captured
+        ):
+            return None
+        sizes, word = [], 0
+        for leaf in abi.leaves(compilation.signature.args):
+            if isinstance(leaf, abi.ArrayArg | abi.LocalArg):
+                sizes += range(word + 1, word + 1 + leaf.ndim)
+            word += abi.word_count(leaf)
+        sizes += [number for number, hidden in enumerate(self.hidden, word) if hidden.kind == "geometry"]
+        for number in sizes:
+            self.words[number] = "i", _I32
+        names = [f"%word.{number}" for number in sizes]
+        return {"sizes": names, "margin": abi.NARROW_MARGIN, "lowest_index": arrays.LOWEST_INDEX}
+
     def linked(self) -> str:
         module = binding.parse_assembly(str(self.module))
         for library in self.compilation.libraries:
@@ -193,11 +215,11 @@ def _aspects_in(llvm: str) -> set[str]:
 
 @global_compiler_lock
 def compile_kernel(
-    source: Source, signature: abi.Signature, options: abi.Options, target_name: str, fp64: bool
+    source: Source, signature: abi.Signature, options: abi.Options, traits: abi.Traits
 ) -> KernelImage:
     name, start = source.function.__name__, time.perf_counter()
-    target = targets.by_name(target_name)
-    compilation = Compilation(source, signature, options, target, fp64)
+    target = targets.by_name(traits.target)
+    compilation = Compilation(source, signature, options, target, traits)
     entry = _Entry(compilation)
     try:
         entry.build()
@@ -210,13 +232,14 @@ def compile_kernel(
     if target.interpreted:
         emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
     else:
-        emitted = backend.emit(name, target.job(compilation, entry.linked(), entry.name))
+        job = target.job(compilation, entry.linked(), entry.name)
+        emitted = backend.emit(name, {**job, "narrowing": entry.narrowing()})
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
         for kind in ("argument", "resource")
     }
     return KernelImage(
-        target=target_name,
+        target=traits.target,
         entry=entry.name,
         code=emitted.code,
         llvm=emitted.llvm,
@@ -225,6 +248,7 @@ def compile_kernel(
         word_count=len(entry.words),
         local_words=tuple(entry.local_sizes),
         written=tuple(written["argument"]),
+        atomic=tuple(sorted(o.index for o in compilation.atomic if o.kind == "argument")),
         resources_written=tuple(written["resource"]),
         pipes_read=tuple(sorted(compilation.pipes_read)),
         aspects=tuple(sorted(compilation.aspects | _aspects_in(emitted.llvm))),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
-from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg
+from jitsycl.abi.signature import NARROW_SPAN, Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg
 from jitsycl.errors import Error, InvalidTypeError, InvalidValueError, LaunchTypeError, LaunchValueError
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import LocalAccessor
@@ -35,6 +35,13 @@ class Arguments:
                 self._constant(name, value) if name in constants else self._add(name, value)
                 for name, value in zip(names, values, strict=True)
             ]
+        )
+
+    @property
+    def are_narrow(self) -> bool:
+        """Whether 32-bit offsets reach all of every array. A host array is packed until it is staged."""
+        return all(array._layout.is_narrow for _, _, array in self.arrays) and all(
+            host.nbytes < NARROW_SPAN for _, _, host in self.host_arrays
         )
 
     def problem(self, name: str, error: Exception) -> Error:

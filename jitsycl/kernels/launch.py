@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.signature import INDEX_LIMIT, Arg, ArrayArg, TupleArg, word_count
+from jitsycl.abi.signature import INDEX_LIMIT, Arg, ArrayArg, Traits, TupleArg, word_count
 from jitsycl.errors import (
     InvalidStateError,
     InvalidValueError,
@@ -21,6 +21,7 @@ from jitsycl.kernels.staging import Staging
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
 from jitsycl.runtime import execution, registry, transfer
+from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.graph import Step
 from jitsycl.runtime.lane import Command
@@ -58,6 +59,12 @@ def checked_range(kernel: str, space: Any) -> tuple[Shape, Shape | None]:
     except LaunchError as error:
         raise type(error)(f"kernel '{kernel}': {error}") from None
     return size, local
+
+
+def _traits(device: Device, arguments: Arguments) -> Traits:
+    native = device._native
+    narrow = native.prefers_narrow_indices and arguments.are_narrow
+    return Traits(native.target, device.has("fp64"), narrow)
 
 
 class Launcher:
@@ -113,12 +120,13 @@ class Launcher:
         self._check_local_memory(arguments, None)
         if aspects is not None:
             aspects = [aspects] if isinstance(aspects, str) else list(aspects)
-        device = self._choose_queue(arguments).device if target is None else None
-        fp64 = "fp64" in aspects if aspects is not None else device is None or device.has("fp64")
-        target = target or (device._native.target if device else "")
-        image = self._kernel._variants.find(
-            len(self._size), self._local, True, arguments.types, target, fp64
-        ).image
+        if target is None:
+            traits = _traits(self._choose_queue(arguments).device, arguments)
+        else:
+            traits = Traits(target, True)
+        if aspects is not None:
+            traits = traits._replace(fp64="fp64" in aspects)
+        image = self._kernel._variants.find(len(self._size), self._local, True, arguments.types, traits).image
         if aspects is not None:
             execution.require_aspects(
                 image, self._kernel.__name__, aspects.__contains__, f"a device with only {aspects}"
@@ -193,16 +201,16 @@ class Launcher:
                 f"has {device.info.sub_group_sizes}"
             )
         variant = self._kernel._variants.find(
-            len(self._size),
-            self._local,
-            takes_item,
-            arguments.types,
-            device._native.target,
-            device.has("fp64"),
+            len(self._size), self._local, takes_item, arguments.types, _traits(device, arguments)
         )
         written = variant.image.written
         reads, writes = [], []
         for word, name, array in arguments.arrays:
+            if word in variant.image.atomic and not device._native.has_atomics_in(array.usm):
+                raise UnsupportedError(
+                    f"kernel '{arguments.kernel}', argument '{name}': {device.name} has no atomics on "
+                    f'{array.usm} memory. Allocate it with usm="device".'
+                )
             if word not in written:
                 reads.append(array._memory)
             elif array.read_only:

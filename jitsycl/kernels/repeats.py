@@ -68,7 +68,7 @@ def _kinds(kernel: Any, size: Any, local: Any, args: tuple[Any, ...]) -> tuple[A
         kind = type(arg)
         if kind is not Array and (kind not in _NUMBERS or (kind is int and not -(2**63) <= arg < 2**63)):
             return None
-        kinds.append(arg._layout.kind if kind is Array else kind)
+        kinds += (arg._layout.kind, arg._memory.kind) if kind is Array else (kind,)
     return None if kernel._constants else tuple(kinds)
 
 
@@ -91,7 +91,7 @@ def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[
         return None
     if words is None:
         words = [word for arg in args for word in (arg._argument[1] if type(arg) is Array else (arg,))]
-        words = _keep(known, values, plan, variant.image.with_plain_hidden(words))
+        words = _keep(known, values, plan, variant.image.with_plain_hidden(words, size))
 
         def command(native: Any, after: Any) -> driver.Event:
             return native.launch(program, size, local, words, after)
@@ -124,6 +124,6 @@ def remember(
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)
     plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written)
-    _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words))
+    _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words, size))
     if (kinds := _kinds(kernel, size, local, args)) is not None:
         _keep(known, kinds, plan, None)

@@ -11,7 +11,7 @@ from typing import Any
 from jitsycl import config
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, TupleArg, leaves
+from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, Traits, TupleArg, leaves
 from jitsycl.kernels.fingerprint import Fingerprint
 from jitsycl.lang.dtypes import float_bits
 from jitsycl.runtime import program_cache
@@ -73,19 +73,20 @@ class Variants:
         local_size: tuple[int, ...] | None,
         takes_item: bool,
         types: tuple[Arg, ...],
-        target: str,
-        fp64: bool,
+        traits: Traits,
     ) -> Variant:
         check = self._options.check or config.check()
-        key = ndim, local_size, takes_item, types, target, fp64, check
+        key = ndim, local_size, takes_item, types, traits, check
         variant = self._by_launch.get(key)
         if variant is None or not variant.is_current():
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
             fingerprint = Fingerprint(self._function, _constants(types))
-            # Nothing here may keep a pipe that was passed: collecting it is what ends a kernel left on it.
-            if _constants(types) and any(isinstance(r, PipeSpec) for r in fingerprint.source.resources):
-                return self._make(_for_any_shapes(signature), fingerprint, target, fp64, check)
-            variant = self._make(self._bounded(signature), fingerprint, target, fp64, check)
+            if not any(isinstance(resource, PipeSpec) for resource in fingerprint.source.resources):
+                traits = traits._replace(suspends=False)
+            elif _constants(types):
+                # Nothing here may keep a pipe that was passed: collecting it ends a kernel left on it.
+                return self._make(_for_any_shapes(signature), fingerprint, traits, check)
+            variant = self._make(self._bounded(signature), fingerprint, traits, check)
             self._note(self._by_launch, key, variant)
         return variant
 
@@ -112,9 +113,7 @@ class Variants:
         fingerprint = Fingerprint(self._function, _constants(types))
         return repr((program_cache.toolchain(), fingerprint.digest, self._options, [*map(_described, types)]))
 
-    def _make(
-        self, signature: Signature, fingerprint: Fingerprint, target: str, fp64: bool, check: bool
-    ) -> Variant:
+    def _make(self, signature: Signature, fingerprint: Fingerprint, traits: Traits, check: bool) -> Variant:
         constants = _constants(signature.args)
         real = self._options.real
         if real is None:
@@ -127,17 +126,17 @@ class Variants:
                 if hasattr(c, "dtype") and hasattr(c, "item") and not isinstance(c, type)
             ]
             widest = max([signature.float_bits(), *map(float_bits, declared)])
-            real = "float64" if fp64 and widest in (0, 64) else "float32"
+            real = "float64" if traits.fp64 and widest in (0, 64) else "float32"
         options = self._options._replace(real=real, check=check)
         text = repr((fingerprint.digest, signature._replace(args=tuple(map(_described, signature.args)))))
         image = self._images.get(
-            (text, options, target, fp64),
+            (text, options, traits),
             lambda: program_cache.load_or_compile(
-                text if fingerprint.portable else None, fingerprint.source, signature, options, target, fp64
+                text if fingerprint.portable else None, fingerprint.source, signature, options, traits
             ),
         )
         described = signature.describe(self._names) + " with checks" * check
-        self._note(self.latest, (described, target), image)
-        if target == "sim":
+        self._note(self.latest, (described, traits.target), image)
+        if traits.target == "sim":
             image = dataclasses.replace(image, python=(fingerprint.source, signature, options))
         return Variant(image, signature, fingerprint)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg, Options, ScalarArg, Signature, TupleArg
+from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg, Options, ScalarArg, Signature, Traits, TupleArg
 from jitsycl.abi.source import Source
 from jitsycl.runtime import execution, program_cache
 from jitsycl.runtime.array import Array
@@ -31,7 +31,7 @@ def _copy_box(item: Any, destination: Any, source: Any, first: Any, middle: Any,
 
 
 @functools.cache
-def _image(unit: int, axes: int, target: str) -> tuple[KernelImage, Source]:
+def _image(unit: int, axes: int, traits: Traits) -> tuple[KernelImage, Source]:
     axis = TupleArg((ScalarArg(np.dtype("i8"), True),) * 3, None)
     units = ArrayArg(np.dtype(f"u{unit}"), 1, "C", False)
     signature = Signature(
@@ -40,7 +40,7 @@ def _image(unit: int, axes: int, target: str) -> tuple[KernelImage, Source]:
     source = Source(_copy_box, (_copy_box.__code__,), ())  # type: ignore[arg-type]
     fingerprint = f"{_copy_box.__code__.co_code!r} {_copy_box.__code__.co_consts} {unit} {axes}"
     options = Options(wraparound=False, real="float32")
-    return program_cache.load_or_compile(fingerprint, source, signature, options, target, False), source
+    return program_cache.load_or_compile(fingerprint, source, signature, options, traits), source
 
 
 def simplified(
@@ -84,7 +84,9 @@ def copy(queue: Queue, destination: Array, source: Array, after: Sequence[Event]
     axes = [(size, to_stride // unit, from_stride // unit) for size, to_stride, from_stride in outer]
     axes += [(run // unit, 1, 1)] * (run > unit)
     axes = [(1, 0, 0)] * (2 - len(axes)) + axes
-    image, code = _image(unit, len(axes), queue.device._native.target)
+    device = queue.device._native
+    narrow = device.prefers_narrow_indices and destination._layout.is_narrow and source._layout.is_narrow
+    image, code = _image(unit, len(axes), Traits(device.target, False, narrow))
 
     def launch(to: int, origin: int, axes: list[Axis]) -> Event:
         sizes = [size for size, _, _ in axes]

@@ -17,6 +17,7 @@ from jitsycl.abi.source import Source
 from jitsycl.errors import LaunchValueError, UnsupportedError
 from jitsycl.runtime import pipe_launch
 from jitsycl.runtime.array import address_of
+from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
@@ -25,8 +26,6 @@ from jitsycl.runtime.reports import LaunchReport
 
 #: Each has a megabyte of log until it is over.
 _MAX_PRINTING_IN_FLIGHT = 32
-#: Intel's GPUs allow about this much. The CPU device would overrun a thread's stack and crash.
-_MAX_PRIVATE_BYTES = 128 * 1024
 _ADVICE = {"fp64": "Use float32 arrays and scalars, and no np.float64().", "fp16": "Use float32 arrays."}
 
 
@@ -49,21 +48,12 @@ def _table(queue: Queue, table: np.ndarray[Any, Any]) -> Memory:
     return memory
 
 
-def _check_fits(
-    queue: Queue, image: KernelImage, name: str, local_size: Any, words: list[Any], limit: int
-) -> None:
-    if image.private_bytes > _MAX_PRIVATE_BYTES:
+def _check_memory_fits(device: Device, image: KernelImage, name: str, words: list[Any]) -> None:
+    info, limit = device.info, device._native.max_private_bytes
+    if image.private_bytes > limit:
         raise LaunchValueError(
-            f"kernel '{name}': expected at most {_MAX_PRIVATE_BYTES} bytes of private "
+            f"kernel '{name}': expected at most {info.name}'s {limit} bytes of private "
             f"arrays, got {image.private_bytes}"
-        )
-    if local_size is None:
-        return
-    info = queue.device.info
-    if math.prod(local_size) > limit:
-        raise LaunchValueError(
-            f"kernel '{name}': expected a local size of at most {limit} items, which is all that {info.name} "
-            f"can run of this kernel, got {tuple(local_size)}"
         )
     needed = image.local_bytes(words)
     if needed > info.local_mem_size:
@@ -82,11 +72,16 @@ def require_aspects(image: KernelImage, name: str, has: Callable[[str], bool], d
 
 
 def _program(queue: Queue, image: KernelImage, source: Source, local_size: Any, words: list[Any]) -> Program:
-    """The built image, once it is known that this launch of it can run. `words` are the arguments'."""
+    """The built image, once it is known that this launch of it can run."""
     name, device = source.function.__name__, queue.device
     require_aspects(image, name, device.has, device.name)
+    _check_memory_fits(device, image, name, words)  # first: a driver fails on these with no reason given
     program = queue._state.programs.get(image, device._native)
-    _check_fits(queue, image, name, local_size, image.with_plain_hidden(words), program.max_work_group_size)
+    if local_size is not None and math.prod(local_size) > program.max_work_group_size:
+        raise LaunchValueError(
+            f"kernel '{name}': expected a local size of at most {program.max_work_group_size} items, which "
+            f"is all that {device.name} can run of this kernel, got {tuple(local_size)}"
+        )
     return program
 
 
@@ -99,8 +94,9 @@ def prepare(
     words: list[Any],
 ) -> Command:
     """`run`'s command, for an image whose hidden words are all plain numbers."""
+    words = image.with_plain_hidden(words, global_size)
     program = _program(queue, image, source, local_size, words)
-    return queue._lanes[0].native.prepare(program, global_size, local_size, image.with_plain_hidden(words))
+    return queue._lanes[0].native.prepare(program, global_size, local_size, words)
 
 
 def run(
@@ -114,6 +110,7 @@ def run(
     writes: list[Memory],
     after: Sequence[Event],
 ) -> Event:
+    first_hidden, words = len(words), image.with_plain_hidden(words, global_size)
     device, program = queue.device, _program(queue, image, source, local_size, words)
 
     def command(native: Any, natives: Any) -> Any:
@@ -122,14 +119,14 @@ def run(
     if not image.hidden:
         return queue._submit(command, after, reads, writes, program)
 
-    words, reads, writes = list(words), list(reads), list(writes)
+    reads, writes = list(reads), list(writes)
     ends: list[pipe_launch.End] = []
     report_word = None
-    for kind, value in image.hidden:
+    for word, (kind, value) in enumerate(image.hidden, first_hidden):
         resource = source.resources[value] if kind == "resource" else None
         if isinstance(resource, PipeSpec):
             ends.append(pipe_launch.End(resource._ring(queue), value in image.pipes_read))  # type: ignore[attr-defined]
-            value = ends[-1].ring.memory.address
+            words[word] = ends[-1].ring.memory.address
         elif resource is not None:
             memory = (
                 _table(queue, resource)
@@ -137,10 +134,9 @@ def run(
                 else resource._for_kernel(queue, image)
             )
             (writes if value in image.resources_written else reads).append(memory)
-            value = memory.address
-        elif kind == "report" and any(p.word == len(words) for p in image.parameters):
-            report_word = len(words)
-        words.append(value)
+            words[word] = memory.address
+        elif kind == "report" and any(p.word == word for p in image.parameters):
+            report_word = word
     if report_word is None and not ends:
         return queue._submit(command, after, reads, writes, program)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg
+from jitsycl.abi.signature import INDEX_LIMIT, NARROW_SPAN, ArrayArg
 from jitsycl.lang import dtypes
 
 WIDEST_ALIGNMENT = 16
@@ -19,6 +19,8 @@ Sizes = tuple[int, ...]
 class Layout(NamedTuple):
     strides: Sizes
     is_contiguous: bool
+    #: Whether 32-bit offsets reach all of it.
+    is_narrow: bool
     #: Its type in a launch, or None if a kernel cannot take it, and the words after its address.
     argument: ArrayArg | None
     words: Sizes
@@ -45,5 +47,8 @@ def layout_of(
     argument: ArrayArg | None = ArrayArg(dtype, len(shape), order, max(shape, default=0) >= INDEX_LIMIT)
     if not is_empty and (skew % dtypes.alignment(dtype) or any(step % itemsize for step in steps)):
         argument = None
-    words, kind = (*shape, *(step // itemsize for step in steps)), sys.intern(f"{argument}{read_only}")
-    return Layout(strides, is_contiguous, argument, words, kind, f"{kind}{words}")
+    span = itemsize + sum((size - 1) * abs(step) for size, step in zip(shape, steps, strict=True))
+    is_narrow = span < NARROW_SPAN and max(shape, default=0) < INDEX_LIMIT
+    words = (*shape, *(step // itemsize for step in steps))
+    kind = sys.intern(f"{argument}{read_only}{is_narrow}")
+    return Layout(strides, is_contiguous, is_narrow, argument, words, kind, f"{kind}{words}")

@@ -18,7 +18,7 @@ import numpy as np
 
 from jitsycl.abi import driver
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.signature import Options, Signature, Traits
 from jitsycl.abi.source import Source
 from jitsycl.compiler import compile_kernel
 from jitsycl.errors import CompileError
@@ -89,19 +89,19 @@ def _key(*parts: object) -> str:
 
 
 def load_or_compile(
-    fingerprint: str | None, source: Source, signature: Signature, options: Options, target: str, fp64: bool
+    fingerprint: str | None, source: Source, signature: Signature, options: Options, traits: Traits
 ) -> KernelImage:
     """`fingerprint` covers the source and the signature. With None, the disk is left out."""
 
     def compile_now() -> KernelImage:
         with timeline.host_work("compile", source.function.__name__):
-            image = compile_kernel(source, signature, options, target, fp64)
+            image = compile_kernel(source, signature, options, traits)
         _count("compiles")
         return image
 
     if fingerprint is None:
         return compile_now()
-    key = _key("image", toolchain(), fingerprint, options, target, fp64)
+    key = _key("image", toolchain(), fingerprint, options, traits)
     stored = disk_cache.read(key)
     if stored is None:
         with disk_cache.exclusive(key):

@@ -13,7 +13,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from jitsycl.compiler.child import intel_cpu, meetings, passes
+from jitsycl.compiler.child import intel_cpu, meetings, narrowing, passes
 
 
 def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
@@ -53,8 +53,11 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         _link(module, job["library"])
     passes.optimize(module, machine, job["unroll"])
 
+    text = str(module)
+    if job["narrowing"]:
+        text = narrowing.narrowed(text, job["entry"], **job["narrowing"])
     # Assumptions have served their purpose, and would keep unused words alive.
-    text = re.sub(r"^.*call void @llvm\.assume.*\n", "", str(module), flags=re.M)
+    text = re.sub(r"^.*call void @llvm\.assume.*\n", "", text, flags=re.M)
     module = meetings.resolve(text, machine, job["entry"])
     passes.run(
         module,

@@ -40,8 +40,9 @@ from jitsycl.compiler.values import (
 )
 
 #: Only indices from here up count from the end. Lower ones are out of bounds either way, and
-#: saying so lets LLVM drop the test from `i + k` even where the sum might overflow.
-_LOWEST_INDEX = -(2**48)
+#: saying so lets LLVM drop the test from `i + k` even where the sum might overflow. It is a number
+#: that nobody would write, as `child.narrowing` knows the test by it.
+LOWEST_INDEX = -0x1_F3A9_1C5D_7E4B
 
 
 class Origin(NamedTuple):
@@ -216,8 +217,11 @@ def _position(array: Value, index: Value, axis: int, size: Value) -> Value:
     if kind == "b":
         raise Refusal("a bool as an index is a mask in NumPy, and kernels have no masks", "Write int(flag).")
     options, position = compilation().options, as_int(index)
+    if getattr(position.ir, "opname", "") == "fptosi" and compilation().traits.narrow and not options.check:
+        # In bounds, it fits 32 bits. A GPU takes many instructions to convert a float to 64.
+        position = as_int(Value(Scalar("i4"), builder().fptosi(position.ir.operands[0], I32)))
     if kind == "i" and (options.wraparound or index.is_constant):
-        from_end = Value(BOOL, builder().icmp_unsigned(">=", position.ir, I64(_LOWEST_INDEX)))
+        from_end = Value(BOOL, builder().icmp_unsigned(">=", position.ir, I64(LOWEST_INDEX)))
         position = choose(from_end, position + size, position)
     if options.check:
         outside = Value(BOOL, builder().icmp_unsigned(">=", position.ir, size.ir))

@@ -74,8 +74,9 @@ def operate(name: str, element: Value, order: MemoryOrder, scope: MemoryScope, *
     dtype = element.type.element
     if name != "load":
         arrays.mark_written(element)
-    if dtype.itemsize == 8 and not frame().scratch:
-        compilation().aspects.add("atomic64")
+    if not frame().scratch:
+        compilation().atomic |= element.type.origins
+        compilation().aspects.update(["atomic64"] * (dtype.itemsize == 8))
     operands = tuple(convert(operand, Scalar(dtype)) for operand in operands)
     pointer, stored = arrays.address(element), dtype
     if dtype.kind == "f" and name not in ("add", "min", "max"):  # these only move bits

@@ -59,6 +59,11 @@ for _index, _name in enumerate(("start", "stop", "step")):
 
 def range_length(start: Value, stop: Value, step: Value) -> Value:
     low, high = choose(step > 0, start, stop), choose(step > 0, stop, start)
+    if compilation().traits.narrow and step.is_constant and 1 < abs(step.type.value) < 2**16:
+        # Rounding up leaves no -1 to divide, so that the length of a range within an array fits 32 bits.
+        size = abs(step.type.value)
+        span = convert(choose(low < high, high - low, 0), _UNSIGNED)
+        return as_int(span // size + (span % size).differs(0))
     if (step.is_constant and abs(step.type.value) == 1) or all(v.is_constant for v in (start, stop, step)):
         count = (high - low - 1) // abs(step) + 1
     else:  # an unsigned division needs no correction for rounding
@@ -128,9 +133,38 @@ def _zip(*sequences: Value, strict: Value | None = None) -> Value:
 def iterator(sequence: Value) -> Value:
     if sequence.is_constant and isinstance(sequence.type.value, PipeSpec):
         return sequence
-    counter = cgutils.alloca_once(builder(), I64)
-    builder().store(I64(0), counter)
-    return bundle("iterator", [Value(_COUNTER, counter), length(sequence), sequence])
+    if sequence.kind == "range" and not sequence.parts[2].is_constant:
+        # Its length would take a 64-bit division, so the loop counts the distance down instead.
+        start, stop, step = sequence.parts
+        low, high = choose(step > 0, start, stop), choose(step > 0, stop, start)
+        progress = _cell(high - low - 1), _cell((low < high) & step.differs(0))
+    elif sequence.kind == "range" and sequence.parts[2].type.value == 1 and compilation().traits.narrow:
+        # Bounds that were loaded fit 32 bits, where their difference may not.
+        progress = _cell(sequence.parts[0]), as_int(sequence.parts[1])
+    else:
+        progress = wrap(None), length(sequence)
+    return bundle("iterator", [_cell(wrap(0)), *progress, sequence])
+
+
+def _cell(initial: Value) -> Value:
+    cell = cgutils.alloca_once(builder(), I64)
+    builder().store(as_int(initial).ir, cell)
+    return Value(_COUNTER, cell)
+
+
+def _has_more(position: Value, progress: Value, limit: Value, sequence: Value) -> Value:
+    """Whether there is an item at `position`. It moves `progress` on, as `iterator` has laid that out."""
+    if progress.is_constant:
+        return position < limit
+    emit = builder()
+    now = emit.load(progress.ir)
+    if limit.type != _COUNTER:
+        emit.store(emit.add(now, I64(1), flags=["nsw"]), progress.ir)
+        return Value(INT, now) < limit
+    stride, more = abs(as_int(sequence.parts[2])).ir, Value(INT, emit.load(limit.ir)).differs(0)
+    emit.store(emit.zext(emit.icmp_unsigned(">=", now, stride), I64), limit.ir)
+    emit.store(emit.sub(now, stride), progress.ir)
+    return more
 
 
 def advance(state: Value) -> Value:
@@ -138,11 +172,11 @@ def advance(state: Value) -> Value:
     if state.is_constant:
         return pipes.next_value(state)
     emit = builder()
-    counter, count, sequence = state.parts
+    counter, progress, count, sequence = state.parts
     position = bounded(emit.load(counter.ir), 0, _LONGEST_LOOP)
     if count.is_constant and count.type.value == 0:
         return wrap((0, False))
-    remains = position < count
+    remains = _has_more(position, progress, count, sequence)
     with compilation().scratch_frame():
         item_type = item(Value(sequence.type), Value(INT)).type
     result = Variable(Value(item_type))

@@ -10,7 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.signature import Options
-from jitsycl.compiler.values import Value, builder
+from jitsycl.compiler.slots import Slot
+from jitsycl.compiler.values import Value, builder, compilation
 from jitsycl.lang.memory import MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ def call_external(
     return builder().call(function, args)
 
 
+def geometry(which: int) -> ir.Value:
+    """One of the launch's `Geometry` words."""
+    return compilation().provided(Slot("geometry", which, ir.IntType(64)))
+
+
 class Target(abc.ABC):
     kernel_convention: str
     #: The driver runs the Python function itself, and needs only what the front end finds out.
@@ -55,15 +61,17 @@ class Target(abc.ABC):
         """The addresses of all the local arrays, from their parameters and any sizes that are known."""
         return list(words)
 
-    def begin_body(self) -> None:  # noqa: B027 - optional
-        """Called before the user's function is compiled."""
+    @abc.abstractmethod
+    def begin_body(self) -> None:
+        """Ask for what `run_items` will need, while the entry's parameters are still open."""
 
+    @abc.abstractmethod
     def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
         """In the entry, run the items that one of the device's threads stands for.
 
-        In an `NdRange` that is exactly one, and this gives its status.
+        In an `NdRange` that is exactly one, and this gives its status. A plain range is rounded up to
+        whole groups, so there a thread may have none.
         """
-        return call_body()
 
     @abc.abstractmethod
     def index(self, query: str, axis: int) -> ir.Value:

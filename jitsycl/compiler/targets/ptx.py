@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry
 from jitsycl.compiler.slots import Slot
-from jitsycl.compiler.targets.base import PURE, Target, call_external
+from jitsycl.compiler.targets.base import PURE, Target, call_external, geometry
 from jitsycl.compiler.types import memory_type
 from jitsycl.compiler.values import Value, builder, compilation
 from jitsycl.errors import CompileError, UnsupportedError
@@ -80,7 +80,7 @@ def _register(name: str) -> ir.Value:
 
 
 def _geometry(which: int) -> ir.Value:
-    return builder().trunc(compilation().provided(Slot("geometry", which, _I64)), _I32)
+    return builder().trunc(geometry(which), _I32)
 
 
 def _block(axis: int) -> ir.Value:
@@ -122,7 +122,6 @@ class Ptx(Target):
         return starts
 
     def begin_body(self) -> None:
-        """Ask for what `run_items` will need, while the entry's parameters are still open."""
         signature = compilation().signature
         if not signature.grouped:
             compilation().provided(_COLUMN)
@@ -132,7 +131,6 @@ class Ptx(Target):
                 self._index("group_id", axis)
 
     def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
-        """A plain range is rounded up to whole blocks, so a thread may have no item."""
         state, emit = compilation(), builder()
         if state.signature.grouped:
             return call_body()

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
 from jitsycl.abi.signature import Options
 from jitsycl.compiler import dpex
-from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external
+from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external, geometry
 from jitsycl.compiler.types import memory_type
-from jitsycl.compiler.values import Value, builder
+from jitsycl.compiler.values import Value, builder, compilation
 from jitsycl.lang.memory import MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ _ATOMICS = {  # for signed, unsigned and float elements
     "min": ("SMin", "UMin", "FMinEXT"),
     "max": ("SMax", "UMax", "FMaxEXT"),
 }
+_FOR_GPUS = (
+    "-disable-lftr",  # `child.narrowing` finds a counter's bound in `i < n`, and could not in `i != n`
+    "-bonus-inst-threshold=4",  # a few instructions cost less than a branch on which items diverge
+)
 
 
 def _mangle(type_: ir.Type) -> str:
@@ -67,7 +72,29 @@ class Spirv(Target):
         kernel._stringify_metadata = lambda **_: f" {listed}"
         kernel.metadata = {"required": listed}
 
+    def begin_body(self) -> None:
+        signature = compilation().signature
+        for axis in range(0 if signature.grouped else signature.ndim):
+            geometry(axis)
+
+    def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
+        """Intel's CPU runtime turns this test, at the very start, into bounds for its loops over a group.
+
+        So it needs no masks, and a second launch for the remainder would gain nothing.
+        """
+        signature, emit = compilation().signature, builder()
+        if signature.grouped:
+            return call_body()
+        tests = [
+            emit.icmp_signed("<", self.index("global_id", n), geometry(n)) for n in range(signature.ndim)
+        ]
+        with emit.if_then(functools.reduce(emit.and_, tests)):
+            call_body()
+        return None
+
     def index(self, query: str, axis: int) -> ir.Value:
+        if query == "global_size" and not compilation().signature.grouped:
+            return geometry(axis)
         # Loading the built-in <3 x i64> variables instead lets LLVM make an illegal <6 x i32>.
         return _builtin(f"get_{query}", _I64, [_I32(axis)], PURE, "j")
 
@@ -130,6 +157,7 @@ class Spirv(Target):
             "llvm_options": [
                 "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
                 "-replexitval=never",  # closed forms of summed loops use i65
+                *(_FOR_GPUS if compilation.traits.narrow else ()),
             ],
             "last_passes": ["lower_switch"],  # Intel's GPU compiler aborts on some switches
             # LLVM sometimes spells a bool as its own reversal, which its back end cannot lower.

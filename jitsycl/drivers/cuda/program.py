@@ -15,11 +15,11 @@ from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage
+from jitsycl.drivers import shapes
 from jitsycl.drivers.cuda.calls import checked, failure
 from jitsycl.errors import CompileError
 
-_BLOCK, _TALLEST_GRID, _DEEPEST_BLOCK = 256, 65535, 64
-_WARP, _SMALL_LAUNCH, _LARGE_LAUNCH = 32, 64 * 1024, 1024 * 1024
+_TALLEST_GRID, _WARP, _LARGE_LAUNCH = 65535, 32, 1024 * 1024
 
 
 @functools.lru_cache(maxsize=1024)
@@ -28,16 +28,7 @@ def pieces(
 ) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """(grid and block, the `Geometry` words) for each of the launches that cover a range."""
     extent = [*reversed(size), 1, 1][:3]
-    if local is not None:
-        block = [*reversed(local), 1, 1][:3]
-    else:
-        # Long rows keep accesses together. Small blocks spread a small launch over the GPU.
-        room, block = _BLOCK if extent[0] * extent[1] * extent[2] >= _SMALL_LAUNCH else _BLOCK // 4, []
-        for count, most in zip(
-            extent, (_BLOCK if len(size) == 1 else _BLOCK // 2, _BLOCK, _DEEPEST_BLOCK), strict=True
-        ):
-            block.append(min(room, most, 1 << (count - 1).bit_length()))
-            room //= block[-1]
+    block = [*reversed(local or shapes.for_gpu(size)), 1, 1][:3]
     x, y, z = (-(-count // step) for count, step in zip(extent, block, strict=True))
     is_large = (
         x >= INTERLEAVED_ITEMS

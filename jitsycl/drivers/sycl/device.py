@@ -44,6 +44,10 @@ class SyclDevice(abi.Device):
     def build_settings(self) -> str:  # type: ignore[override]
         return repr(sorted(item for item in os.environ.items() if item[0].startswith(("CL_CONFIG_", "IGC_"))))
 
+    @functools.cached_property
+    def prefers_narrow_indices(self) -> bool:  # type: ignore[override]
+        return bool(self.dpctl.is_gpu)
+
     def _text(self, parameter: int) -> str | None:
         answer = native.device_info(self.opencl, parameter)
         return None if answer is None else answer.rstrip(b"\0").decode()

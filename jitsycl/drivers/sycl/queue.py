@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from jitsycl.abi import driver as abi
+from jitsycl.abi.signature import INDEX_LIMIT
+from jitsycl.drivers import shapes
 from jitsycl.drivers.sycl import capi
 from jitsycl.drivers.sycl.device import native_handle
 from jitsycl.drivers.sycl.program import SyclProgram
@@ -15,6 +18,9 @@ from jitsycl.drivers.sycl.spares import Spares
 from jitsycl.errors import DeviceError
 
 _FILLED_START = 128 * 1024
+#: SYCL passes advice on as a ze_memory_advice_t, where 0 means read-mostly. These clear read-mostly,
+#: the preferred location and non-atomic-mostly, bias towards caching, and clear a preference for the host.
+_LEVEL_ZERO_DEFAULTS = 1, 3, 5, 6, 9
 
 
 @abi.Event.register
@@ -54,15 +60,21 @@ def _listed(events: Sequence[SyclEvent]) -> tuple[Any, int]:
     return (ctypes.c_void_p * len(events))(*events), len(events)
 
 
-@functools.lru_cache(maxsize=256)
-def _sizes(sizes: tuple[int, ...]) -> Any:
-    return (ctypes.c_size_t * 3)(*sizes)
+@functools.lru_cache(maxsize=1024)
+def _nd_range(size: shapes.Shape, group: shapes.Shape | None, limit: int, cores: int) -> tuple[Any, Any]:
+    """The global and local sizes as SYCL takes them. `cores` is 0 for a GPU."""
+    while group is None:
+        group = shapes.for_cpu(size, limit, cores) if cores else shapes.for_gpu(size, limit)
+        if math.prod(shapes.rounded_up(size, group)) >= INDEX_LIMIT:  # which SYCL would refuse
+            group, limit = None, math.prod(group) // 2
+    return (ctypes.c_size_t * 3)(*shapes.rounded_up(size, group)), (ctypes.c_size_t * 3)(*group)
 
 
 class SyclQueue(abi.Queue):
     def __init__(self, queue: Any, kept: Spares | None = None, idle: list[Any] | None = None) -> None:
         self.dpctl, self._spares, self._idle = queue, kept, idle
-        self._reference = queue.addressof_ref()
+        self._reference, device = queue.addressof_ref(), queue.sycl_device
+        self._cores = device.max_compute_units if device.is_cpu else 0
 
     def __del__(self) -> None:
         if self._idle is not None:
@@ -77,18 +89,13 @@ class SyclQueue(abi.Queue):
         after: Sequence[SyclEvent],
     ) -> abi.Event:
         events, count = _listed(after) if after else (None, 0)
+        sizes = _nd_range(global_size, local_size, program.max_work_group_size, self._cores)
         with program.lock:
             program.pack(words)
-            if local_size is None:
-                event = capi.submit_range(
-                    program.kernel, self._reference, program.arguments_address, program.types, program.count,
-                    _sizes(global_size), len(global_size), events, count,
-                )  # fmt: skip
-            else:
-                event = capi.submit_nd_range(
-                    program.kernel, self._reference, program.arguments_address, program.types, program.count,
-                    _sizes(global_size), _sizes(local_size), len(global_size), events, count,
-                )  # fmt: skip
+            event = capi.submit_nd_range(
+                program.kernel, self._reference, program.arguments_address, program.types, program.count,
+                *sizes, len(global_size), events, count,
+            )  # fmt: skip
         return checked(event, "a launch")
 
     def prepare(
@@ -99,9 +106,9 @@ class SyclQueue(abi.Queue):
         words: Sequence[Any],
     ) -> abi.Command:
         packed = program.packed(words)
-        sizes = [_sizes(global_size)] if local_size is None else [_sizes(global_size), _sizes(local_size)]
+        sizes = _nd_range(global_size, local_size, program.max_work_group_size, self._cores)
         submit = capi.prepared_call(
-            "Queue_SubmitRange" if local_size is None else "Queue_SubmitNDRange",
+            "Queue_SubmitNDRange",
             SyclEvent,
             *(packed.kernel, self._reference, packed.arguments, packed.types, packed.count),
             *(*sizes, len(global_size), 0, 0),
@@ -147,7 +154,10 @@ class SyclQueue(abi.Queue):
         return self._behind(after, capi.prefetch, "a prefetch", address, nbytes)
 
     def advise(self, address: int, nbytes: int, advice: int, after: Sequence[SyclEvent]) -> abi.Event:
-        return self._behind(after, capi.advise, "memory advice", address, nbytes, advice)
+        undoes = not advice and self.dpctl.sycl_device.backend.name == "level_zero"
+        for code in _LEVEL_ZERO_DEFAULTS if undoes else [advice]:
+            event, after = self._behind(after, capi.advise, "memory advice", address, nbytes, code), ()
+        return event
 
     def native_handle(self) -> int:
         return native_handle(self.to_dpctl(), "queue")

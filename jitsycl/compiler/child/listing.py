@@ -1,0 +1,73 @@
+"""A function's LLVM text as blocks of instructions, since llvmlite can read a module but not change it."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+NAME = r"%[-\w.$]+"
+_INSTRUCTION = re.compile(rf"^ +(?:({NAME}) = )?(?:tail )?(\w+) ?((?:.*\[\n(?:    .*\n)*  \])?.*)$", re.M)
+
+
+@dataclasses.dataclass(eq=False)
+class Instruction:
+    name: str  # with its %, or empty
+    opcode: str
+    rest: str
+
+    def __str__(self) -> str:
+        return f"  {self.name}{' = ' * bool(self.name)}{self.opcode} {self.rest}"
+
+    @property
+    def uses(self) -> list[str]:
+        """The values and the blocks that it names."""
+        return re.findall(NAME, self.rest)
+
+    @property
+    def callee(self) -> str | None:
+        found = self.opcode == "call" and re.search(r"@([-\w.$]+)\(", self.rest)
+        return found[1] if found else None
+
+    @property
+    def incoming(self) -> list[tuple[str, str]]:
+        """A phi's values, each with its block."""
+        return re.findall(rf"\[ (\S+), ({NAME}) \]", self.rest)
+
+
+def parse(text: str) -> list[Instruction]:
+    return [Instruction(*found) for found in _INSTRUCTION.findall(text)]
+
+
+class Listing:
+    """One function of a module. `str()` gives the whole module again."""
+
+    def __init__(self, module: str, function: str) -> None:
+        found = re.search(rf"^(define .*@{re.escape(function)}\(.*\n)((?s:.*?))^}}", module, flags=re.M)
+        assert found is not None, f"there is no function {function}"
+        self._before, self.header, self._after = module[: found.start()], found[1], module[found.end(2) :]
+        # Numbered values must be defined in order, and named ones need not.
+        body = re.sub(r"^(?=\d+:)", "n", re.sub(r"%(?=\d)", "%n", found[2]), flags=re.M)
+        unlabelled, *pieces = re.split(r"^([-\w.$]+):.*\n", body, flags=re.M)
+        assert not unlabelled, "the entry block has no label"
+        #: By label, with its %. The entry is first.
+        self.blocks = {
+            f"%{label}": parse(text) for label, text in zip(pieces[::2], pieces[1::2], strict=True)
+        }
+
+    def __iter__(self) -> Iterator[Instruction]:
+        return (instruction for block in self.blocks.values() for instruction in block)
+
+    def successors(self, label: str) -> list[str]:
+        return re.findall(rf"label ({NAME})", self.blocks[label][-1].rest)
+
+    def predecessors(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {label: [] for label in self.blocks}
+        for label in self.blocks:
+            for successor in self.successors(label):
+                found[successor].append(label)
+        return found
+
+    def __str__(self) -> str:
+        lines = [line for label, block in self.blocks.items() for line in (f"{label[1:]}:", *map(str, block))]
+        return self._before + self.header + "\n".join(lines) + "\n" + self._after

@@ -4,7 +4,7 @@ import pytest
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.runtime import disk_cache
-from tests.support import tools
+from tests.support import aspects, tools
 
 
 def pytest_addoption(parser):
@@ -16,6 +16,13 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [
             i for i in items if not (hasattr(i, "callspec") and i.callspec.params.get("device") == "sim")
         ]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    """After the fixtures, one of which may choose the device."""
+    for marker in item.iter_markers("needs"):
+        aspects.require(*marker.args)
 
 
 @pytest.fixture(scope="session", autouse=True)

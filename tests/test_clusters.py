@@ -34,7 +34,7 @@ def test_dask_workers_run_a_kernel_that_they_cannot_import(fresh_cache):
             parts, ids = zip(*client.gather(futures))
             compiles = client.run(lambda: js.cache_info().compiles)
             failing = js.kernel(check=True)(lambda item, a: a.fill(a[7]))
-            error = client.submit(lambda: failing[1](np.zeros(2))).exception()
+            error = client.submit(lambda: failing[1](np.zeros(2, "f4"))).exception()
         assert len({*ids, os.getpid()}) == 3 and sum(compiles.values()) == 1 and type(parts[0]) is js.Array
         assert isinstance(error, js.KernelError) and error.kind == "IndexError"
         together = np.concatenate([part.numpy() for part in parts])

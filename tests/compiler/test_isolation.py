@@ -70,7 +70,7 @@ def convert(item, signed, unsigned, x):
     unsigned[0] = np.uint64(x)
 
 signed, unsigned = np.zeros(1, np.longlong), np.zeros(1, np.ulonglong)
-convert[1](signed, unsigned, np.float64(1e19))
-assert (signed[0], unsigned[0]) == (1, 10**19), (signed, unsigned)
+convert[1](signed, unsigned, np.float32(3 * 2**62))
+assert (signed[0], unsigned[0]) == (1, 3 * 2**62), (signed, unsigned)
 """
     )

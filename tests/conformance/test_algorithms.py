@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from jitsycl import algorithms
+from tests.support.aspects import fp64
 
 
 @pytest.fixture
@@ -75,7 +76,8 @@ def test_scans(sizes):
     [
         ("f4", 37, (-60.1, 80)),
         ("f4", 10, None),
-        ("f8", 9000, (-1, 1)),
+        fp64("f8", 9000, (-1, 1)),
+        ("f4", 9000, (-1, 1)),
         ("i1", 7, (-99.5, 100)),
         ("u4", 3, None),
     ],

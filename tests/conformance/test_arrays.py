@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from tests.support.aspects import real
 
 LAYOUTS = {
     "C": lambda a: a[:12].reshape(4, 3),
@@ -31,8 +32,8 @@ def views(item, a, out):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_views_in_every_layout(layout):
-    values = np.arange(48.0)
-    out, expected = np.zeros((4, 12)), np.zeros((4, 12))
+    values = np.arange(48, dtype=real())
+    out, expected = np.zeros((4, 12), real()), np.zeros((4, 12), real())
     js.kernel(views)[4](LAYOUTS[layout](js.asarray(values)), out)
     for i in range(4):
         views(js.Item([4], [i]), LAYOUTS[layout](values), expected)
@@ -56,7 +57,7 @@ def test_local_memory_passed_or_declared_and_its_rows():
 @pytest.mark.parametrize("align", [False, True])
 def test_structured_arrays(align):
     dtype = np.dtype(
-        [("alive", "?"), ("mass", "f8"), ("at", "f4", (2,)), ("tag", [("id", "i2")])], align=align
+        [("alive", "?"), ("mass", real()), ("at", "f4", (2,)), ("tag", [("id", "i2")])], align=align
     )
 
     @js.kernel

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
+from tests.support.aspects import real
 
 
 def line_of(function, text):
@@ -26,7 +27,7 @@ def invert(item, a):
 
 
 def test_a_raise_arrives_with_its_message_place_and_item():
-    values = np.full((2, 3), 4.0)
+    values = np.full((2, 3), 4, real())
     values[1, 2] = -2
     a = js.asarray(values)
     invert[2, 3](a)
@@ -49,9 +50,9 @@ def test_asserts_plain_and_as_rewritten_by_pytest():
         (scope["plain"], "AssertionError: needs a positive"),
         (rewritten, "AssertionError"),
     ):
-        js.kernel(function)[1](np.ones(1))
+        js.kernel(function)[1](np.ones(1, real()))
         with pytest.raises(js.KernelError, match=words):
-            js.kernel(function)[1](np.zeros(1))
+            js.kernel(function)[1](np.zeros(1, real()))
 
 
 @js.kernel

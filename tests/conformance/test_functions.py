@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.support.aspects import fp64, real, tolerance
 from tests.support.kernels import each, tabulate
 
 UFUNCS = {
@@ -14,8 +15,9 @@ UFUNCS = {
 }
 
 
-def compare(functions, *inputs, dtype=None, rtol=1e-12, atol=0.0, convert=lambda x: x.item()):
+def compare(functions, *inputs, dtype=None, rtol=None, atol=0.0, convert=lambda x: x.item()):
     got = tabulate(functions, *inputs, dtype=dtype)
+    rtol = tolerance(1e-12) if rtol is None else rtol
     for number, (function, row) in enumerate(zip(functions, got, strict=True)):
         with np.errstate(all="ignore"):
             expected = [function(*map(convert, args)) for args in zip(*inputs, strict=True)]
@@ -28,7 +30,7 @@ def named(module, names):
     return [getattr(module, name) for name in names.split()]
 
 
-@pytest.mark.parametrize(("dtype", "rtol"), [("f4", 1e-5), ("f8", 1e-13)])
+@pytest.mark.parametrize(("dtype", "rtol"), [("f4", 1e-5), fp64("f8", 1e-13)])
 def test_math_on_floats(dtype, rtol):
     x, y = np.array([0.1, 0.5, 0.93], dtype), np.array([2.5, -0.3, 7], dtype)
     unary = named(
@@ -56,13 +58,19 @@ def test_math_on_floats(dtype, rtol):
     compare(binary, x, y, rtol=rtol)
 
 
+@pytest.mark.needs("fp64")
 def test_ulp():
     compare([math.ulp], np.array([0.0, 1.0, -3e300, np.inf, np.finfo(float).max]))
 
 
+def test_ulp_of_float32():
+    x = np.float32([1, -3e30, 0.1])
+    assert each(math.ulp, x).tolist() == np.spacing(abs(x)).tolist()
+
+
 def test_math_on_integers():
     n, k = np.array([1, 12, 20, 18]), np.array([1, 18, 3, 0])
-    compare(named(math, "sqrt log exp floor isqrt factorial isnan cos"), n, dtype="f8")
+    compare(named(math, "sqrt log exp floor isqrt factorial isnan cos"), n, dtype=real())
     compare(
         [
             *named(math, "gcd lcm comb perm"),
@@ -78,12 +86,13 @@ def test_math_on_integers():
 
 
 def test_outside_its_domain_math_gives_what_numpy_gives():
-    got = tabulate([math.sqrt, math.log, math.exp], np.array([-1.0, 0.0, 1000.0]))
-    assert_allclose(got, [[np.nan, 0, 1000**0.5], [np.nan, -np.inf, math.log(1000)], [1 / math.e, 1, np.inf]])
+    got = tabulate([math.sqrt, math.log, math.exp], np.array([-1, 0, 1000], real()))
+    expected = [[np.nan, 0, 1000**0.5], [np.nan, -np.inf, math.log(1000)], [1 / math.e, 1, np.inf]]
+    assert_allclose(got, expected, tolerance(1e-7))
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("c8", 1e-5), ("c16", 1e-13)])
-def test_cmath(dtype, tolerance):
+@pytest.mark.parametrize(("dtype", "error"), [("c8", 1e-5), fp64("c16", 1e-13)])
+def test_cmath(dtype, error):
     on_cuts = [complex(x, zero) for x in (-2, 2) for zero in (0.0, -0.0)] + [
         complex(0.0, 2),
         complex(-0.0, -2),
@@ -99,7 +108,7 @@ def test_cmath(dtype, tolerance):
         lambda z: cmath.log(z, 2),
         lambda z: cmath.isclose(z, 2),
     ]
-    compare(functions, z, rtol=tolerance, atol=tolerance)
+    compare(functions, z, rtol=error, atol=error)
 
 
 def loops_of(dtype, count):
@@ -116,7 +125,8 @@ def loops_of(dtype, count):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "rtol"), [("f2", 4e-3), ("f4", 1e-5), ("f8", 1e-13), ("i4", 0), ("u1", 0), ("c16", 1e-12)]
+    ("dtype", "rtol"),
+    [("f2", 4e-3), ("f4", 1e-5), fp64("f8", 1e-13), ("i4", 0), ("u1", 0), ("c8", 1e-5), fp64("c16", 1e-12)],
 )
 def test_every_ufunc(dtype, rtol):
     x, y = [0.25, -1.5, 2.5, 0.0, np.inf, np.nan, 7], [2, 0.5, -2.5, 0.0, 1, 3, np.nan]
@@ -151,11 +161,11 @@ def test_other_numpy_functions_and_builtins():
         lambda x: x.is_integer(),
         lambda x: np.finfo(x.dtype).eps + float("inf") * 0 if x > 100 else np.iinfo(np.int16).max,
     ]
-    compare(functions, np.array([-1.25, 0.0, 0.5, 2.5, 3.5]), convert=lambda x: x)
+    compare(functions, np.array([-1.25, 0.0, 0.5, 2.5, 3.5], real()), convert=lambda x: x)
 
 
 def test_dpnp_functions_mean_numpys():
     dpnp = pytest.importorskip("dpnp")
-    root, x = dpnp.sqrt, np.array([0.5, 4.0])
+    root, x = dpnp.sqrt, np.array([0.5, 4], real())
     got = tabulate([root, lambda x: dpnp.arctan2(x, 2) + dpnp.abs(-x), lambda x: dpnp.clip(x, 1, dpnp.pi)], x)
-    assert_allclose(got, [np.sqrt(x), np.arctan2(x, 2) + x, np.clip(x, 1, np.pi)])
+    assert_allclose(got, [np.sqrt(x), np.arctan2(x, 2) + x, np.clip(x, 1, np.pi)], tolerance(1e-7))

@@ -33,7 +33,8 @@ def test_globals_by_name_attribute_and_closure_at_any_depth():
         out[item.get_id(0)] = (lambda i: deepest(i))(item.get_id(0)) + offset[item.get_id(0)]
 
     HITS.write(5)
-    for dtype in ("f4", "f8"):  # a second compile finds the same storage
+    # A second compile finds the same storage.
+    for dtype in ("f4", "f8" if js.current_device().has("fp64") else "i4"):
         out = np.zeros(2, dtype)
         look_up[2](out)
         assert out.tolist() == [13, 27]

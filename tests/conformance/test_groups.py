@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from tests.support.aspects import fp64, real
 
 
-@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8", "f4", fp64("f8")])
 def test_atomics_under_contention(dtype, device):
     @js.kernel
     def update(item, cells, tickets):
@@ -88,7 +89,8 @@ def keep_last_odd(a, b):
         ("i2", "max", max, None, -(2**15)),
         ("u1", "mul", np.multiply, None, 1),
         ("i4", "xor", np.bitwise_xor, None, 0),
-        ("f8", keep_last_odd, keep_last_odd, 0, 0),
+        ("f4", keep_last_odd, keep_last_odd, 0, 0),
+        fp64("f8", keep_last_odd, keep_last_odd, 0, 0),
     ],
 )
 def test_group_algorithms(among, dtype, op, function, init, first):
@@ -111,7 +113,7 @@ def test_tuples_reduce_too():
         best = js.reduce_over_group(item.get_group(), (x[i], i), lambda a, b: b if b[0] > a[0] else a)
         out[i] = best[1]
 
-    x, out = np.random.default_rng(1).random(96), np.zeros(96, "i8")
+    x, out = np.random.default_rng(1).random(96, real()), np.zeros(96, "i8")
     argmax[js.NdRange(96, 96)](x, out)
     assert set(out) == {x.argmax()}
 
@@ -133,7 +135,7 @@ def test_sub_groups_of_a_required_size_and_their_shuffles(device):
         out[i, 6] = js.shift_group_right(lanes, i)
         out[i, 7] = js.permute_group_by_xor(lanes, np.float32(i), 1)
 
-    out, i = np.zeros((2 * size, 8)), np.arange(2 * size)
+    out, i = np.zeros((2 * size, 8), real()), np.arange(2 * size)
     shuffle[js.NdRange(2 * size, 2 * size)](out)
     lane = i % size
     expected = [

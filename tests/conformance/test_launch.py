@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from tests.support.aspects import complex_type, real
 
 
 @js.kernel
@@ -39,7 +40,7 @@ def test_call_kernel_may_leave_out_the_item_and_the_decorator():
     def set_first(a, value):
         a[0] = value
 
-    a = np.zeros(1)
+    a = np.zeros(1, real())
     js.call_kernel(set_first, js.Range(1), a, 3)
     assert a[0] == 3
     with pytest.raises(js.LaunchError, match="expected the 3 arguments"):
@@ -64,11 +65,11 @@ def test_scalars_and_tuples():
         2**63 + 2**20,
     )
     options, out = (
-        collections.namedtuple("Options", "scale table")(2, np.array([1.0, 4.0])),
-        np.zeros(10, "c16"),
+        collections.namedtuple("Options", "scale table")(2, np.array([1, 4], real())),
+        np.zeros(10, complex_type()),
     )
     store[1](out, values, options, 0, np.uint8(200))
-    assert out.tolist() == [*values, 208]
+    assert out.tolist() == np.array([*values, 208], out.dtype).tolist()
 
 
 def test_a_float_beyond_float32_becomes_infinite():
@@ -93,8 +94,8 @@ def test_const_parameters_are_compiled_in():
 
 @pytest.mark.parametrize("view", [lambda a: a[::3], lambda a: a[::-2][:4], lambda a: a.reshape(4, 3)[:, 1]])
 def test_numpy_views_are_written_in_place_and_nothing_else_is(view):
-    base, expected = np.arange(12.0), np.arange(12.0)
-    axpy[4](np.broadcast_to(5.0, 4), view(base))
+    base, expected = np.arange(12, dtype=real()), np.arange(12.0)
+    axpy[4](np.broadcast_to(base.dtype.type(5), 4), view(base))
     view(expected)[...] += 10
     assert_array_equal(base, expected)
 
@@ -113,8 +114,8 @@ def test_overlapping_numpy_views_share_memory_on_the_device():
 
 
 def test_big_endian_and_unaligned_numpy_arrays():
-    unaligned = np.zeros(33, "u1")[1:].view("f8")
-    big = np.arange(4, dtype=">f8")
+    unaligned = np.zeros(33, "u1")[1:].view(real())[:4]
+    big = np.arange(4, dtype=f">{real()}")
     axpy[4](big, unaligned)
     axpy[4](unaligned, big)
     assert (unaligned.tolist(), big.tolist()) == ([0, 2, 4, 6], [0, 5, 10, 15])

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import jitsycl as js
 from jitsycl.runtime.lane import Lane
+from tests.support.aspects import real
 
 KINDS = ["device", "shared", "host"]
 
@@ -27,7 +28,9 @@ def test_creation(usm, device):
         js.arange(1, 9, 3, usm=usm),
     ]
     for array, expected in zip(
-        made, [np.zeros((2, 3), "i2"), np.ones(3, "c16"), np.full(2, 2.5), np.arange(1, 9, 3)], strict=True
+        made,
+        [np.zeros((2, 3), "i2"), np.ones(3, "c16"), np.full(2, 2.5, real()), np.arange(1, 9, 3)],
+        strict=True,
     ):
         assert_array_equal(np.asarray(array), expected, strict=True)
         assert (array.strides, *js.pointer_attributes(array)[:2]) == (expected.strides, usm, device)

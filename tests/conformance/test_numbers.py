@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from tests.support import generator
+from tests.support.aspects import complex_type, fp64, real, tolerance
 from tests.support.kernels import each, ids, tabulate
 
 
@@ -16,6 +17,9 @@ def twice_incremented(x):
     for _ in range(2):
         x = x + 1
     return x
+
+
+LCG_OF_2 = (((2 * 6364136223846793005 + 1442695040888963407) % 2**64) >> 11) / 2**53
 
 
 def lcg(x):
@@ -28,7 +32,8 @@ def lcg(x):
     [
         (lambda x: x**3, np.int64(2000001), "i8", 8000012000006000001),
         (twice_incremented, np.uint64(2**60 + 1), "u8", 2**60 + 3),
-        (lcg, np.uint64(2), "f8", (((2 * 6364136223846793005 + 1442695040888963407) % 2**64) >> 11) / 2**53),
+        fp64(lcg, np.uint64(2), "f8", LCG_OF_2),
+        (lcg, np.uint64(2), "f4", np.float32(LCG_OF_2)),
         (lambda x: (x + 1.0) - x, np.float32(1e8), "f4", 0),
         (lambda x: (x * x) >> 16, np.uint32(4_000_000_000), "u4", 30272),
         (lambda x: x + x, np.int32(2**31 - 1), "i8", -2),
@@ -39,9 +44,11 @@ def lcg(x):
         (lambda x: np.int64(-1) < x, np.uint64(2**63), "?", True),
         (lambda x: (x > 0) + (x > 1), np.int32(2), "i8", 1),
         (lambda x: (int(x) > 0) + (int(x) > 1), np.int32(2), "i8", 2),
-        (lambda x: int(x) ** -2, np.int32(2), "f8", 0.25),
+        fp64(lambda x: int(x) ** -2, np.int32(2), "f8", 0.25),
+        (lambda x: int(x) ** -2, np.int32(2), "f4", 0.25),
         (lambda x: np.float32(np.int64(x & 7) // -(2**40)), np.int64(3), "f4", -1),
-        (lambda x: x / 2, np.int64(2**40 + 1), "f8", 2**39 + 0.5),
+        fp64(lambda x: x / 2, np.int64(2**40 + 1), "f8", 2**39 + 0.5),
+        (lambda x: x / 2, np.int64(2**20 + 1), "f4", 2**19 + 0.5),
         (lambda x: x ** (x % 7), np.int64(2000001), "i8", 2000001**3),
     ],
 )
@@ -55,12 +62,12 @@ def test_division_by_zero_does_not_end_the_item():
         out[0] = 1 / a[0]
         out[1] = 7
 
-    out = np.zeros(2)
-    divide[1](np.zeros(1), out)
+    out = np.zeros(2, real())
+    divide[1](np.zeros(1, real()), out)
     assert out.tolist() == [math.inf, 7]
 
 
-@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", fp64("f8")])
 def test_division_and_shifts_at_the_edges(dtype):
     functions = [operator.floordiv, operator.mod, np.fmod]
     if dtype[0] == "f":
@@ -80,10 +87,10 @@ def test_division_and_shifts_at_the_edges(dtype):
 
 def test_constant_powers_match_pow():
     exponents = [0, 1, 2, 5, -1, -3, 0.5, 1.5, -0.5, -1.5, 2.0, 0.3]
-    x = np.array([0.0, -0.0, 0.3, 7.0, -2.0, np.inf, -np.inf, np.nan])
+    x = np.array([0.0, -0.0, 0.3, 7.0, -2.0, np.inf, -np.inf, np.nan], real())
     with np.errstate(all="ignore"):
         expected = [np.power(x, np.full_like(x, e)) for e in exponents]
-    assert_allclose(tabulate([lambda x, e=e: x**e for e in exponents], x), expected, rtol=1e-14)
+    assert_allclose(tabulate([lambda x, e=e: x**e for e in exponents], x), expected, rtol=tolerance(1e-14))
 
 
 def test_a_negative_integer_power_raises():
@@ -91,13 +98,17 @@ def test_a_negative_integer_power_raises():
         each(lambda x: x**x, np.array([-2]))
 
 
+def test_without_a_float_argument_the_real_type_is_the_devices_widest():
+    assert ids(lambda i: (i + 1e8 + 0.25) * 4, 1) == [400000001 if real() == "f8" else 400000000]
+
+
+@pytest.mark.needs("fp64")
 def test_the_real_type_follows_the_arguments_unless_overridden():
     big = np.array([1e8], "f4")
     assert each(lambda x: (x + 1.0) - x, big, dtype="f8")[0] == 1
     assert each(lambda x: (x + 1.0) - x, big, real="float64")[0] == 1
     assert each(lambda x: (x + np.float64(1)) - x, big)[0] == 1
     assert each(lambda x: (x + np.float64(0.1)) - x, big - big, dtype="f8", real="float32")[0] == 0.1
-    assert ids(lambda i: (i + 1e8 + 0.25) * 4, 1) == [400000001]
 
 
 def test_a_sum_that_starts_from_a_literal_takes_its_terms_type():
@@ -112,7 +123,8 @@ def test_a_sum_that_starts_from_a_literal_takes_its_terms_type():
 
 
 def test_complex_arithmetic():
-    z = np.array([1 + 2j, -3 + 0.5j, 1e200 + 1e200j, -4 + 0j, 0j])
+    huge = 1e200 if real() == "f8" else 1e30  # whose square overflows
+    z = np.array([1 + 2j, -3 + 0.5j, complex(huge, huge), -4 + 0j, 0j], complex_type())
     functions = [
         lambda z: z * (2 - 1j),
         lambda z: (1 + 1j) / z,
@@ -122,7 +134,8 @@ def test_complex_arithmetic():
         lambda z: z == -4,
     ]
     with np.errstate(all="ignore"):
-        assert_allclose(tabulate(functions, z), [f(z) for f in functions], rtol=1e-12, atol=1e-15)
+        expected = [f(z) for f in functions]
+    assert_allclose(tabulate(functions, z), expected, tolerance(1e-12), 1e-15 if real() == "f8" else 1e-6)
     small = z[:2].astype("c8")
     assert_allclose(tabulate([lambda z: z**3, lambda z: z**z], small), [small**3, small**small], rtol=1e-5)
 

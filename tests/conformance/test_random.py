@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
+from tests.support.aspects import real
 
 #: Counter, key and result, from the known-answer tests of Random123 (D. E. Shaw Research).
 VECTORS = [
@@ -45,7 +46,7 @@ def sample(item, seed, out):
 
 def test_draws_do_not_depend_on_the_launch_the_precision_or_the_device():
     on_host = [draws(-7, stream) for stream in range(24)]
-    for space, dtype in ((24, "f8"), ((2, 12), "f8"), (js.NdRange((4, 6), (2, 3)), "f4")):
+    for space, dtype in ((24, real()), ((2, 12), real()), (js.NdRange((4, 6), (2, 3)), "f4")):
         out = np.zeros((24, 4), dtype)
         sample[space](-7, out)
         assert_allclose(out, on_host, atol=1e-5 if dtype == "f4" else 1e-13)

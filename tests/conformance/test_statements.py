@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
+from tests.support.aspects import real, tolerance
 from tests.support.kernels import ids
 
 WEIGHTS = (0.25, 0.5, 2.0)
@@ -142,7 +143,7 @@ def captured(i):
 
 
 def private(i):
-    p = js.PrivateArray(N * 2, np.float64)
+    p = js.PrivateArray(N * 2, type(i * 0.5))
     for k in range(len(p)):
         p[k] = k * i
     return sum(p[1::2]) + max(p) + (i in p)
@@ -208,8 +209,8 @@ def separate_storage(i):
 )
 def test_a_kernel_agrees_with_cpython(function, device):
     count = 2 if function is summed and device.backend == "sim" else 6
-    assert ids(lambda i: function(int(i)), count, "f8") == pytest.approx(
-        [function(i) for i in range(count)], rel=1e-14
+    assert ids(lambda i: function(int(i)), count, real()) == pytest.approx(
+        [function(i) for i in range(count)], rel=tolerance(1e-14)
     )
 
 
@@ -225,8 +226,8 @@ def test_branches_that_cannot_run_are_not_compiled():
         value = a[0, 0] if a.ndim == 2 else a[0]
         out[0] = value if weights is None else value * weights[0]
 
-    out = np.zeros(1)
-    first[1](np.full((1, 1), 3.0), out)
+    out = np.zeros(1, real())
+    first[1](np.full((1, 1), 3, real()), out)
     assert out[0] == 3
-    first[1](np.full(1, 4.0), out, weights=np.full(1, 2.0))
+    first[1](np.full(1, 4, real()), out, weights=np.full(1, 2, real()))
     assert out[0] == 8

@@ -6,7 +6,6 @@ Nothing is installed, and no root is needed. Delete the cache to get the newest 
 import contextlib
 import fcntl
 import hashlib
-import os
 import platform
 import re
 import shutil
@@ -15,7 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitsycl-tests" / "intel-gpu"
+from tests.support import suite
+
+CACHE = suite.CACHE / "intel-gpu"
 #: Only the driver's own libraries: the system's programs could not run with sid's others.
 LIBRARIES = CACHE / "libraries"
 VENDORS = CACHE / "vendors"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
+from tests.support.aspects import real
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 CELL = """
@@ -46,7 +47,7 @@ def work_since(before):
 )
 @pytest.mark.parametrize("bound", [False, True])
 def test_a_change_takes_effect_at_the_next_launch(notebook, change, expected, bound):
-    out, kernel = js.zeros(1, "f8"), js.kernel(notebook["fill"])
+    out, kernel = js.zeros(1, real()), js.kernel(notebook["fill"])
     launch = kernel[1].bind(out) if bound else lambda: kernel[1](out)
     launch()
     assert out.item() == 2
@@ -56,7 +57,7 @@ def test_a_change_takes_effect_at_the_next_launch(notebook, change, expected, bo
 
 
 def test_a_closure_variable_is_watched_and_typed():
-    value, out = 1, np.zeros(1)
+    value, out = 1, np.zeros(1, real())
     kernel = js.kernel(lambda item, out: out.fill(np.copysign(isinstance(value, float) + 1, value)))
     for value, expected in ((1, 1), (1.0, 2), (0.0, 2), (-0.0, -2)):  # noqa: B007
         kernel[1](out)
@@ -77,10 +78,10 @@ def test_once_for_each_signature_and_once_for_each_context(notebook):
 
 
 def test_rerunning_a_cell_compiles_nothing(notebook):
-    js.kernel(notebook["fill"])[1](np.zeros(1))
+    js.kernel(notebook["fill"])[1](np.zeros(1, real()))
     before = js.cache_info()
     exec("\n\n" + CELL, notebook)
-    js.kernel(notebook["fill"])[1](np.zeros(1))
+    js.kernel(notebook["fill"])[1](np.zeros(1, real()))
     assert work_since(before) == (0, 1, 0)
 
 
@@ -90,7 +91,7 @@ def test_a_moved_function_is_not_recompiled_yet_errors_give_its_new_line():
         scope = {}
         exec(source, scope)
         with pytest.raises(js.KernelError) as caught:
-            js.kernel(scope["check"])[1](np.zeros(1))
+            js.kernel(scope["check"])[1](np.zeros(1, real()))
         lines.append(caught.value.line)
     assert lines == [3, 14] and work_since(before)[:2] == (1, 1)
 
@@ -98,7 +99,7 @@ def test_a_moved_function_is_not_recompiled_yet_errors_give_its_new_line():
 def test_threads_share_one_compile_and_one_build(notebook):
     kernel, before, context = js.kernel(notebook["fill"]), js.cache_info(), js.Context()
     with concurrent.futures.ThreadPoolExecutor(6) as threads:
-        list(threads.map(lambda _: kernel[1].on(js.Queue(context=context))(np.zeros(1)), range(6)))
+        list(threads.map(lambda _: kernel[1].on(js.Queue(context=context))(np.zeros(1, real())), range(6)))
     assert work_since(before) == (1, 0, 1)
 
 
@@ -123,6 +124,6 @@ def test_what_cannot_be_fingerprinted_is_not_stored(fresh_cache):
         value = 4
         next = property(lambda self: Endless())
 
-    chain, out = Endless(), np.zeros(1)
+    chain, out = Endless(), np.zeros(1, real())
     js.kernel(lambda item, out: out.fill(chain.next.value))[1].compile(out)
     assert not list(fresh_cache.rglob("*.entry"))

@@ -58,10 +58,11 @@ def test_a_kernel_shows_each_signature_with_its_time_code_and_aspects():
 
     assert "first launch" in shown(scale)
     scale[2](np.ones(2, "f4"), 2.0)
-    scale[js.NdRange(2, 2)](js.ones(4, "f8")[::2], np.int16(2))
+    dtype, aspect = ("float64", "fp64") if js.current_device().has("fp64") else ("float16", "fp16")
+    scale[js.NdRange(2, 2)](js.ones(4, dtype)[::2], np.int16(2))
     text = shown(scale)
     assert re.search(r"\[1-D\]\(a: float32\[:\], factor: float\)\n\w+\n[\d.]+ m?s\nnone", text)
-    assert re.search(r"groups of \(2,\)\]\(a: float64\[:\] strided, factor: int16\)\n.*\n.*\nfp64", text)
+    assert re.search(rf"groups of \(2,\)\]\(a: {dtype}\[:\] strided, factor: int16\)\n.*\n.*\n{aspect}", text)
     assert "fastmath=True" in text and all(image.llvm in text for _, image in scale.compiled)
 
 

@@ -8,7 +8,7 @@ from tests.support import children
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
 SCRIPT = """
-a = np.zeros(2)
+a = np.zeros(2, "f4")
 add_one[2](a)
 assert a.tolist() == [1, 1]
 print(*js.cache_info(), int(any(name.startswith(("numba", "llvmlite")) for name in sys.modules)))
@@ -73,7 +73,7 @@ def test_many_processes_compile_once_even_if_the_first_is_killed():
     stuck = """
         from jitsycl.runtime import program_cache
         program_cache.compile_kernel = lambda *args: (print("compiling", flush=True), time.sleep(600))
-        add_one[2](np.zeros(2))
+        add_one[2](np.zeros(2, "f4"))
     """
     first = children.start(stuck)
     assert first.stdout.readline() == "compiling\n"

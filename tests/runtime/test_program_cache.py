@@ -70,7 +70,7 @@ def test_the_compiler_keeps_nothing_that_it_was_given(fresh_cache):
         return 1
 
     alive = weakref.ref(helper)
-    js.kernel(lambda item, a, function: a.fill(function()))[1](np.zeros(1), helper)
+    js.kernel(lambda item, a, function: a.fill(function()))[1](np.zeros(1, "f4"), helper)
     del helper
     gc.collect()
     assert alive() is None

@@ -62,6 +62,8 @@ class Program:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.real = rng.choice(["float32", "float32", "float64"])
+        if not js.current_device().has("fp64"):
+            self.real = "float32"
         self.floats = ["float16", "float32", self.real, self.real]
         self.dtypes = [
             *rng.sample(INTS, 3),

@@ -1,8 +1,12 @@
 """What the runs of the suite on other drivers have in common."""
 
 import fnmatch
+import os
+from pathlib import Path
 
 import pytest
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jitsycl-tests"
 
 
 def arguments(plugin, given):

@@ -288,6 +288,10 @@ class Device(Handle, abc.ABC):
     @abc.abstractmethod
     def default_context(self) -> Context: ...
 
+    def build_options(self, image: KernelImage) -> str:
+        """All that its compiler is told when it builds `image`."""
+        return image.build_options
+
     def sees_host_memory_live(self) -> bool:
         """Whether a running kernel and the host see each other's ordered loads and stores in host memory."""
         return bool(self.has("usm_atomic_host_allocations"))
@@ -328,8 +332,10 @@ class Driver(abc.ABC):
         """Another library's device array, if it is of a kind that this back end can use."""
         return None
 
-    def dlpack_array(self, device: tuple[int, int], layout: Callable[[], tuple[Any, bool]]) -> Foreign | None:
-        """The same for a DLPack device. `layout` gives what `Context.describe` takes."""
+    def dlpack_array(
+        self, device: tuple[int, int], layout: Callable[[], tuple[Any, bool]], owner: Any
+    ) -> Foreign | None:
+        """The same for `owner`, on a DLPack device. `layout` gives what `Context.describe` takes."""
         return None
 
     def adopt(self, thing: Any) -> Device | Context | Queue | Event | None:

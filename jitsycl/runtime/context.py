@@ -70,7 +70,7 @@ class Context(process.Local):
 
     @classmethod
     def from_native_handle(cls, handle: int) -> Context:
-        """From a `cl_context`."""
+        """From a `cl_context`, or a `ze_context_handle_t` that `native_handle` gave."""
         return cls.from_dpctl(registry.sycl_driver().from_native("context", handle))
 
     def to_dpctl(self) -> Any:
@@ -79,7 +79,7 @@ class Context(process.Local):
 
     @property
     def native_handle(self) -> int:
-        """The `cl_context`, valid while this context is open."""
+        """The `cl_context` or `ze_context_handle_t`, valid while this context is open."""
         self._state.schedule.check_open()
         return self._state.native.native_handle()
 

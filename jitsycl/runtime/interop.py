@@ -22,7 +22,7 @@ def _foreign(thing: Any) -> driver.Foreign | None:
     where = tuple(thing.__dlpack_device__()) if hasattr(thing, "__dlpack_device__") else driver.DLPACK_CPU
     if where != driver.DLPACK_CPU:
         for each in dict.fromkeys(device._native.driver for device in registry.devices()):
-            if (foreign := each.dlpack_array(where, lambda: dlpack.imported(thing))) is not None:
+            if (foreign := each.dlpack_array(where, lambda: dlpack.imported(thing), thing)) is not None:
                 return foreign
     return None
 

@@ -145,6 +145,7 @@ class ProgramCache:
             info.platform,
             info.driver_version,
             device.build_settings,
+            device.build_options(image),
         )
         binary = disk_cache.read(key)
         program = None

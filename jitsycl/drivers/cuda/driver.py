@@ -207,6 +207,6 @@ class CudaDriver(abi.Driver):
             CudaArray(self, array) if self.by_ordinal and hasattr(array, "__cuda_array_interface__") else None
         )
 
-    def dlpack_array(self, device: tuple[int, int], layout: Any) -> abi.Foreign | None:
+    def dlpack_array(self, device: tuple[int, int], layout: Any, owner: Any) -> abi.Foreign | None:
         is_ours = self.by_ordinal and device[0] in (DLPACK_TYPES["device"], DLPACK_TYPES["shared"])
         return CudaArray(self, Described(*layout())) if is_ours else None

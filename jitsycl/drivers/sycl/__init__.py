@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from jitsycl.abi.driver import Driver
+from jitsycl.drivers.sycl import ze_loader
 from jitsycl.errors import DeviceError
 
 #: In the partial vector at the end of a work-group, Intel's CPU runtime (2026.2) can give every
@@ -30,7 +31,7 @@ def installed_file(relative: str) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def _mapped_files() -> str:
+def mapped_files() -> str:
     try:
         return Path("/proc/self/maps").read_text(errors="replace")
     except OSError:
@@ -40,13 +41,13 @@ def _mapped_files() -> str:
 def foreign_loader() -> str | None:
     """The OpenCL loader that SYCL will use, if other code has opened one that is not pip's."""
     ours = installed_file("lib/libOpenCL.so.1")
-    opened = re.findall(r"/.*/libOpenCL\.so.*", _mapped_files())
+    opened = re.findall(r"/.*/libOpenCL\.so.*", mapped_files())
     return next((path for path in opened if ours and Path(path).parent != ours.resolve().parent), None)
 
 
 def _open_loader() -> None:
     """SYCL takes the first to be opened, and the system's ignores OCL_ICD_FILENAMES. MPI opens that one."""
-    if "/libOpenCL.so" not in _mapped_files():
+    if "/libOpenCL.so" not in mapped_files():
         # It cannot find the others by itself.
         for name in ("libintlc.so.5", "libimf.so", "libsvml.so", "libirng.so", "libOpenCL.so.1"):
             if (path := installed_file(f"lib/{name}")) is not None:
@@ -60,7 +61,7 @@ def prepare_cpu_device() -> None:
     Both read their settings once, when anyone first lists devices, so this is done on import.
     OCL_ICD_FILENAMES adds to the system's drivers, where OCL_ICD_VENDORS would hide them.
     """
-    if not cpu_is_guarded() and "libintelocl.so" not in _mapped_files():
+    if not cpu_is_guarded() and "libintelocl.so" not in mapped_files():
         os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
             f"{os.environ.get('CL_CONFIG_LLVM_OPTIONS', '')} {_GUARD}".strip()
         )
@@ -73,6 +74,7 @@ def prepare_cpu_device() -> None:
 
 
 def load() -> Driver:
+    ze_loader.skip_if_it_crashes()
     try:
         from jitsycl.drivers.sycl.driver import SyclDriver
     except ImportError as error:

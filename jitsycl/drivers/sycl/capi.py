@@ -24,6 +24,15 @@ def declare(library: Any, name: str, result: Any, *args: Any) -> Any:
 
 
 @functools.cache
+def optional(library: str, name: str, result: Any, *args: Any) -> Any:
+    """A function of another library, or None if either is missing."""
+    try:
+        return declare(ctypes.CDLL(library), name, result, *args)
+    except (OSError, AttributeError):
+        return None
+
+
+@functools.cache
 def _function(name: str, result: Any, *args: Any) -> Any:
     return declare(_releasing, f"DPCTL{name}", result, *args)
 
@@ -56,13 +65,14 @@ COMPLETE = 3
 allocate = {kind: _function(f"aligned_alloc_{kind}", P, N, N, P) for kind in ("device", "shared", "host")}
 free = _function("free_with_context", None, P, P)
 pointer_kind = _function("USM_GetPointerType", c_int, P, P)
+pointer_device = _function("USM_GetPointerDevice", P, P, P)
 POINTER_KINDS = (None, "device", "shared", "host")
 
-bundle_from_spirv = _function("KernelBundle_CreateFromSpirv", P, P, P, c_char_p, N, c_char_p)
-get_kernel = _function("KernelBundle_GetKernel", P, P, c_char_p)
 delete_bundle = _function("KernelBundle_Delete", None, P)
 delete_kernel = _function("Kernel_Delete", None, P)
-kernel_group_size = _function("Kernel_GetWorkGroupSize", N, P)
+device_platform = _function("Device_GetPlatform", P, P)
+delete_platform = _function("Platform_Delete", None, P)
+copy_queue = _function("Queue_Copy", P, P)
 
 _device_vector = _function("DeviceVector_CreateFromArray", P, N, P)
 _delete_device_vector = _function("DeviceVector_Delete", None, P)
@@ -83,6 +93,20 @@ def _wrapper(module: Any, name: str) -> Any:
 
 as_method = declare(ctypes.pythonapi, "PyInstanceMethod_New", ctypes.py_object, ctypes.py_object)
 wrap_event = _wrapper(_sycl_event, "SyclEvent_Make")
+
+
+class Owned:
+    """A dpctl reference that is deleted with this object."""
+
+    def __init__(self, reference: int, delete: Any) -> None:
+        self.reference, self._delete = reference, delete
+
+    def addressof_ref(self) -> int:
+        """As dpctl's own objects have it."""
+        return self.reference
+
+    def __del__(self) -> None:
+        self._delete(self.reference)
 
 
 def take(kind: str, reference: int) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 import dpctl
 
 from jitsycl.abi import driver as abi
-from jitsycl.drivers.sycl import native
+from jitsycl.abi.image import KernelImage
+from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl
 from jitsycl.errors import InvalidValueError, UnsupportedError
 
 #: Aspects that SYCL has renamed.
@@ -21,15 +22,13 @@ _RENAMED = {
     "ext_oneapi_fixed_size_group": "ext_oneapi_chunk",
     "ext_oneapi_tangle_group": "ext_oneapi_tangle",
 }
-_PARTITIONS = {0x1086: "equally", 0x1087: "counts", 0x1088: "affinity"}
-_DOMAINS = ("numa", "L4_cache", "L3_cache", "L2_cache", "L1_cache", "next_partitionable")
+#: Of a kernel that uses 32-bit offsets from the start of each allocation.
+_REACH = 1 << 32
+_INTEL = "Intel"
+#: The same bit in OpenCL's and Level Zero's capabilities of access to memory.
+_ATOMIC_ACCESS = 1 << 1
 
-
-def native_handle(thing: Any, kind: str) -> int:
-    handle = native.handle(thing, kind)
-    if handle is None:
-        raise UnsupportedError("native handles are available on OpenCL only")
-    return handle
+native_handle = native.handle
 
 
 class SyclDevice(abi.Device):
@@ -38,7 +37,10 @@ class SyclDevice(abi.Device):
     def __init__(self, driver: Any, device: Any) -> None:
         self.driver = driver
         self.key = self.dpctl = device
-        self.opencl = native.handle(device, "device")
+        self._handle = native.handle(device, "device")
+        #: Its cl_device_id, or None on Level Zero.
+        self.opencl = self._handle if device.backend == dpctl.backend_type.opencl else None
+        self._backend = opencl if self.opencl else level_zero
 
     @property
     def build_settings(self) -> str:  # type: ignore[override]
@@ -48,37 +50,53 @@ class SyclDevice(abi.Device):
     def prefers_narrow_indices(self) -> bool:  # type: ignore[override]
         return bool(self.dpctl.is_gpu)
 
-    def _text(self, parameter: int) -> str | None:
-        answer = native.device_info(self.opencl, parameter)
-        return None if answer is None else answer.rstrip(b"\0").decode()
+    @property
+    def _is_intel_gpu(self) -> bool:
+        return bool(self.dpctl.is_gpu and _INTEL in self.dpctl.vendor)
 
-    def _number(self, parameter: int) -> int | None:
-        answer = native.device_info(self.opencl, parameter)
-        return None if answer is None else int.from_bytes(answer, "little")
+    @property
+    def _has_large_allocations(self) -> bool:
+        return bool(self.dpctl.max_mem_alloc_size > _REACH)
 
-    def _capabilities(self, parameter: int) -> tuple[Any, Any]:
-        """Orders and scopes, from a cl_device_atomic_capabilities."""
-        bits = self._number(parameter)
-        if bits is None:
-            return None, None
-        orders = tuple(
-            name for name, bit in zip(abi.MEMORY_ORDERS, (1, 2, 2, 2, 4), strict=True) if bits & bit
-        )
-        # A scope implies the narrower ones, which OpenCL does not list for atomics.
-        widest = max((n for n, bit in enumerate((8, 0, 16, 32, 64)) if bits & bit), default=-1)
-        return orders, abi.MEMORY_SCOPES[: widest + 1]
+    def check_reach(self, context: Any, address: int) -> None:
+        """Level Zero lets other libraries make shared allocations that are over the device's own limit."""
+        if self.opencl or self._has_large_allocations:
+            return
+        if (size := level_zero.allocation_size(context, address)) > _REACH:
+            raise UnsupportedError(
+                f"this array lies in an allocation of {size} bytes, and kernels for {self.info.name} address "
+                "4 GiB at most. Set UR_L0_ENABLE_RELAXED_ALLOCATION_LIMITS=1 to have them built for more."
+            )
+
+    def build_options(self, image: KernelImage) -> str:
+        options = image.build_options.split()
+        # Otherwise a GPU computes a float32 `a / b` as `a * (1 / b)`, and 82 / 41 is less than 2.
+        # Level Zero's flag for this is no guide: on Arc A it is unset, and the compiler obeys all the same.
+        if "-cl-fast-relaxed-math" not in options and (
+            opencl.can_round_division(self.opencl) if self.opencl else self._is_intel_gpu
+        ):
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        # Otherwise it may use 32-bit offsets from the start of an allocation. A launch cannot tell whether
+        # that is safe, since a small view may lie far into another library's large array.
+        if self._is_intel_gpu and self._has_large_allocations:
+            options.append(f"-{'cl-intel' if self.opencl else 'ze-opt'}-greater-than-4GB-buffer-required")
+        return " ".join(options)
+
+    @functools.cached_property
+    def max_private_bytes(self) -> int:  # type: ignore[override]
+        most, info = abi.Device.max_private_bytes, self.info
+        if not self._is_intel_gpu:
+            return most
+        # The driver makes one allocation for each kernel, with room for every item that can run at once.
+        threads = libsycl.intel_info(self.dpctl, "gpu_hw_threads_per_eu") or 8
+        items = info.max_compute_units * threads * max(info.sub_group_sizes)
+        return min(most, min(info.max_mem_alloc_size, info.global_mem_size // 2) // items)
 
     @functools.cached_property
     def info(self) -> abi.DeviceInfo:  # type: ignore[override]
         device, platform = self.dpctl, self.dpctl.sycl_platform
-        extensions, domains, ip_version = self._text(0x1030), self._number(0x1045), self._number(0x4250)
-        partitions, unified = native.device_info(self.opencl, 0x1044), self._number(0x1035)
-        identifier, clock = native.intel_info(device, "uuid"), native.intel_info(device, "memory_clock_rate")
-        atomics, fences, images = (
-            self._capabilities(0x1063),
-            self._capabilities(0x1064),
-            device.has_aspect_image,
-        )
+        identifier, images = libsycl.intel_info(device, "uuid"), device.has_aspect_image
+        clock = libsycl.intel_info(device, "memory_clock_rate")
         return abi.DeviceInfo(
             name=device.name.strip(),
             vendor=device.vendor,
@@ -92,53 +110,47 @@ class SyclDevice(abi.Device):
             local_mem_size=device.local_mem_size,
             max_mem_alloc_size=device.max_mem_alloc_size,
             sub_group_sizes=tuple(device.sub_group_sizes),
-            version=self._text(0x102F),
-            architecture=None if ip_version is None else native.architecture(ip_version, device.is_cpu),
-            extensions=None if extensions is None else tuple(extensions.split()),
             uuid=None if identifier is None else str(uuid.UUID(bytes=bytes(identifier))),
-            device_id=native.intel_info(device, "device_id"),
+            device_id=libsycl.intel_info(device, "device_id"),
             integrated=self.has("ext_oneapi_is_integrated_gpu"),
-            host_unified_memory=None if unified is None else bool(unified),
             max_clock_frequency=device.max_clock_frequency or None,
             memory_clock_rate=1000 * clock if clock else None,
-            memory_bus_width=native.intel_info(device, "memory_bus_width") or None,
-            mem_base_addr_align=self._number(0x1019),
+            memory_bus_width=libsycl.intel_info(device, "memory_bus_width") or None,
             global_mem_cache_size=device.global_mem_cache_size,
-            image1d_max=self._number(0x1040) if images else None,
             image2d_max=(device.image_2d_max_width, device.image_2d_max_height) if images else None,
             image3d_max=(device.image_3d_max_width, device.image_3d_max_height, device.image_3d_max_depth)
             if images
             else None,
-            atomic_orders=atomics[0],
-            atomic_scopes=atomics[1],
-            fence_orders=fences[0],
-            fence_scopes=fences[1],
             partition_max_sub_devices=device.partition_max_sub_devices,
-            partition_kinds=None
-            if partitions is None
-            else tuple(_PARTITIONS[kind] for kind in memoryview(partitions).cast("Q") if kind in _PARTITIONS),
-            affinity_domains=None
-            if domains is None
-            else tuple(d for n, d in enumerate(_DOMAINS) if domains >> n & 1),
-            languages=("spirv", "opencl")
-            if self.opencl and device.has_aspect_online_compiler
-            else ("spirv",),
+            **self._backend.describe(device),
         )
 
     def has(self, aspect: str) -> bool | None:
         answer = getattr(self.dpctl, "has_aspect_" + aspect.removeprefix("ext_oneapi_"), None)
-        return native.has_aspect(self.dpctl, _RENAMED.get(aspect, aspect)) if answer is None else answer
+        return libsycl.has_aspect(self.dpctl, _RENAMED.get(aspect, aspect)) if answer is None else answer
 
     def default_context(self) -> abi.Context:
         if self.parent() is not None or self.components():  # the platform's holds neither
             return self.driver.create_context([*self.components(), self])
         return self.driver.adopt(self.dpctl.sycl_platform.default_context)  # type: ignore[return-value]
 
+    def sees_host_memory_live(self) -> bool:
+        # Whatever a GPU's driver says of atomics, it also resets a kernel that waits for long.
+        return not self._is_intel_gpu and super().sees_host_memory_live()
+
+    @functools.cached_property
+    def _atomic_kinds(self) -> list[str]:
+        access = functools.partial(self._backend.memory_access, self._handle)
+        return [kind for kind in ("device", "shared", "host") if access(kind) & _ATOMIC_ACCESS]
+
+    def has_atomics_in(self, kind: str) -> bool:
+        return kind in self._atomic_kinds
+
     def free_memory(self) -> int | None:
-        return native.intel_info(self.dpctl, "free_memory")
+        return libsycl.intel_info(self.dpctl, "free_memory")
 
     def time(self) -> int | None:
-        return native.device_time(self.opencl)
+        return self._backend.device_time(self._handle)
 
     def _relative(self, device: Any) -> SyclDevice | None:
         return None if device is None else SyclDevice(self.driver, device)
@@ -163,7 +175,7 @@ class SyclDevice(abi.Device):
         return [SyclDevice(self.driver, part) for part in parts]
 
     def native_handle(self) -> int:
-        return native_handle(self.dpctl, "device")
+        return self._handle
 
     def to_dpctl(self) -> Any:
         return self.dpctl

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,14 +13,25 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, cpu_is_guarded, foreign, foreign_loader, installed_file, native, spares
-from jitsycl.drivers.sycl.device import SyclDevice, native_handle
+from jitsycl.drivers.sycl import (
+    capi,
+    cpu_is_guarded,
+    foreign,
+    foreign_loader,
+    installed_file,
+    native,
+    spares,
+    xpu,
+)
+from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, checked
-from jitsycl.errors import DeviceError, InvalidValueError, UnsupportedError
+from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
 
 _ALIGNMENT = 64
 _IDLE_CONTEXTS: dict[tuple[Any, ...], list[spares.Spares]] = {}
+#: Those whose native handles have been given out.
+_EXPORTED_CONTEXTS: weakref.WeakSet[SyclContext] = weakref.WeakSet()
 
 
 class SyclContext(abi.Context):
@@ -86,15 +98,18 @@ class SyclContext(abi.Context):
         return foreign.DLPACK_ONEAPI, device.dpctl.get_device_id()
 
     def order(self, device: SyclDevice, stream: Any) -> abi.Order:
-        if not isinstance(stream, dpctl.SyclQueue):
-            stream = foreign.libraries_queue(self.to_dpctl(), device.dpctl)
-        return foreign.QueueOrder(self._driver, stream)
+        if isinstance(stream, dpctl.SyclQueue):
+            return foreign.QueueOrder(self._driver, stream)
+        queue = foreign.libraries_queue(self.to_dpctl(), device.dpctl)
+        # PyTorch names no stream when it takes an array, so we cannot tell whether it is the one that asks.
+        return (xpu.StreamOrder if xpu.may_use(queue) else foreign.QueueOrder)(self._driver, queue)
 
     def close(self) -> None:
         self._allocators.clear()
 
     def native_handle(self) -> int:
-        return native_handle(self.to_dpctl(), "context")
+        _EXPORTED_CONTEXTS.add(self)
+        return native.handle(self.to_dpctl(), "context")
 
     def to_dpctl(self) -> Any:
         self._spares.exported = True
@@ -132,7 +147,7 @@ class SyclDriver(abi.Driver):
         if not usable:
             raise DeviceError(
                 f"no SYCL device was found: {_why_no_device()}\n"
-                "An Intel GPU needs the system's driver: intel-opencl-icd, or libze-intel-gpu1."
+                "An Intel GPU needs the system's driver: intel-opencl-icd, or libze-intel-gpu1 and libze1."
             )
         return [SyclDevice(self, device) for device in usable]
 
@@ -150,12 +165,13 @@ class SyclDriver(abi.Driver):
     def foreign_array(self, array: Any) -> abi.Foreign | None:
         return foreign.UsmArray(self, array) if hasattr(array, "__sycl_usm_array_interface__") else None
 
-    def dlpack_array(self, device: tuple[int, int], layout: Any) -> abi.Foreign | None:
+    def dlpack_array(self, device: tuple[int, int], layout: Any, owner: Any) -> abi.Foreign | None:
         if device[0] != foreign.DLPACK_ONEAPI:
             return None
-        root = dpctl.get_devices()[device[1]]
-        queue = foreign.libraries_queue(root.sycl_platform.default_context, root)
-        return foreign.UsmArray(self, foreign.Described(queue, *layout()))
+        if xpu.is_tensor(owner):
+            return xpu.Tensor(self, owner, *layout())
+        view, read_only = layout()
+        return foreign.UsmArray(self, foreign.Described(foreign.queue_for(view, device[1]), view, read_only))
 
     def adopt(self, thing: Any) -> abi.Device | abi.Context | abi.Queue | abi.Event | None:
         if isinstance(thing, dpctl.SyclDevice):
@@ -169,9 +185,8 @@ class SyclDriver(abi.Driver):
         return None
 
     def from_native(self, kind: str, handle: int) -> Any:
-        reference = (
-            {"device": native.make_device, "context": native.make_context}[kind](handle) if handle else None
-        )
-        if reference is None:
-            raise InvalidValueError(f"{handle!r} is not the handle of an OpenCL {kind}")
-        return capi.take(kind.title(), reference)
+        if isinstance(handle, bool) or not hasattr(handle, "__index__"):
+            raise InvalidTypeError(f"a native handle is an integer, got {handle!r}")
+        if kind == "device":
+            return native.find_device(int(handle))
+        return native.find_context(int(handle), [context.dpctl for context in list(_EXPORTED_CONTEXTS)])

@@ -25,6 +25,25 @@ def libraries_queue(context: Any, device: Any) -> Any:
     return dpctl.get_device_cached_queue((context, device))
 
 
+def queue_for(layout: np.ndarray[Any, Any], number: int) -> Any:
+    """That of the device with the memory of a DLPack array.
+
+    The array's device `number` is only a hint, as libraries count differently: dpctl all devices, and
+    others their GPUs alone.
+    """
+    devices = dpctl.get_devices()
+    named = devices[number : number + 1] if number >= 0 else []
+    for device in (*named, *devices):
+        context = device.sycl_platform.default_context
+        place = layout.ctypes.data, context.addressof_ref()
+        kind = capi.POINTER_KINDS[capi.pointer_kind(*place)]
+        if kind == "host" or not layout.size:  # these belong to no one device
+            return libraries_queue(context, device)
+        if kind is not None and (owner := capi.pointer_device(*place)):
+            return libraries_queue(context, capi.take("Device", owner))
+    raise InvalidValueError("this DLPack array is not in the default SYCL context of any device")
+
+
 class QueueOrder(abi.Order):
     def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
         """dpnp's work is `managed`: dpctl's order manager knows it all. Others rely on their queue alone."""
@@ -62,13 +81,16 @@ class UsmArray(QueueOrder, abi.Foreign):
         if not isinstance(queue, dpctl.SyclQueue):
             queue = dpctl.memory.as_usm_memory(owner).sycl_queue
         super().__init__(driver, queue, type(owner).__module__.startswith("dpnp"))
-        self.context, self.device = driver.adopt(queue.sycl_context), driver.adopt(queue.sycl_device)
+        self.context = driver.adopt(queue.sycl_context)
+        self.device = device = driver.adopt(queue.sycl_device)
         kind = capi.POINTER_KINDS[capi.pointer_kind(base, queue.sycl_context.addressof_ref())]
         if kind is None and 0 not in self.shape:
             raise InvalidValueError(
                 f"this {type(owner).__name__} does not point to memory of its own context"
             )
         self.kind = kind or "device"
+        if kind is not None:
+            device.check_reach(queue.sycl_context, base)
 
 
 class Described:

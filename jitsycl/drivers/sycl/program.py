@@ -12,57 +12,38 @@ from typing import Any
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, native
+from jitsycl.drivers.sycl import capi, level_zero, opencl
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.errors import CompileError, DeviceError
 
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
 
 
-class _Owned:
-    """A dpctl reference that is deleted with this object."""
-
-    def __init__(self, reference: int, delete: Any) -> None:
-        self.reference, self._delete = reference, delete
-
-    def __del__(self) -> None:
-        self._delete(self.reference)
-
-
 class SyclProgram(abi.Program):
     def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
         self.image = image
-        self._opencl = None
-        if device.opencl and native.OpenClProgram.available():
-            self._opencl = native.OpenClProgram(context, device.opencl)
-            bundle = self._opencl.build(binary or image.code, binary is not None, image.build_options)
-        else:
-            handles = context.addressof_ref(), device.dpctl.addressof_ref()
-            # Level Zero spells its options differently, and reads the module's own flags.
-            bundle = capi.bundle_from_spirv(*handles, image.code, len(image.code), b"")
-        if bundle:
-            self._bundle = _Owned(bundle, capi.delete_bundle)
-        if not bundle or not self._open_kernel():
-            log = (self._opencl.log if self._opencl else "") or "the driver gave no log"
+        # dpctl's own build gives no log and no binary, and never destroys what it makes.
+        builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
+        self._built = builder(context, device.dpctl)
+        code, options = binary or image.code, device.build_options(image)
+        limit = self._open_kernel() if self._built.build(code, binary is not None, options) else None
+        if limit is None:
+            log = self._built.log
             error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
             error.log = log
             raise error
-        # SYCL answers this only for a context of one device.
-        alone = context.device_count == 1
-        self.max_work_group_size = (
-            alone and capi.kernel_group_size(self.kernel)
-        ) or device.info.max_work_group_size
+        self.max_work_group_size = min(filter(None, (limit, device.info.max_work_group_size)))
 
-    def _open_kernel(self) -> bool:
-        find = self._opencl.kernel if self._opencl else capi.get_kernel
-        reference = find(self._bundle.reference, self.image.entry.encode())
-        if not reference:
-            return False
-        self._kernel = _Owned(reference, capi.delete_kernel)
-        self.kernel = self._kernel.reference
+    def _open_kernel(self) -> int | None:
+        """The size of its largest work-group, which is 0 if unknown. None if there is no kernel."""
+        opened = self._built.kernel(self.image.entry.encode())
+        if opened is None:
+            return None
+        self.kernel, limit = opened
+        self._kernel = capi.Owned(self.kernel, capi.delete_kernel)
         self.lock = threading.Lock()
         self._lay_out()
-        return True
+        return limit
 
     def _lay_out(self) -> None:
         parameters = self.image.parameters
@@ -117,9 +98,9 @@ class SyclProgram(abi.Program):
     def twin(self) -> SyclProgram:
         """The same code as a separate kernel object, which a blocking launch may keep locked."""
         twin = copy.copy(self)
-        if not twin._open_kernel():
+        if twin._open_kernel() is None:
             raise DeviceError(f"the driver refused another object for the kernel '{self.image.entry}'")
         return twin
 
     def binary(self) -> bytes | None:
-        return self._opencl.binary() if self._opencl else None
+        return self._built.binary()

@@ -1,0 +1,94 @@
+"""PyTorch's tensors on Intel GPUs, which it calls XPUs.
+
+They live in Level Zero's default context. PyTorch passes them by DLPack, but there it neither names a
+stream nor heeds one, so each use of ours is ordered with its current stream directly.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import dpctl
+import numpy as np
+
+from jitsycl.abi import driver as abi
+from jitsycl.drivers.sycl import capi, foreign, mapped_files
+from jitsycl.errors import UnsupportedError
+
+
+def is_tensor(thing: Any) -> bool:
+    return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+@functools.cache
+def _runtimes() -> list[str]:
+    """The SYCL runtimes in this process. Ask only once PyTorch has loaded its own."""
+    return sorted(set(re.findall(r"/.*/libsycl\.so\S*", mapped_files())))
+
+
+def _refuse_second_runtime() -> None:
+    """The queue of one runtime would crash the other."""
+    if len(_runtimes()) > 1:
+        raise UnsupportedError(
+            f"PyTorch and jitsycl cannot share memory across two SYCL runtimes: {' and '.join(_runtimes())}. "
+            "Install a PyTorch for this version of intel-sycl-rt, or copy through NumPy."
+        )
+
+
+def may_use(queue: Any) -> bool:
+    """Whether PyTorch can take memory of this queue's device and context."""
+    xpu, device = getattr(sys.modules.get("torch"), "xpu", None), queue.sycl_device
+    return bool(
+        xpu
+        and device.backend == dpctl.backend_type.level_zero
+        and queue.sycl_context == device.sycl_platform.default_context
+    )
+
+
+def _current_queue(device: Any) -> Any:
+    """A stream's `sycl_queue` is the address of a sycl::queue, which is what dpctl calls a reference."""
+    address = sys.modules["torch"].xpu.current_stream(device).sycl_queue
+    return capi.take("Queue", capi.copy_queue(address))
+
+
+@functools.cache
+def _index(device: Any) -> int | None:
+    """PyTorch's number for a dpctl device. It leaves out an integrated GPU beside a discrete one."""
+    indices = range(sys.modules["torch"].xpu.device_count() if len(_runtimes()) == 1 else 0)
+    return next((n for n in indices if _current_queue(n).sycl_device == device), None)
+
+
+class StreamOrder(foreign.QueueOrder):
+    """That of a queue, and of whichever stream is PyTorch's current one on that device at each use."""
+
+    def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
+        super().__init__(driver, queue, managed)
+        self.key = "torch", queue
+
+    def _streams(self) -> list[Any]:
+        if not sys.modules["torch"].xpu.is_initialized():  # then it has no work, and asking would start it
+            return []
+        index = _index(self._queue.sycl_device)
+        current = self._queue if index is None else _current_queue(index)
+        return [] if current == self._queue else [current]
+
+    def pending(self) -> Sequence[abi.Event]:
+        barriers = [self._driver.adopt(queue.submit_barrier()) for queue in self._streams()]
+        return [*super().pending(), *barriers]
+
+    def follow(self, event: abi.Event) -> None:
+        super().follow(event)
+        for queue in self._streams():
+            queue.submit_barrier([event.to_dpctl()])
+
+
+class Tensor(foreign.UsmArray, StreamOrder):
+    """It stays ordered with the stream that was current when we took it, as well as with later ones."""
+
+    def __init__(self, driver: Any, tensor: Any, layout: np.ndarray[Any, Any], read_only: bool) -> None:
+        _refuse_second_runtime()
+        super().__init__(driver, foreign.Described(_current_queue(tensor.device), layout, read_only))

@@ -25,13 +25,11 @@ def diffuse(item, old, new):
 
 
 def choose_device(world):
-    """The ranks of one machine take its devices of the default kind in turn."""
-    machine, default = world.Split_type(MPI.COMM_TYPE_SHARED), js.devices()[0]
-    # One GPU may be listed by two back ends.
-    alike = [d for d in js.devices() if (d.backend, d.info.kind) == (default.backend, default.info.kind)]
+    """The ranks of one machine take its cards in turn. `js.devices()` may list a card twice."""
+    machine, cards = world.Split_type(MPI.COMM_TYPE_SHARED), js.cards()
     local_rank = machine.rank
     machine.Free()
-    return js.select_device(alike[local_rank % len(alike)])
+    return js.select_device(cards[local_rank % len(cards)])
 
 
 def hot_spots(rows, size):
@@ -62,8 +60,8 @@ def main(size=512, steps=200, path=None):
         diffuse[len(rows), size](old, new)
         old, new = new, old
     # The ranks share the disk cache: one compiles the kernel, and the others wait for it and load it.
-    cache = js.cache_info()
-    report = f"rank {world.rank}: {len(rows)} rows on {device.name}, {cache.compiles} kernels compiled"
+    cache, place = js.cache_info(), f"card {device.card}, {device.name}"
+    report = f"rank {world.rank}: {len(rows)} rows on {place}, {cache.compiles} kernels compiled"
     gathered = world.gather((report, old.numpy()[1:-1, 1:-1]))
     if world.rank == 0:
         reports, parts = zip(*gathered, strict=True)

@@ -85,6 +85,7 @@ from jitsycl.runtime.profiling import Profile, profile
 from jitsycl.runtime.program_cache import cache_info
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.registry import (
+    cards,
     cpu_device,
     current_device,
     current_queue,
@@ -164,6 +165,7 @@ __all__ = [
     "cache_info",
     "call_kernel",
     "call_kernel_async",
+    "cards",
     "cpu_device",
     "current_device",
     "current_queue",

@@ -19,6 +19,7 @@ from jitsycl.units import format_bytes
 def _described(device: Device) -> dict[str, Any]:
     return {
         "id": device.id,
+        "card": device.card,
         "backend": device.backend,
         **dataclasses.asdict(device.info),
         "platform": device.platform._asdict(),
@@ -31,13 +32,14 @@ def _devices(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps([*map(_described, devices)], indent=2))
         return 0
-    rows = [["id", "selector", "name", "compute units", "memory", "float64"]]
+    rows = [["id", "selector", "name", "compute units", "memory", "float64", "card"]]
     for device in devices:
         kind = f"{device.backend}:{device.info.kind}"
         number = sum(row[1].startswith(kind) for row in rows)
         sizes = str(device.info.max_compute_units), format_bytes(device.total_memory)
         selector = "sim" if device.backend == "sim" else f"{kind}:{number}"
-        rows.append([str(device.id), selector, device.name, *sizes, "yes" if device.has("fp64") else "no"])
+        fp64, card = "yes" if device.has("fp64") else "no", "" if device.card is None else str(device.card)
+        rows.append([str(device.id), selector, device.name, *sizes, fp64, card])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -14,7 +14,9 @@ def examine() -> Iterator[Finding]:
     yield from software.libraries(listed.libraries)
     if failure:
         yield Finding("problem", failure)
-    yield from system.gpus([device.backend_and_kind for device in listed.devices])
+    kinds = [device.backend_and_kind for device in listed.devices]
+    yield from system.gpus(kinds)
+    yield from system.level_zero(kinds, listed.loader)
     if software.has_compiler():
         yield from map(trials.run_kernel, listed.devices)
     yield system.cache()

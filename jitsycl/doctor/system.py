@@ -12,6 +12,7 @@ from pathlib import Path
 
 from jitsycl import config
 from jitsycl.doctor.finding import Finding
+from jitsycl.drivers.sycl import ze_loader
 from jitsycl.runtime import disk_cache
 from jitsycl.units import format_bytes
 
@@ -88,6 +89,28 @@ def gpus(listed: Sequence[str], root: Path = Path("/")) -> Iterator[Finding]:
         yield _why_no_nvidia_gpu(root)
     if not (intel or nvidia or any(kind.endswith(":gpu") for kind in listed)):
         yield Finding("note", "Linux shows no Intel or NVIDIA GPU here.")
+
+
+def level_zero(
+    listed: Sequence[str], loader: ze_loader.Loader | None, root: Path = Path("/")
+) -> Iterator[Finding]:
+    """Why an Intel GPU is not listed through Level Zero, if the loader is the reason."""
+    if "level_zero:gpu" in listed or not ("opencl:gpu" in listed or _cards(root, _INTEL)):
+        return
+    wanted = "libze1 {}.{} or later".format(*ze_loader.TRUSTED)
+    if loader is None:
+        cause = f"its loader, {ze_loader.NAME}, is missing or cannot be opened.\nInstall {wanted}."
+    elif loader.skipped:
+        cause = (
+            f"its loader {loader.path} is too old, and would crash SYCL.\n"
+            f"Install {wanted}, from Debian 13 or from Intel's repository."
+        )
+    else:
+        return
+    if "opencl:gpu" in listed:
+        yield Finding("note", f"The GPU runs through OpenCL alone. Level Zero is off, as {cause}")
+    else:
+        yield Finding("problem", f"Level Zero is off, as {cause}")
 
 
 def cache() -> Finding:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.doctor.finding import Finding
+from jitsycl.drivers.sycl import ze_loader
 from jitsycl.errors import Error
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
@@ -36,6 +37,7 @@ class Listed(NamedTuple):
 class Listing(NamedTuple):
     devices: list[Listed]
     libraries: list[str]
+    loader: ze_loader.Loader | None = None
 
 
 def _answer(**fields: Any) -> None:
@@ -43,9 +45,11 @@ def _answer(**fields: Any) -> None:
 
 
 def _list() -> None:
+    _answer(loader=ze_loader.installed())  # first, in case it crashes
     try:
         _answer(devices=[(d.id, f"{d.backend}:{d.info.kind}", d.name) for d in registry.devices()])
     finally:
+        _answer(loader=ze_loader.installed())  # by now it may be skipped
         with contextlib.suppress(OSError):
             files = re.findall(r"/.*/lib(?:sycl|ur_loader)\.so.*", Path("/proc/self/maps").read_text())
             _answer(libraries=sorted(set(files)))
@@ -100,7 +104,9 @@ def _in_child(device: int | None) -> dict[str, Any]:
 def list_devices() -> tuple[Listing, str | None]:
     """What was found, and what went wrong if anything did."""
     answers = _in_child(None)
-    listing = Listing([Listed(*row) for row in answers.get("devices", ())], answers.get("libraries", []))
+    devices = [Listed(*row) for row in answers.get("devices", ())]
+    loader = ze_loader.Loader(*answers["loader"]) if answers.get("loader") else None
+    listing = Listing(devices, answers.get("libraries", []), loader)
     return listing, f"The devices cannot be listed: {answers['failure']}" if "failure" in answers else None
 
 

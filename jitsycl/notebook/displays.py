@@ -57,10 +57,11 @@ def _device(device: Device) -> Markup:
 def _devices(devices: DeviceList) -> Markup:
     rows = [
         (d.id, d.name, f"{d.backend}:{d.info.kind}", d.info.max_compute_units, format_bytes(d.total_memory),
-         "yes" if d.has("fp64") else "no")
+         "yes" if d.has("fp64") else "no", "" if d.card is None else d.card)
         for d in devices
     ]  # fmt: skip
-    return card("Devices", table(("id", "name", "back end", "compute units", "memory", "float64"), rows))
+    headings = "id", "name", "back end", "compute units", "memory", "float64", "card"
+    return card("Devices", table(headings, rows))
 
 
 @html.register

@@ -29,6 +29,7 @@ class Device(process.Local):
 
     def __init__(self, native: driver.Device) -> None:
         self._native = native
+        self._card: int | None = None
         self._aspects: dict[str, bool] = {}
         self._context: Context | None = None
         self._default_queue: Queue | None = None
@@ -49,7 +50,7 @@ class Device(process.Local):
 
     @classmethod
     def from_native_handle(cls, handle: int) -> Device:
-        """From a `cl_device_id`."""
+        """From a `cl_device_id` or a `ze_device_handle_t`."""
         from jitsycl.runtime import registry
 
         return cls.from_dpctl(registry.sycl_driver().from_native("device", handle))
@@ -59,7 +60,7 @@ class Device(process.Local):
 
     @property
     def native_handle(self) -> int:
-        """The `cl_device_id`."""
+        """The `cl_device_id` or `ze_device_handle_t`."""
         return self._native.native_handle()
 
     @property
@@ -85,6 +86,18 @@ class Device(process.Local):
 
         listed = registry.devices()
         return listed.index(self) if self in listed else None
+
+    @property
+    def card(self) -> int | None:
+        """The number of its hardware, which is the same through every back end and for its sub-devices.
+
+        A tile that is listed as a device counts as a card, so the composite of such tiles has None.
+        """
+        from jitsycl.runtime import registry
+
+        registry.devices()  # which numbers them
+        parent = self.parent if self._card is None else None
+        return parent.card if parent else self._card
 
     @property
     def total_memory(self) -> int:

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 from jitsycl import config
 from jitsycl.abi.driver import Driver
 from jitsycl.drivers import cuda, sim, sycl
+from jitsycl.drivers.sycl import ze_loader
 from jitsycl.errors import DeviceError, InvalidIndexError, InvalidTypeError, InvalidValueError
 from jitsycl.runtime import process
+from jitsycl.runtime.cards import numbered
 from jitsycl.runtime.device import Device
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ _selected: ContextVar[tuple[Device, tuple[Device, ...]] | None] = ContextVar("de
 entered_queues: ContextVar[tuple[Queue, ...]] = ContextVar("queues", default=())
 
 sycl.prepare_cpu_device()
+ze_loader.skip_known_versions()
 
 
 @functools.cache
@@ -78,6 +81,9 @@ def _discover() -> list[Device]:
             raise
     found = list(map(Device._wrap, natives))
     found.sort(key=lambda device: device.info.kind != "gpu")
+    # Before the selector has its say, so that every process of a machine has the same numbers.
+    for device, card in zip(found, numbered(device.info for device in found), strict=True):
+        device._card = card
     if selector is not None:
         try:
             found.insert(0, _matching(selector, found))
@@ -106,6 +112,16 @@ def devices() -> list[Device]:
     return DeviceList(_list())
 
 
+def cards() -> list[Device]:
+    """One device for each card of the default device's kind, by its back end where there is a choice."""
+    listed = _list()
+    best: dict[int, Device] = {}
+    for device in sorted(listed, key=lambda device: device.platform != listed[0].platform):
+        if device.info.kind == listed[0].info.kind:
+            best.setdefault(device.card or 0, device)
+    return DeviceList(best[card] for card in sorted(best))
+
+
 def device_count() -> int:
     return len(_list())
 
@@ -121,7 +137,10 @@ def _by_index(index: int, among: list[Device]) -> Device:
 
 
 def _matching(text: str, among: list[Device]) -> Device:
-    """The device for "backend:kind:index", where any part may be left out and commas give alternatives."""
+    """The device for "backend:kind:index", where any part may be left out and commas give alternatives.
+
+    With the word "card", as in "card:1" or "opencl:card:1", the number is that of a card.
+    """
     if text == "sim":  # it is never listed, so that nothing picks it by accident
         return _simulator()
     if text.strip().isdigit():
@@ -130,7 +149,9 @@ def _matching(text: str, among: list[Device]) -> Device:
         *words, last = alternative.strip().split(":")
         index = int(last) if last.isdigit() else 0
         words += [] if last.isdigit() else [last]
-        fitting = [d for d in among if all(word in ("*", d.info.kind, d.backend) for word in words)]
+        fitting = [d for d in among if all(word in ("*", "card", d.info.kind, d.backend) for word in words)]
+        if "card" in words:
+            fitting, index = [d for d in fitting if d._card == index], 0
         if index < len(fitting):
             return fitting[index]
     raise _none_of(repr(text), among)

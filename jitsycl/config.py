@@ -26,6 +26,14 @@ def set_check(on: bool) -> None:
 CHECK_SETTING = os.environ._data, b"JITSYCL_CHECK"  # type: ignore[attr-defined]
 
 
+def forces_suspension() -> bool:
+    """Whether kernels that use pipes suspend even on a device where they could wait."""
+    scheme = os.environ.get("JITSYCL_PIPES", "").strip().lower()
+    if scheme not in ("", "suspend"):
+        raise InvalidValueError(f"JITSYCL_PIPES must be 'suspend' or unset, got {scheme!r}")
+    return bool(scheme)
+
+
 def cache_dir() -> Path | None:
     """Where compiled kernels are kept, or None if the disk cache is switched off."""
     chosen = os.environ.get("JITSYCL_CACHE_DIR", "").strip()

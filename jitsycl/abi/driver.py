@@ -187,6 +187,10 @@ class Queue(Handle, abc.ABC):
     def fill(self, address: int, pattern: bytes, count: int, after: Sequence[Any]) -> Event:
         """`pattern` has one of the device's `fill_widths`, and `address` is a multiple of that."""
 
+    def clear(self, address: int, nbytes: int) -> None:
+        """Zero some of the runtime's own memory, ahead of the next command."""
+        self.fill(address, b"\0", nbytes, ())
+
     @abc.abstractmethod
     def marker(self, after: Sequence[Any]) -> Event: ...
 
@@ -238,6 +242,14 @@ class Context(Handle, abc.ABC):
 
         Its `launch` may block, and is called on a thread of its own.
         """
+
+    def urgent_queue(self, device: Any, profiling: bool = False) -> Queue:
+        """One whose commands are never held up behind a `gate`."""
+        return self.queue(device, profiling)
+
+    def gate(self, device: Any) -> tuple[Event, Callable[[], None]] | None:
+        """An event that is done once the function has been called, if the back end has such a thing."""
+        return None
 
     @abc.abstractmethod
     def allocate(self, device: Any, kind: str, nbytes: int) -> int | None:
@@ -293,7 +305,10 @@ class Device(Handle, abc.ABC):
         return image.build_options
 
     def sees_host_memory_live(self) -> bool:
-        """Whether a running kernel and the host see each other's ordered loads and stores in host memory."""
+        """Whether a running kernel and the host see each other's ordered loads and stores in host memory.
+
+        Such a kernel must also be free to wait for as long as it likes, on a dedicated queue.
+        """
         return bool(self.has("usm_atomic_host_allocations"))
 
     def has_atomics_in(self, kind: str) -> bool:

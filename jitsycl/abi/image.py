@@ -42,8 +42,12 @@ INTERLEAVED_ITEMS = 4
 class Hidden(NamedTuple):
     """A word that no argument supplies."""
 
-    kind: str  # "resource", "local", "geometry" or "report"
-    value: int  # which captured resource, which `Geometry`, or how many bytes of local memory
+    #: "resource", "local", "geometry" or "report". A kernel that suspends has no geometry, and has
+    #: "control", "progress", "slots", and a "local block" in which all its local arrays lie.
+    kind: str
+    #: Which captured resource, `Geometry` or `Control` word, or how many bytes of local memory.
+    #: For a report, 0 is its buffer and 1 its flag.
+    value: int
 
 
 class Field(NamedTuple):
@@ -90,6 +94,8 @@ class KernelImage:
     sites: tuple[Site, ...] = ()
     #: Bytes of private arrays in one work-item.
     private_bytes: int = 0
+    #: For a kernel that suspends, the int64s in which an item keeps its values and private arrays.
+    frame_words: int | None = None
     build_options: str = ""
     #: The function's own name, and how long it took to compile, in whichever process did that.
     name: str = ""

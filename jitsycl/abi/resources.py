@@ -44,7 +44,7 @@ class Report:
     """Word offsets in the int64 buffer through which a launch reports a failure and prints."""
 
     FAILED = 0  # the first item to fail claims the record by swapping a 1 in
-    CANCELLED = 1  # set by the host
+    CANCELLED = 1  # set by the host, for a kernel that waits on a pipe while it runs
     LOG_USED = 2  # words of the log that items have asked for
     SITE = 3
     ITEM = 4  # three ids

@@ -24,6 +24,7 @@ class Emitted(NamedTuple):
     code: bytes
     llvm: str
     words: list[int]  # the entry's parameters that remain
+    frame_words: int | None = None  # of a kernel that suspends
 
 
 # A bare stand-in for the package, whose own __init__ would load NumPy and the runtime.
@@ -94,4 +95,4 @@ def emit(kernel: str, job: dict[str, Any]) -> Emitted:
         )
         error.log = answer["log"]
         raise error
-    return Emitted(base64.b64decode(answer["code"]), answer["llvm"], answer["words"])
+    return Emitted(base64.b64decode(answer["code"]), answer["llvm"], answer["words"], answer["frame_words"])

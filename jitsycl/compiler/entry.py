@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import inspect
 import itertools
 import math
 import re
 import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,19 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import Hidden, KernelImage, Parameter
+from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.source import Source
-from jitsycl.compiler import backend, dpex, rules, targets
+from jitsycl.abi.suspension import Control, Window, window_word
+from jitsycl.compiler import backend, dpex, resumption, rules, suspension, targets
 from jitsycl.compiler.compilation import Compilation
 from jitsycl.compiler.contexts import TABLE
 from jitsycl.compiler.diagnostics import Refusal, explain
 from jitsycl.compiler.rules import arrays, conversion
+from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import call_external
 from jitsycl.compiler.types import INT, NEVER, Array, Constant, Scalar, memory_type
-from jitsycl.compiler.values import Frame, Value, builder, bundle, wrap
+from jitsycl.compiler.values import Frame, Value, builder, bundle, frame, wrap
 from jitsycl.lang.dtypes import python_dtype
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
@@ -106,7 +111,11 @@ class _Entry:
         body.attributes.add("alwaysinline")
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
-            compilation.target.begin_body()
+            if compilation.traits.suspends:
+                compilation.provided(suspension.CONTROL)
+                compilation.provided(suspension.PROGRESS)
+            else:
+                compilation.target.begin_body()
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
             names = list(inspect.signature(function, follow_wrapped=False).parameters)[len(values) :]
@@ -128,40 +137,108 @@ class _Entry:
         storage.align = 8
         return builder().bitcast(storage, slot.pointer)
 
+    def _add_hidden(self, hidden: Hidden, code: str, type_: ir.Type) -> None:
+        self.hidden.append(hidden)
+        self.words.append((code, type_))
+
+    def _function(self, name: str, result: ir.Type, leading: dict[str, ir.Type]) -> ir.Function:
+        """One that takes every word, after the `leading` parameters."""
+        local_word = self.compilation.target.local_word
+        words = {f"word.{n}": local_word(t) if code == "L" else t for n, (code, t) in enumerate(self.words)}
+        function = ir.Function(self.module, ir.FunctionType(result, [*(leading | words).values()]), name)
+        for parameter, own_name in zip(function.args, leading | words, strict=True):
+            parameter.name = own_name
+        return function
+
+    @contextlib.contextmanager
+    def _defining(self, function: ir.Function) -> Iterator[None]:
+        emit = ir.IRBuilder(function.append_basic_block())
+        table = emit.bitcast(emit.alloca(ir.ArrayType(_I64, len(self.compilation.slots) + 1)), TABLE)
+        with Frame(self.compilation, emit, table).entered():
+            yield
+
+    def _kernel(self) -> ir.Function:
+        kernel = self._function(self.name, ir.VoidType(), {})
+        kernel.calling_convention = self.compilation.target.kernel_convention
+        self.compilation.target.decorate(kernel, self.compilation)
+        return kernel
+
+    def _caller(
+        self, body: ir.Function, words: list[ir.Value], starts: list[ir.Value]
+    ) -> Callable[[], ir.Value]:
+        """Fill the table, and give what calls `body`. `starts` are the addresses of the local arrays."""
+        compilation, count = self.compilation, len(body.args) - 1
+        words = list((dict(enumerate(words)) | dict(zip(self.local_sizes, starts, strict=True))).values())
+        hidden_words = iter(words[count:])
+        for index, slot in enumerate(compilation.slots):
+            if slot.kind != "target":
+                builder().store(self._provide(slot, hidden_words), compilation.table_entry(index))
+        return lambda: builder().call(body, [frame().table, *words[:count]])
+
+    def _build_kernel(self, body: ir.Function) -> None:
+        target, kernel, local = self.compilation.target, self._kernel(), self.local_sizes
+        with self._defining(kernel):
+            starts = target.local_arrays(
+                [kernel.args[n] for n in local], list(local.values()), [self.words[n][1] for n in local]
+            )
+            status = target.run_items(self._caller(body, list(kernel.args), starts))
+            if self.compilation.signature.grouped:
+                call_external("jitsycl.leave", ir.VoidType(), [status], ["nounwind"])
+            builder().ret_void()
+
+    def _local_offsets(self, words: Sequence[ir.Value]) -> list[Value]:
+        """In int64s, where each local array starts in the one block, and where that ends."""
+        sizes = (as_int(size or Value(INT, words[n])) for n, size in self.local_sizes.items())
+        return list(itertools.accumulate(((size + 15) // 16 * 2 for size in sizes), initial=as_int(0)))
+
+    def _build_suspending_kernel(self, body: ir.Function) -> None:
+        """Its local arrays lie in one block, which can be saved, and their words are only their sizes."""
+        compilation, local = self.compilation, {n: self.words[n][1] for n in self.local_sizes}
+        for number in local:
+            self.words[number] = "q", _I64
+        pipes = [
+            n for n, resource in enumerate(compilation.source.resources) if isinstance(resource, PipeSpec)
+        ]
+        controls = [*range(Control.WINDOWS), *(window_word(n, field) for n in pipes for field in Window)]
+        for word in controls:
+            self._add_hidden(Hidden("control", int(word)), "q", _I64)
+        self._add_hidden(Hidden("slots", 0), "P", _I64.as_pointer(int(AddressSpace.GLOBAL)))
+        if local:
+            self._add_hidden(Hidden("local block", 0), "L", resumption.LOCAL_WORDS)
+
+        step = self._function("jitsycl.step.late", _I64, resumption.LEADING)
+        with self._defining(step):
+            emit, (_, _, block, control, *words) = builder(), step.args
+            offsets = zip(self._local_offsets(words), local.values(), strict=False)
+            call = self._caller(body, words, [emit.bitcast(emit.gep(block, [at.ir]), t) for at, t in offsets])
+            emit.store(control, compilation.table_entry(compilation.slots.index(suspension.CONTROL)))
+            failed = emit.icmp_unsigned("!=", call(), _I32(0))
+            emit.ret(emit.select(failed, _I64(resumption.FAILED), _I64(resumption.DONE)))
+        resumption.define_accessors(self.module)
+
+        kernel = self._kernel()
+        with self._defining(kernel):
+            hidden = dict(zip(reversed(self.hidden), reversed(kernel.args), strict=False))
+            block = resumption.LOCAL_WORDS(None)
+            if local:
+                (block,) = compilation.target.local_arrays(kernel.args[-1:], [None], [block.type])
+            resumption.Resumption(
+                {word: hidden[Hidden("control", word)] for word in controls},
+                hidden[Hidden("progress", 0)],
+                hidden[Hidden("slots", 0)],
+                (block, self._local_offsets(kernel.args)[-1]),
+            ).emit(kernel.args)
+            builder().ret_void()
+
     def build(self) -> None:
-        compilation = self.compilation
         body = self._build_body()
-        argument_words = len(self.words)
-        for slot in compilation.slots:
+        for slot in self.compilation.slots:
             if slot.kind == "local":
                 self.local_sizes[len(self.words)] = slot.value * slot.itemsize
             if slot.kind not in ("private", "target"):
-                self.hidden.append(Hidden(slot.kind, slot.value * (slot.itemsize or 1)))
-                self.words.append(({"local": "L", "geometry": "q"}.get(slot.kind, "P"), slot.pointer))
-        target = compilation.target
-        types = [target.local_word(type_) if code == "L" else type_ for code, type_ in self.words]
-        kernel = ir.Function(self.module, ir.FunctionType(ir.VoidType(), types), self.name)
-        kernel.calling_convention = compilation.target.kernel_convention
-        compilation.target.decorate(kernel, compilation)
-        for number, word in enumerate(kernel.args):
-            word.name = f"word.{number}"
-        emit = ir.IRBuilder(kernel.append_basic_block())
-        table = emit.bitcast(emit.alloca(ir.ArrayType(_I64, len(compilation.slots) + 1)), TABLE)
-        with Frame(compilation, emit, table).entered():
-            words, local = list(kernel.args), self.local_sizes
-            starts = target.local_arrays(
-                [words[n] for n in local], list(local.values()), [self.words[n][1] for n in local]
-            )
-            for number, start in zip(local, starts, strict=True):
-                words[number] = start
-            hidden_words = iter(words[argument_words:])
-            for index, slot in enumerate(compilation.slots):
-                if slot.kind != "target":
-                    emit.store(self._provide(slot, hidden_words), compilation.table_entry(index))
-            status = target.run_items(lambda: emit.call(body, [table, *words[:argument_words]]))
-            if compilation.signature.grouped:
-                call_external("jitsycl.leave", ir.VoidType(), [status], ["nounwind"])
-            emit.ret_void()
+                code = {"local": "L", "geometry": "q"}.get(slot.kind, "P")
+                self._add_hidden(Hidden(slot.kind, slot.value * (slot.itemsize or 1)), code, slot.pointer)
+        (self._build_suspending_kernel if self.compilation.traits.suspends else self._build_kernel)(body)
         self._define_vote()
 
     def _define_vote(self) -> None:
@@ -183,7 +260,7 @@ class _Entry:
             math.prod(resource.shape) * resource.dtype.itemsize >= abi.NARROW_SPAN for resource in captured
         ):
             return None
-        sizes, word = [], 0
+        sizes, word = list[int](), 0
         for leaf in abi.leaves(compilation.signature.args):
             if isinstance(leaf, abi.ArrayArg | abi.LocalArg):
                 sizes += range(word + 1, word + 1 + leaf.ndim)
@@ -199,8 +276,10 @@ class _Entry:
         for library in self.compilation.libraries:
             module.link_in(library.final_module, preserve=True)
         for function in module.functions:
-            if not function.is_declaration and function.name not in (self.name, "jitsycl.any"):
+            if not function.is_declaration and not function.name.startswith((self.name, "jitsycl.")):
                 function.linkage = "internal"
+                if self.compilation.traits.suspends:  # only one function can be cut at its stops
+                    function.add_function_attribute("alwaysinline")
         return str(module)
 
 
@@ -233,7 +312,7 @@ def compile_kernel(
         emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
     else:
         job = target.job(compilation, entry.linked(), entry.name)
-        emitted = backend.emit(name, {**job, "narrowing": entry.narrowing()})
+        emitted = backend.emit(name, {**job, "narrowing": entry.narrowing(), "suspends": traits.suspends})
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
         for kind in ("argument", "resource")
@@ -254,6 +333,7 @@ def compile_kernel(
         aspects=tuple(sorted(compilation.aspects | _aspects_in(emitted.llvm))),
         sites=tuple(compilation.sites),
         private_bytes=sum(s.value * s.itemsize for s in compilation.slots if s.kind == "private"),
+        frame_words=emitted.frame_words,
         build_options=target.build_options(options),
         name=name,
         compile_seconds=time.perf_counter() - start,

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 
 class Slot(NamedTuple):
-    kind: str  # "resource", "report", "geometry", "local", "private", or "target" for one that it fills
+    kind: str  # that of a `Hidden` word, "private", or "target" for one that the entry fills itself
     value: int  # which resource, or how many elements
     pointer: ir.PointerType
     itemsize: int = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from jitsycl.kernels.repeats import remember, repeat
 from jitsycl.kernels.staging import Staging
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
-from jitsycl.runtime import execution, registry, transfer
+from jitsycl.runtime import execution, pipe_launch, registry, transfer
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.graph import Step
@@ -64,7 +65,7 @@ def checked_range(kernel: str, space: Any) -> tuple[Shape, Shape | None]:
 def _traits(device: Device, arguments: Arguments) -> Traits:
     native = device._native
     narrow = native.prefers_narrow_indices and arguments.are_narrow
-    return Traits(native.target, device.has("fp64"), narrow)
+    return Traits(native.target, device.has("fp64"), narrow, pipe_launch.suspends_on(native))
 
 
 class Launcher:
@@ -256,7 +257,7 @@ class Launcher:
         return event
 
     def _needs_only_its_words(self, variant: Variant) -> bool:
-        return 0 not in self._size and all(kind in ("local", "geometry") for kind, _ in variant.image.hidden)
+        return 0 not in self._size and all(kind != "resource" for kind, _ in variant.image.hidden)
 
     def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
         hosts = arguments.host_arrays
@@ -324,15 +325,16 @@ class Bound:
         self._arrays = [array for _, _, array in arguments.arrays]
         self._written = _written(arguments, self._variant)
         self._command: Command | None = None
+        self._reporting: Callable[[], Event | None] | None = None
         if launcher._needs_only_its_words(self._variant) and not launcher._after:
-            self._command = execution.prepare(
-                queue,
-                self._variant.image,
-                self._variant.source,
-                launcher._size,
-                launcher._local,
-                arguments.words,
-            )
+            code, size = (self._variant.image, self._variant.source), launcher._size
+            launch = execution.prepare(queue, *code, size, launcher._local, arguments.words)
+            if (reporter := execution.reporter_for(queue, *code, len(size))) is None:
+                self._command = queue._lanes[0].native.prepare(*launch)
+            else:
+                self._reporting = functools.partial(
+                    execution.run_quickly, queue, reporter, launch, self._arrays, self._written
+                )
 
     def is_current(self) -> bool:
         return self._variant.is_current()
@@ -351,7 +353,7 @@ class Bound:
             self._refresh()
         command = self._command
         event = command and self._queue._submit_quickly(command, self._arrays, self._written, command)
-        if event is not None:
+        if event is not None or (event := self._reporting and self._reporting()) is not None:
             return event
         graph = recording.get()
         return (

@@ -20,8 +20,10 @@ from jitsycl.kernels.variants import Variant
 from jitsycl.lang.memory import LocalAccessor
 from jitsycl.runtime.array import Array
 from jitsycl.runtime.event import Event
+from jitsycl.runtime.execution import reporter_for, run_quickly
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.registry import entered_queues
+from jitsycl.runtime.reports import Reporter
 
 _MAX_REMEMBERED = 256
 _NUMBERS = frozenset([bool, int, float, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64])
@@ -37,6 +39,8 @@ class _Plan(NamedTuple):
     program: Callable[[], driver.Program | None]
     #: Which of the arrays the kernel writes.
     written: list[int]
+    #: If it can fail or print.
+    reporter: Reporter | None
 
 
 def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array]) -> bool:
@@ -89,9 +93,12 @@ def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[
     variant, program = plan.variant(), plan.program()
     if variant is None or program is None or not variant.is_current():
         return None
-    if words is None:
+    if is_new := words is None:
         words = [word for arg in args for word in (arg._argument[1] if type(arg) is Array else (arg,))]
         words = _keep(known, values, plan, variant.image.with_plain_hidden(words, size))
+    if plan.reporter is not None:
+        return run_quickly(queue, plan.reporter, (program, size, local, words), arrays, plan.written)
+    if is_new:
 
         def command(native: Any, after: Any) -> driver.Event:
             return native.launch(program, size, local, words, after)
@@ -123,7 +130,8 @@ def remember(
     if not _gather(args, key, []):
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)
-    plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written)
+    reporter = reporter_for(queue, variant.image, variant.source, len(size))
+    plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written, reporter)
     _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words, size))
     if (kinds := _kinds(kernel, size, local, args)) is not None:
         _keep(known, kinds, plan, None)

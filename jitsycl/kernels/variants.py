@@ -81,9 +81,12 @@ class Variants:
         if variant is None or not variant.is_current():
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
             fingerprint = Fingerprint(self._function, _constants(types))
-            if not any(isinstance(resource, PipeSpec) for resource in fingerprint.source.resources):
+            has_pipes = any(isinstance(resource, PipeSpec) for resource in fingerprint.source.resources)
+            if not has_pipes:
                 traits = traits._replace(suspends=False)
-            elif _constants(types):
+            elif traits.suspends:  # which `child.narrowing` cannot see through
+                traits = traits._replace(narrow=False)
+            if has_pipes and _constants(types):
                 # Nothing here may keep a pipe that was passed: collecting it ends a kernel left on it.
                 return self._make(_for_any_shapes(signature), fingerprint, traits, check)
             variant = self._make(self._bounded(signature), fingerprint, traits, check)

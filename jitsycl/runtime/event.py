@@ -51,6 +51,10 @@ class Event(process.Local):
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
 
+    def _ends_with(self, conclude: Callable[[], Error | None]) -> None:
+        """`conclude` will give its error, which is this thread's to raise."""
+        self._conclude, self._thread = conclude, threading.current_thread()
+
     def _poll(self) -> bool:
         if self._finished:
             return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,13 +15,13 @@ from jitsycl.abi.resources import PipeSpec, table_dtype
 from jitsycl.abi.source import Source
 from jitsycl.errors import LaunchValueError, UnsupportedError
 from jitsycl.runtime import pipe_launch
-from jitsycl.runtime.array import address_of
+from jitsycl.runtime.array import Array, address_of
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
-from jitsycl.runtime.lane import Command
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
-from jitsycl.runtime.reports import LaunchReport
+from jitsycl.runtime.reports import LaunchReport, Reporter, can_report
+from jitsycl.runtime.ring import End
 
 #: Each has a megabyte of log until it is over.
 _MAX_PRINTING_IN_FLIGHT = 32
@@ -92,11 +91,10 @@ def prepare(
     global_size: tuple[int, ...],
     local_size: tuple[int, ...] | None,
     words: list[Any],
-) -> Command:
-    """`run`'s command, for an image whose hidden words are all plain numbers."""
+) -> tuple[Program, Any, Any, list[Any]]:
+    """What a driver's `launch` takes, for an image that uses no resources."""
     words = image.with_plain_hidden(words, global_size)
-    program = _program(queue, image, source, local_size, words)
-    return queue._lanes[0].native.prepare(program, global_size, local_size, words)
+    return _program(queue, image, source, local_size, words), global_size, local_size, words
 
 
 def run(
@@ -111,21 +109,12 @@ def run(
     after: Sequence[Event],
 ) -> Event:
     first_hidden, words = len(words), image.with_plain_hidden(words, global_size)
-    device, program = queue.device, _program(queue, image, source, local_size, words)
-
-    def command(native: Any, natives: Any) -> Any:
-        return native.launch(program, global_size, local_size, words, natives)
-
-    if not image.hidden:
-        return queue._submit(command, after, reads, writes, program)
-
-    reads, writes = list(reads), list(writes)
-    ends: list[pipe_launch.End] = []
-    report_word = None
-    for word, (kind, value) in enumerate(image.hidden, first_hidden):
-        resource = source.resources[value] if kind == "resource" else None
+    program = _program(queue, image, source, local_size, words)
+    reads, writes, ends = list(reads), list(writes), []
+    for word, (kind, index) in enumerate(image.hidden, first_hidden):
+        resource = source.resources[index] if kind == "resource" else None
         if isinstance(resource, PipeSpec):
-            ends.append(pipe_launch.End(resource._ring(queue), value in image.pipes_read))  # type: ignore[attr-defined]
+            ends.append(End(resource._ring(queue), index in image.pipes_read, index))  # type: ignore[attr-defined]
             words[word] = ends[-1].ring.memory.address
         elif resource is not None:
             memory = (
@@ -133,30 +122,51 @@ def run(
                 if isinstance(resource, np.ndarray)
                 else resource._for_kernel(queue, image)
             )
-            (writes if value in image.resources_written else reads).append(memory)
+            (writes if index in image.resources_written else reads).append(memory)
             words[word] = memory.address
-        elif kind == "report" and any(p.word == word for p in image.parameters):
-            report_word = word
-    if report_word is None and not ends:
-        return queue._submit(command, after, reads, writes, program)
-
-    report = LaunchReport(
-        queue._state.pool(device._native),
-        image,
-        source,
-        len(global_size),
-        "host" if device._native.sees_host_memory_live() else "shared",
-    )
-    if report_word is not None:
-        words[report_word] = report.memory.address
+    reporter = reporter_for(queue, image, source, len(global_size))
+    report = LaunchReport(reporter) if reporter else None
     if ends:
-        return pipe_launch.submit(
-            queue, source.function.__name__, command, ends, report, after, reads, writes, program
+        launch = pipe_launch.Launch(source.function.__name__, program, global_size, local_size, words)
+        return pipe_launch.submit(queue, launch, ends, report, after, reads, writes)
+
+    def command(native: Any, natives: Any) -> Any:
+        return native.launch(
+            program, global_size, local_size, report.attach(native, words) if report else words, natives
         )
-    if report.prints:
+
+    if reporter is None or report is None:
+        return queue._submit(command, after, reads, writes, program)
+    if reporter.prints:
         queue._pick_lane().make_room(_MAX_PRINTING_IN_FLIGHT)
+    return queue._submit(
+        command, after, reads, writes, program, describe=lambda event: event._ends_with(report.conclude)
+    )
 
-    def describe(event: Event) -> None:
-        event._conclude, event._thread = report.conclude, threading.current_thread()
 
-    return queue._submit(command, after, reads, writes, program, describe=describe)
+def reporter_for(queue: Queue, image: KernelImage, source: Source, ndim: int) -> Reporter | None:
+    if not can_report(image):
+        return None
+    return Reporter(queue._state.reports(queue.device._native), image, source, ndim)
+
+
+def run_quickly(
+    queue: Queue,
+    reporter: Reporter,
+    launch: tuple[Program, Any, Any, list[Any]],
+    arrays: Sequence[Array],
+    written: Sequence[int],
+) -> Event | None:
+    """`Queue._submit_quickly`, for a program, its sizes and its words, if it can fail or print."""
+    (program, size, local_size, words), report = launch, LaunchReport(reporter)
+    if reporter.prints and queue.in_order:
+        queue._lanes[0].make_room(_MAX_PRINTING_IN_FLIGHT)
+    return queue._submit_quickly(
+        lambda native, after: native.launch(
+            program, size, local_size, report.attach(native, words[:]), after
+        ),
+        arrays,
+        written,
+        program,
+        report.conclude,
+    )

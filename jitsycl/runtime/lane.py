@@ -43,9 +43,11 @@ class Lane:
         native: driver.Queue,
         profiling: bool,
         dedicated: bool,
+        suspends: bool,
     ) -> None:
         self.schedule, self.device, self.native, self.profiling = schedule, device, native, profiling
-        self.dedicated = dedicated  # to a kernel that uses pipes
+        #: To a kernel that uses pipes, and to one that suspends.
+        self.dedicated, self.suspends = dedicated, suspends
         #: Kernels with pipes that its work waits for, each with the last event here that does not.
         self.gates: dict[Event, Event | None] = {}
         #: Where its commands run while a profile is open.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import platform
 import threading
 import time
 import weakref
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.errors import InvalidStateError, InvalidValueError, PipeClosed, PipeTimeout, UnsupportedError
+from jitsycl.errors import InvalidStateError, InvalidValueError, PipeClosed, PipeTimeout
 from jitsycl.lang import dtypes
 from jitsycl.runtime import process, registry, transfer
 from jitsycl.runtime import ring as rings
@@ -34,6 +33,11 @@ def _alone() -> bool:
     )
 
 
+def _spins(ring: Ring, reading: bool) -> int:
+    """A thread that stands in for a suspended kernel needs the GIL, which spinning would keep from it."""
+    return _SPINS if ring.stand_ins[not reading] is None else 1
+
+
 def _abandon(ring: weakref.ref[Ring]) -> None:
     if (alive := ring()) is not None:
         alive.abandon()
@@ -51,16 +55,10 @@ class Pipe(PipeSpec):
 
     def _ring(self, queue: Queue) -> Ring:
         queue._check_open()
-        device = queue.device
-        if not (device._native.sees_host_memory_live() and platform.machine() == "x86_64"):
-            raise UnsupportedError(
-                "pipes need an x86-64 host and a device with usm_atomic_host_allocations, "
-                f"which {device.name} lacks"
-            )
         with self._lock:
             stored = queue._state.storage.setdefault(self, {})
             if not stored:
-                memory = queue._state.pool(device._native).allocate(Ring.nbytes(self), "host")
+                memory = queue._state.pool(queue.device._native).allocate(Ring.nbytes(self), "host")
                 stored["ring"] = Ring(self, memory, queue._schedule)
                 weakref.finalize(self, _abandon, weakref.ref(stored["ring"])).atexit = False
             self._last = weakref.ref(stored["ring"])
@@ -96,9 +94,10 @@ class Pipe(PipeSpec):
                 count = ring.move(reading, values[moved:]) if reading or ring.state != rings.CLOSED else 0
                 moved += count
                 if count:
+                    ring.signal(reading)
                     idle_since = None
                     continue
-                for _ in range(_SPINS):
+                for _ in range(_spins(ring, reading)):
                     if ring.ready(reading):
                         break
                 reason = (
@@ -120,9 +119,11 @@ class Pipe(PipeSpec):
                 if deadline is not None and now >= deadline:
                     raise PipeTimeout(f"timed out after {timeout} s: {progress}", moved)
                 idle_since = idle_since or now
-                time.sleep(
-                    0 if now - idle_since < _SPIN_SECONDS else min((now - idle_since) / 10, _LONGEST_NAP)
-                )
+                if ring.stand_ins[not reading] is not None:
+                    ring.host_signals[reading].wait(_LONGEST_NAP)
+                else:
+                    idle = now - idle_since
+                    time.sleep(0 if idle < _SPIN_SECONDS else min(idle / 10, _LONGEST_NAP))
         except BaseException as error:
             if reading:
                 ring.held = values[:moved].copy()
@@ -176,7 +177,7 @@ class Pipe(PipeSpec):
         try:
             kept = min(wanted, len(ring.held))
             if count is None and not kept and not self.dtype.names:
-                if (value := ring.read_one(_SPINS)) is not None:
+                if (value := ring.read_one(_spins(ring, True))) is not None:
                     return value
             values = np.empty(wanted, self.dtype)
             if kept:

@@ -6,27 +6,43 @@ lane of its own, after the queue's earlier work, and later work follows it only 
 
 from __future__ import annotations
 
+import os
 import sys
-import threading
+import time
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jitsycl.errors import Error, LaunchValueError
+from jitsycl import config
+from jitsycl.abi import driver
+from jitsycl.errors import Error, KernelError, LaunchValueError
 from jitsycl.runtime import ring as rings
 from jitsycl.runtime import timeline
 from jitsycl.runtime.event import Event, deadline_after
-from jitsycl.runtime.lane import Command
+from jitsycl.runtime.lane import Command, Lane
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.reports import LaunchReport
+from jitsycl.runtime.ring import End
+from jitsycl.runtime.rounds import Rounds
 
 _RECHECK_SECONDS = 0.01
+_IS_X86 = os.uname().machine == "x86_64"
 
 
-class End(NamedTuple):
-    ring: rings.Ring
-    reading: bool
+class Launch(NamedTuple):
+    name: str
+    program: driver.Program
+    size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+    words: list[Any]
+
+
+def suspends_on(device: driver.Device) -> bool:
+    """Which scheme a device's kernels use. Waiting relies on the order of an x86's loads and stores."""
+    if device.target == "sim":  # it runs the Python function, which it can leave at any place as it is
+        return False
+    return config.forces_suspension() or not (device.sees_host_memory_live() and _IS_X86)
 
 
 def _pipeline(ends: Sequence[End]) -> set[Event]:
@@ -42,7 +58,7 @@ def _pipeline(ends: Sequence[End]) -> set[Event]:
 
 
 def _refuse_misuse(name: str, ends: Sequence[End]) -> None:
-    for ring, reading in ends:
+    for ring, reading, _ in ends:
         verb = "reading from" if reading else "writing to"
         if ring.running(reading):
             raise LaunchValueError(
@@ -52,17 +68,57 @@ def _refuse_misuse(name: str, ends: Sequence[End]) -> None:
             raise LaunchValueError(f"kernel '{name}': the host is in the middle of {verb} this pipe")
 
 
+def _waiting(queue: Queue, lane: Lane, launch: Launch, report: LaunchReport | None) -> Command:
+    def command(native: Any, natives: Any) -> Any:
+        words = report.attach(native, launch.words) if report else launch.words
+        return native.launch(launch.program, launch.size, launch.local_size, words, natives)
+
+    return timeline.noted(command, queue._state.native, lane) if timeline.listeners else command
+
+
+def _suspending(
+    queue: Queue, lane: Lane, launch: Launch, report: LaunchReport | None, rounds: Rounds
+) -> Command:
+    """A profile shows all its rounds as one launch."""
+    listeners, context = timeline.listeners, queue._state.native
+    if listeners and lane.timed is None:
+        lane.timed = context.urgent_queue(lane.device, True)
+
+    def command(native: Any, natives: Any) -> Any:
+        native, issued = lane.timed if listeners else native, time.perf_counter()
+        if report:
+            report.attach(native, launch.words)
+        first, last = rounds.run(native, natives, timed=bool(listeners) or lane.profiling)
+        details = timeline.launch_details(launch.size, launch.local_size)
+        for listener in listeners:
+            listener.notes.append(
+                timeline.Note(launch.name, "kernel", details, issued, rounds.seconds, lane, first)
+            )
+        return last
+
+    return command
+
+
+def _idle_lane(queue: Queue, suspends: bool) -> Lane:
+    for lane in queue._side_lanes:
+        if not lane.in_flight and lane.suspends == suspends:
+            return lane
+    queue._side_lanes.append(queue._new_lane(dedicated=True, suspends=suspends))
+    return queue._side_lanes[-1]
+
+
 def submit(
     queue: Queue,
-    name: str,
-    command: Command,
+    launch: Launch,
     ends: list[End],
-    report: LaunchReport,
+    report: LaunchReport | None,
     after: Sequence[Event],
     reads: list[Memory],
     writes: list[Memory],
-    program: Any,
 ) -> Event:
+    name, program, rounds = launch.name, launch.program, None
+    if program.image.frame_words is not None:
+        rounds = Rounds(queue._state.pool(queue.device._native), *launch[1:], ends)
     schedule, results = queue._schedule, [weakref.ref(memory) for memory in writes]
 
     def start(native: Any, natives: Any) -> Any:
@@ -71,18 +127,30 @@ def submit(
         for rival in rivals:
             while rival not in _pipeline(ends) and not rival._join(deadline_after(_RECHECK_SECONDS)):
                 pass
-        return command(native, natives)
+        try:
+            return command(native, natives)
+        finally:
+            event._host_seconds = rounds.seconds if rounds else None
+            if gate is not None:
+                gate[1]()
+
+    def cancel() -> None:
+        with schedule.lock:
+            if report:
+                report.cancel()
+            if rounds:
+                rounds.cancel()
 
     def conclude() -> Error | None:
-        for ring, _ in ends:
+        for ring, _, _ in ends:
             if ring.orphaned:
                 ring.abandon()
-        for ring, reading in ends if report.failed or event._error else ():
+        for ring, reading, _ in ends if (report and report.failed) or event._error else ():
             if ring.state == rings.OPEN and ring.kernels[reading] is event:
                 ring.state, ring.broken_end = rings.BROKEN, reading  # releases a kernel at the other end
         event._ends = ()
-        error = report.conclude()
-        if error is not None and error.kind == "Abandoned":
+        error = report.conclude() if report else None
+        if isinstance(error, KernelError) and error.kind == "Abandoned":
             event.cancelled = True
             if not any(result() for result in results):  # nobody can see what it left unfinished
                 print(
@@ -95,7 +163,7 @@ def submit(
         queue._check_open()
         for lane in queue._side_lanes:
             lane.sweep()
-        for ring, reading in ends:
+        for ring, reading, _ in ends:
             if (earlier := ring.kernels[reading]) is not None:
                 earlier._lane.sweep()
         _refuse_misuse(name, ends)
@@ -107,24 +175,29 @@ def submit(
             *filter(None, [queue._barrier]),
         ]
         order += schedule.in_flight(queue._lanes) if queue.in_order else []
-        lane = next((idle for idle in queue._side_lanes if not idle.in_flight), None)  # type: ignore[assignment]
-        if lane is None:
-            lane = queue._new_lane(dedicated=True)
-            queue._side_lanes.append(lane)
-        if timeline.listeners:
-            command = timeline.noted(command, queue._state.native, lane)
+        lane = _idle_lane(queue, rounds is not None)
+        command = (
+            _suspending(queue, lane, launch, report, rounds)
+            if rounds
+            else _waiting(queue, lane, launch, report)
+        )
         foreign = [memory for memory in (*reads, *writes) if memory.foreign is not None]
         theirs = [event for memory in foreign if memory.foreign for event in memory.foreign.pending()]
+        gate = queue._state.native.gate(lane.device) if foreign else None
         event = lane.submit(lambda native, natives: start(native, [*natives, *theirs]), order, hold=True)
-        event._keep, event._ends, event._thread = (program, foreign), ends, threading.current_thread()
-        event._conclude, event._release = conclude, report.cancel
+        event._keep, event._ends, event._release = (program, foreign), ends, cancel
+        event._ends_with(conclude)
         for memory in (*reads, *writes):
             memory.note_concurrent(event, memory in writes)
-        for ring, reading in ends:
+        for ring, reading, _ in ends:
             ring.kernels[reading] = event
             if ring.state == rings.BROKEN and ring.broken_end == reading:
                 ring.state = rings.OPEN
-    # Another library can only be told of work that the driver has. Until then, its arrays would
-    # be unguarded, so the launch blocks as it does for NumPy's.
-    schedule.publish(event, foreign)
+    if gate is None:
+        # Another library can only be told of work that the driver has. Until then, its arrays would
+        # be unguarded, so the launch blocks as it does for NumPy's.
+        schedule.publish(event, foreign)
+    for memory in foreign:
+        if gate is not None and memory.foreign is not None:
+            memory.foreign.follow(gate[0])
     return event

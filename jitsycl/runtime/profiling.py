@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jitsycl.errors import DeviceError, InvalidStateError, InvalidValueError
+from jitsycl.errors import InvalidStateError, InvalidValueError
 from jitsycl.runtime.timeline import Listener, Note
 from jitsycl.units import format_seconds
 
@@ -34,16 +34,9 @@ class Total(NamedTuple):
 
 def _starts(notes: list[Note]) -> list[float]:
     """One device's commands on the host's clock: as early as can be, with none before it was issued."""
-    offsets: list[float | None] = []
-    first = min(notes, key=lambda note: bool(note.lane and note.lane.dedicated))
-    for note in notes:
-        try:
-            offsets.append(note.event.started_after(first.event) if note.event else None)
-        except DeviceError:  # it ran in a CUDA context of its own, and started when it was issued
-            offsets.append(None)
-    pairs = list(zip(notes, offsets, strict=True))
-    origin = max((note.issued - offset for note, offset in pairs if offset is not None), default=0.0)
-    return [note.issued if offset is None else origin + offset for note, offset in pairs]
+    offsets = [note.event.started_after(notes[0].event) for note in notes if note.event]
+    origin = max(note.issued - offset for note, offset in zip(notes, offsets, strict=True))
+    return [origin + offset for offset in offsets]
 
 
 class Profile:
@@ -90,7 +83,7 @@ class Profile:
             for note, start in zip(own, _starts(own), strict=True):
                 assert note.lane is not None and note.event is not None
                 track = f"queue {numbers.setdefault(note.lane, len(numbers))}: {note.lane.device.info.name}"
-                duration = note.event.duration()
+                duration = note.seconds or note.event.duration()
                 records.append(Record(note.name, note.kind, track, start - opened, duration, note.details))
         return sorted(records, key=lambda record: record.start)
 

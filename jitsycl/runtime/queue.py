@@ -136,10 +136,14 @@ class Queue(process.Local):
             raise InvalidValueError("an out-of-order queue is made of several native ones")
         return self._lanes[0]
 
-    def _new_lane(self, dedicated: bool = False) -> Lane:
-        device = self.device._native
-        native = self._state.native.queue(device, self.profiling, dedicated)
-        return Lane(self._schedule, device, native, self.profiling, dedicated)
+    def _new_lane(self, dedicated: bool = False, suspends: bool = False) -> Lane:
+        context, device = self._state.native, self.device._native
+        native = (
+            context.urgent_queue(device, self.profiling)
+            if suspends
+            else context.queue(device, self.profiling, dedicated)
+        )
+        return Lane(self._schedule, device, native, self.profiling, dedicated, suspends)
 
     @property
     def closed(self) -> bool:
@@ -165,7 +169,12 @@ class Queue(process.Local):
             return min(self._lanes, key=lambda lane: len(lane.in_flight))
 
     def _submit_quickly(
-        self, command: Command, arrays: Sequence[Array], written: Sequence[int], keep: Any
+        self,
+        command: Command,
+        arrays: Sequence[Array],
+        written: Sequence[int],
+        keep: Any,
+        conclude: Any = None,
     ) -> Event | None:
         """The common case of `_submit`, or None: this queue's order is all the order that is needed.
 
@@ -186,6 +195,8 @@ class Queue(process.Local):
                 return None
             event = _blank(Event)
             event._lane, event._native, event._keep = lane, command(lane.native, ()), keep
+            if conclude is not None:
+                event._ends_with(conclude)
             if not in_flight:
                 schedule.active.add(lane)
             in_flight.append(event)

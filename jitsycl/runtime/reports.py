@@ -10,18 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.image import Field, KernelImage, Site
+from jitsycl.abi import driver
+from jitsycl.abi.image import Field, Hidden, KernelImage, Site
 from jitsycl.abi.resources import Report
 from jitsycl.abi.source import Source, kernel_error, position
-from jitsycl.errors import KernelError
-from jitsycl.runtime.memory import Memory
-from jitsycl.runtime.pool import Pool
+from jitsycl.errors import DeviceError, Error, KernelError
+from jitsycl.runtime.report_buffers import Buffer, ReportBuffers
 
 _CONVERSIONS: dict[str, Any] = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
-
-
-def words_at(address: int, count: int) -> np.ndarray[Any, Any]:
-    return np.frombuffer(memoryview((ctypes.c_int64 * count).from_address(address)), np.int64)
 
 
 def _number(field: Field, words: Iterator[int]) -> Any:
@@ -44,59 +40,91 @@ def render(site: Site, words: Iterator[int]) -> str:
     )
 
 
-class LaunchReport:
-    """The buffer of one launch. The host touches it only before and after, but to cancel."""
+class Reporter:
+    """What the reports of one image's launches have in common."""
 
-    def __init__(self, pool: Pool, image: KernelImage, source: Source, ndim: int, usm: str) -> None:
+    def __init__(self, buffers: ReportBuffers, image: KernelImage, source: Source, ndim: int) -> None:
         # Not the source itself, which would keep its pipes from being collected.
-        self._image, self._codes, self._name, self._ndim = image, source.codes, source.function.__name__, ndim
+        self.buffers, self.sites, self.codes = buffers, image.sites, source.codes
+        self.name, self.ndim = source.function.__name__, ndim
         self.prints = any(site.kind == "print" for site in image.sites)
-        count = Report.LOG + Report.LOG_WORDS * self.prints
-        self.memory: Memory = pool.allocate(8 * count, usm)
-        self._words: Any = words_at(self.memory.address, count)
-        self._words.fill(0)
+        first_hidden = image.word_count - len(image.hidden)
+        self.buffer_word, self.flag_word = (
+            first_hidden + image.hidden.index(Hidden("report", n)) for n in (0, 1)
+        )
+
+
+def can_report(image: KernelImage) -> bool:
+    """False also if LLVM has shown that none of its failures can happen."""
+    kinds = dict(enumerate((kind for kind, _ in image.hidden), image.word_count - len(image.hidden)))
+    return any(kinds.get(word) == "report" for word, _ in image.parameters)
+
+
+class LaunchReport:
+    """That of one launch, which has a buffer from when it reaches the driver until it is concluded."""
+
+    __slots__ = ("_buffer", "_cancelled", "_reporter")
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter, self._cancelled = reporter, False
+        self._buffer: Buffer | None = None
+
+    def attach(self, queue: driver.Queue, words: list[Any]) -> list[Any]:
+        """Fill in its `words`, for a launch that is the next command on `queue`."""
+        reporter = self._reporter
+        buffer = self._buffer = reporter.buffers.take(reporter.prints, queue)
+        words[reporter.buffer_word], words[reporter.flag_word] = buffer.address, buffer.flag_address
+        if self._cancelled:
+            self.cancel()
+        return words
 
     def cancel(self) -> None:
-        if (words := self._words) is not None:
-            words[Report.CANCELLED] = 1
+        """It must not overlap `conclude`, after which the buffer is another launch's."""
+        self._cancelled = True
+        if self._buffer is not None and self._reporter.buffers.on_host:
+            self._buffer.dirty = 8 * Report.LOG
+            ctypes.c_int64.from_address(self._buffer.address + 8 * Report.CANCELLED).value = 1
 
     @property
     def failed(self) -> bool:
-        return bool(self._words[Report.FAILED])
+        buffer, read = self._buffer, self._reporter.buffers.read
+        return buffer is not None and bool(buffer.flag.value and read(buffer, Report.FAILED, 1)[0])
 
-    def conclude(self) -> KernelError | None:
-        words, self._words = self._words, None
+    def conclude(self) -> Error | None:
+        buffer, self._buffer, reporter = self._buffer, None, self._reporter
+        if buffer is None:
+            return None
         try:
-            self._print(words)
-            return self._failure(words) if words[Report.FAILED] else None
+            if not buffer.flag.value:
+                return None
+            buffer.dirty = 8 * (Report.LOG + Report.LOG_WORDS * reporter.prints)
+            header = reporter.buffers.read(buffer, 0, Report.LOG)
+            used = int(header[Report.LOG_USED])
+            buffer.dirty = min(buffer.dirty, 8 * (Report.LOG + used))
+            if used:
+                self._print(reporter.buffers.read(buffer, Report.LOG, min(used, Report.LOG_WORDS)), used)
+            return self._failure(header) if header[Report.FAILED] else None
+        except DeviceError as error:
+            return error
         finally:
-            self.memory.release()
+            reporter.buffers.idle[reporter.prints].append(buffer)
 
-    def _print(self, words: np.ndarray[Any, Any]) -> None:
-        used = int(words[Report.LOG_USED])
-        if used:
-            log = iter(words[Report.LOG : Report.LOG + used].tolist())
-            sys.stdout.write(
-                "".join([render(self._image.sites[site - 1], log) for site in itertools.takewhile(bool, log)])
+    def _print(self, words: np.ndarray[Any, Any], used: int) -> None:
+        log, sites = iter(words.tolist()), self._reporter.sites
+        sys.stdout.write("".join([render(sites[site - 1], log) for site in itertools.takewhile(bool, log)]))
+        if used > Report.LOG_WORDS:
+            print(
+                f"jitsycl: kernel '{self._reporter.name}' printed too much, and the rest is cut",
+                file=sys.stderr,
             )
-            if used > Report.LOG_WORDS:
-                print(
-                    f"jitsycl: kernel '{self._name}' printed too much, and the rest is cut",
-                    file=sys.stderr,
-                )
 
     def _failure(self, words: np.ndarray[Any, Any]) -> KernelError | None:
-        site = self._image.sites[words[Report.SITE]]
-        if site.kind == "Cancelled" and words[Report.CANCELLED]:
+        reporter = self._reporter
+        site = reporter.sites[words[Report.SITE]]
+        if site.kind == "Cancelled" and self._cancelled:
             return None
-        code = self._codes[site.function]
+        code = reporter.codes[site.function]
         message = render(site, iter(words[Report.VALUES : Report.LOG].tolist()))
-        item = tuple(words[Report.ITEM : Report.ITEM + self._ndim].tolist())
-        return kernel_error(
-            self._name,
-            site.kind,
-            message,
-            code.co_filename,
-            position(code, site.offset)[0],
-            item,
-        )
+        item = tuple(words[Report.ITEM : Report.ITEM + reporter.ndim].tolist())
+        line = position(code, site.offset)[0]
+        return kernel_error(reporter.name, site.kind, message, code.co_filename, line, item)

@@ -7,9 +7,11 @@ loads are not reordered, so a value is read after the turn that announced it.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import queue
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,9 +26,33 @@ from jitsycl.runtime.schedule import Schedule
 OPEN, CLOSED, BROKEN = 0, 1, 2
 
 
+class Signal:
+    """Wakes the one thread that waits on it, now or at its next wait. A finalizer may set it."""
+
+    def __init__(self) -> None:
+        self._tokens: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def set(self) -> None:
+        if self._tokens.empty():
+            self._tokens.put(None)
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._tokens.get(timeout=seconds)
+
+
+class End(NamedTuple):
+    """One that a kernel holds."""
+
+    ring: Ring
+    reading: bool
+    index: int  # type: ignore[assignment]  # among the kernel's captured resources
+
+
 class Ring:
     def __init__(self, spec: PipeSpec, memory: Memory, schedule: Schedule) -> None:
         self.memory, self.schedule, self.capacity = memory, schedule, spec.capacity
+        self.dtype = spec.dtype
         # The loan lets a thread that is in a pipe call finish it while the context closes.
         self._loan = memory.lend()
         raw = np.frombuffer(
@@ -36,9 +62,13 @@ class Ring:
         self.words = raw[: spec.slots_offset].view(np.int64).data
         self._turns = raw[: spec.slots_offset].view(np.int64)[spec.TURNS :][: self.capacity]
         self._slots = raw[spec.slots_offset :].view(spec.dtype)
+        self._slots_address = memory.address + spec.slots_offset
         #: Indexed by `reading`: the last kernel on each end, and the lock that the host holds there.
         self.kernels: list[Event | None] = [None, None]
         self.host_locks = threading.Lock(), threading.Lock()
+        #: And there, how to wake the thread that stands in for a suspended kernel, and a host call.
+        self.stand_ins: list[Signal | None] = [None, None]
+        self.host_signals = Signal(), Signal()
         #: Whether its `Pipe` has been collected, as when a notebook's cell is run again.
         self.orphaned = False
         self.broken_end: bool | None = None
@@ -61,6 +91,15 @@ class Ring:
     @state.setter
     def state(self, value: int) -> None:
         self.words[PipeSpec.CLOSED] = value
+        self.signal(False)
+        self.signal(True)
+
+    def signal(self, reading: bool) -> None:
+        """Tell the other end that this one has done something."""
+        if (stand_in := self.stand_ins[not reading]) is not None:
+            stand_in.set()
+        elif self.stand_ins[reading] is not None:
+            self.host_signals[not reading].set()
 
     @property
     def count(self) -> int:
@@ -87,6 +126,34 @@ class Ring:
         laps, slots = np.divmod(np.arange(position, position + min(count, self.capacity)), self.capacity)
         return count <= self.capacity and bool((self._turns[slots] == 2 * laps + reading).all())
 
+    def ready_run(self, reading: bool, skipped: int = 0) -> int:
+        """How many slots in a row, up to the ring's last, are ready after the next `skipped`."""
+        position = self.words[PipeSpec.READ_POSITION if reading else PipeSpec.WRITE_POSITION] + skipped
+        lap, slot = divmod(position, self.capacity)
+        if self.words[PipeSpec.TURNS + slot] != 2 * lap + reading:
+            return 0
+        others = self.words[PipeSpec.WRITE_POSITION if reading else PipeSpec.READ_POSITION]
+        count = min(self.capacity - slot, max(1, others + self.capacity * (not reading) - position))
+        return (
+            count
+            if count == 1
+            else int((self._turns[slot : slot + count] != 2 * lap + reading).argmax()) or count
+        )
+
+    def address_of(self, skipped: int) -> int:
+        """Of the value that will be read after the next `skipped`."""
+        slot = (self.words[PipeSpec.READ_POSITION] + skipped) % self.capacity
+        return self._slots_address + slot * self.dtype.itemsize
+
+    def discard(self, count: int) -> None:
+        """Free the slots of the next `count` values, which have been read in place."""
+        while count:
+            lap, slot = divmod(self.words[PipeSpec.READ_POSITION], self.capacity)
+            run = min(count, self.capacity - slot)
+            self._turns[slot : slot + run] = 2 * lap + 2
+            self.words[PipeSpec.READ_POSITION] += run
+            count -= run
+
     def write_one(self, value: Any) -> bool:
         """`move` for a single value, without the cost of slicing."""
         words = self.words
@@ -96,6 +163,7 @@ class Ring:
         self._slots[slot] = value
         words[PipeSpec.TURNS + slot] = 2 * lap + 1
         words[PipeSpec.WRITE_POSITION] += 1
+        self.signal(False)
         return True
 
     def read_one(self, tries: int) -> Any:
@@ -108,6 +176,7 @@ class Ring:
                 value = self._slots[slot]
                 words[place] = turn + 1
                 words[PipeSpec.READ_POSITION] += 1
+                self.signal(True)
                 return value
         return None
 

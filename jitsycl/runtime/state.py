@@ -17,6 +17,7 @@ from jitsycl.runtime import process
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.pool import Pool
 from jitsycl.runtime.program_cache import ProgramCache
+from jitsycl.runtime.report_buffers import ReportBuffers
 from jitsycl.runtime.schedule import Schedule
 
 
@@ -27,6 +28,7 @@ class ContextState:
         self.schedule.housekeeping = self._tidy
         self.programs = ProgramCache(native)
         self._pools: dict[Hashable, Pool] = {}
+        self._reports: dict[Hashable, ReportBuffers] = {}
         #: Storage of device globals and pipes, which goes when they do.
         self.storage: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
         #: Copies of captured NumPy arrays, by their id and the device.
@@ -41,6 +43,10 @@ class ContextState:
                 self._pools[device.key] = Pool(self.native, device, self.schedule)
             return self._pools[device.key]
 
+    def reports(self, device: driver.Device) -> ReportBuffers:
+        known = self._reports.get(device.key)
+        return known or self._reports.setdefault(device.key, ReportBuffers(self.native, device))
+
     def _tidy(self) -> None:
         for pool in list(self._pools.values()):
             pool.tidy()
@@ -54,9 +60,9 @@ class ContextState:
             self.storage.clear()
             self.tables.clear()
             self.programs.clear()
-            for pool in self._pools.values():
-                pool.close()
-            self._pools.clear()
+            for owners in (self._pools, self._reports):
+                while owners:
+                    owners.popitem()[1].close()
             schedule.housekeeping = None
             self.native.close()
 

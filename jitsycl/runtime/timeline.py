@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Note(NamedTuple):
-    """Work on a device has a `lane` and an `event`. Work on the host has its `seconds`."""
+    """Work on a device has a `lane` and an `event`. Work on the host has its `seconds`.
+
+    A kernel that suspends has all three: the event of its first round, and the seconds of all.
+    """
 
     name: str
     kind: str
@@ -68,6 +71,10 @@ def host_work(kind: str, name: str, heard_by: Sequence[Listener] | None = None) 
             listener.notes.append(Note(name, kind, {}, start, time.perf_counter() - start))
 
 
+def launch_details(global_size: Any, local_size: Any) -> dict[str, Any]:
+    return {"range": global_size, **({"local_size": local_size} if local_size else {})}
+
+
 class _NotingQueue(driver.Queue):
     def __init__(self, lane: Lane, timed: driver.Queue, heard_by: Sequence[Listener], copy: str) -> None:
         self._lane, self._timed, self._heard_by, self._copy = lane, timed, heard_by, copy
@@ -90,7 +97,7 @@ class _NotingQueue(driver.Queue):
         return marker
 
     def launch(self, program: Any, global_size: Any, local_size: Any, words: Any, after: Any) -> driver.Event:
-        details = {"range": global_size, **({"local_size": local_size} if local_size else {})}
+        details = launch_details(global_size, local_size)
         arguments = program, global_size, local_size, words
         return self._note(program.image.name, "kernel", details, "launch", *arguments, after=after)
 
@@ -105,6 +112,9 @@ class _NotingQueue(driver.Queue):
     def fill(self, address: int, pattern: bytes, count: int, after: Any) -> driver.Event:
         details = {"bytes": count * len(pattern)}
         return self._note("fill", "fill", details, "fill", address, pattern, count, after=after)
+
+    def clear(self, address: int, nbytes: int) -> None:
+        self._lane.native.clear(address, nbytes)
 
     def marker(self, after: Any) -> driver.Event:
         return self._lane.native.marker(after)

@@ -11,13 +11,12 @@ import math
 import re
 
 from jitsycl.compiler.child.intervals import Operation
-from jitsycl.compiler.child.listing import NAME, Instruction, Listing, parse
+from jitsycl.compiler.child.listing import NAME, Instruction, Listing, parse, size_of
 
 #: Coefficients by their factors, which are 64-bit values of which only the low halves count.
 Polynomial = dict[tuple[str, ...], int]
 
 _STEP = rf"(?:\w+ )*?(\[.*\]|\w+), (ptr addrspace\([13]\)) ({NAME}), i64 ({NAME}|-?\d+)"
-_SIZES = {"half": 2, "float": 4, "double": 8, "i8": 1, "i16": 2, "i32": 4, "i64": 8}
 #: Beyond these, multiplying a value out costs more than it can share.
 _MOST_TERMS, _MOST_FACTORS = 8, 4
 
@@ -27,11 +26,6 @@ def low(value: str | int) -> str:
     if isinstance(value, int) or value[0] in "-0123456789":
         return str((int(value) + 2**31) % 2**32 - 2**31)
     return f"{value}.low" if value[0] == "%" else value
-
-
-def _size_of(element: str) -> int:
-    *counts, scalar = re.findall(r"\d+(?= x)|[a-z]\w+", element)
-    return math.prod(map(int, counts)) * _SIZES[scalar]
 
 
 def _sum(a: Polynomial, b: Polynomial, scale: int = 1) -> Polynomial:
@@ -61,7 +55,7 @@ class Addresses:
                 element, type_, start, index = step.groups()
                 if start in self.parameters or start in self._pointers:
                     _, base, offset = self._pointers.get(start, (type_, start, {}))
-                    offset = _sum(offset, self._polynomial(index), _size_of(element))
+                    offset = _sum(offset, self._polynomial(index), size_of(element))
                     self._pointers[instruction.name] = type_, base, offset
         self._emitted: dict[str, str] = {}
         self._count = 0

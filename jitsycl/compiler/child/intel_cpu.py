@@ -37,9 +37,9 @@ def _recurs_uniformly(block: str, function: str) -> bool:
     return False
 
 
-def _with_vectorizer_hint(text: str) -> str:
+def _with_vectorizer_hint(text: str, vectorize: bool) -> str:
     blocks = re.findall(r"^[\w.]+:.*\n((?: .*\n)+)", text, flags=re.MULTILINE)
-    if not any(_recurs_uniformly(block, text) for block in blocks):
+    if vectorize and not any(_recurs_uniformly(block, text) for block in blocks):
         return text
     # A kernel that claims to use vectors already is left alone.
     return re.sub(
@@ -87,5 +87,5 @@ def _with_plain_extremes(text: str) -> str:
     return re.sub(call, compared, text, flags=re.MULTILINE)
 
 
-def steered(text: str) -> str:
-    return _with_vectorizer_hint(_with_wrapping_negations(_with_plain_extremes(text)))
+def steered(text: str, vectorize: bool) -> str:
+    return _with_vectorizer_hint(_with_wrapping_negations(_with_plain_extremes(text)), vectorize)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterator
 
 NAME = r"%[-\w.$]+"
 _INSTRUCTION = re.compile(rf"^ +(?:({NAME}) = )?(?:tail )?(\w+) ?((?:.*\[\n(?:    .*\n)*  \])?.*)$", re.M)
+_SIZES = {"half": 2, "float": 4, "double": 8, "i8": 1, "i16": 2, "i32": 4, "i64": 8}
 
 
 @dataclasses.dataclass(eq=False)
@@ -37,6 +39,12 @@ class Instruction:
 
 def parse(text: str) -> list[Instruction]:
     return [Instruction(*found) for found in _INSTRUCTION.findall(text)]
+
+
+def size_of(type_: str) -> int:
+    """In bytes, for a number or an array of them."""
+    *counts, scalar = re.findall(r"\d+(?= x)|[a-z]\w+", type_)
+    return math.prod(map(int, counts)) * _SIZES[scalar]
 
 
 class Listing:

@@ -106,7 +106,7 @@ class _Narrowing:
         return f"{name}{' nsw' * exact} i32 {', '.join(lows)}"
 
     def _rewritten(self, instruction: Instruction, wanted: set[str]) -> list[Instruction]:
-        value, before = instruction.name, []
+        value, before = instruction.name, list[Instruction]()
         if (pointer := self._addresses.accessed_by(instruction)) is not None:
             before, rebuilt = self._addresses.rebuilt(pointer)
             instruction.rest = re.sub(rf"{re.escape(pointer)}(?![-\w.$])", rebuilt, instruction.rest)

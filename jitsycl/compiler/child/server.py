@@ -13,7 +13,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from jitsycl.compiler.child import intel_cpu, meetings, narrowing, passes
+from jitsycl.compiler.child import coroutine, intel_cpu, meetings, narrowing, passes
 
 
 def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
@@ -58,6 +58,9 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         text = narrowing.narrowed(text, job["entry"], **job["narrowing"])
     # Assumptions have served their purpose, and would keep unused words alive.
     text = re.sub(r"^.*call void @llvm\.assume.*\n", "", text, flags=re.M)
+    frame_words = None
+    if job["suspends"]:
+        text, frame_words = coroutine.resolve(text, job["llvm"], machine)
     module = meetings.resolve(text, machine, job["entry"])
     passes.run(
         module,
@@ -70,7 +73,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.steered(text)
+        text = intel_cpu.steered(text, vectorize=not job["suspends"])
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()
@@ -82,7 +85,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         code = _rewritten(machine.emit_assembly(module), job["assembly_rewrites"]).encode()
     else:
         code = machine.emit_object(module)
-    return {"code": base64.b64encode(code).decode(), "llvm": text, "words": words}
+    return {"code": base64.b64encode(code).decode(), "llvm": text, "words": words, "frame_words": frame_words}
 
 
 def _answer_from_child(job: dict[str, Any]) -> str:

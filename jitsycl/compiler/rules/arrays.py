@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from jitsycl.compiler import library
+from jitsycl.compiler import library, suspension
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import messages
 from jitsycl.compiler.rules.conversion import (
@@ -38,6 +38,7 @@ from jitsycl.compiler.values import (
     rule,
     wrap,
 )
+from jitsycl.lang.memory import AddressSpace
 
 #: Only indices from here up count from the end. Lower ones are out of bounds either way, and
 #: saying so lets LLVM drop the test from `i + k` even where the sum might overflow. It is a number
@@ -123,6 +124,8 @@ def mark_written(array: Value) -> None:
             raise Refusal(f"cannot write to {origin.name}", origin.read_only)
     if not frame().scratch:
         compilation().written |= array.type.origins
+    if array.type.addrspace != AddressSpace.PRIVATE:
+        suspension.note_effect()
 
 
 def store(element: Value, value: Value) -> None:

@@ -6,6 +6,7 @@ import functools
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from jitsycl.compiler import suspension
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays
 from jitsycl.compiler.rules.conversion import convert, reinterpret, require_numbers
@@ -74,6 +75,7 @@ def operate(name: str, element: Value, order: MemoryOrder, scope: MemoryScope, *
     dtype = element.type.element
     if name != "load":
         arrays.mark_written(element)
+    suspension.note_effect()  # even a load, since it may see another value next time
     if not frame().scratch:
         compilation().atomic |= element.type.origins
         compilation().aspects.update(["atomic64"] * (dtype.itemsize == 8))

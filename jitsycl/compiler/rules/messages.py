@@ -14,6 +14,7 @@ from llvmlite import ir
 
 from jitsycl.abi.image import Field, Site
 from jitsycl.abi.resources import Report
+from jitsycl.compiler import suspension
 from jitsycl.compiler.bytecode import format_field
 from jitsycl.compiler.diagnostics import Refusal, is_ours
 from jitsycl.compiler.rules.conversion import I32, I64, as_int, complex_parts, convert, reinterpret
@@ -79,6 +80,13 @@ def report_word(offset: Value | int) -> ir.Value:
     return builder().gep(base, [as_int(offset).ir])
 
 
+def _raise_flag() -> None:
+    """A plain store to host memory, which spares the host a look at the report of every other launch."""
+    builder().store(
+        I64(1), compilation().provided(Slot("report", 1, I64.as_pointer(int(AddressSpace.GLOBAL))))
+    )
+
+
 def _count(name: str, offset: int, amount: int) -> Value:
     """An atomic on the low half of a word, so that reporting needs no 64-bit atomics."""
     pointer = builder().bitcast(report_word(offset), I32.as_pointer(int(AddressSpace.GLOBAL)))
@@ -111,12 +119,13 @@ def _record(kind: str, text: Value) -> list[Value]:
 
 def fail(kind: type[BaseException], *message: Any) -> None:
     """End the work-item. Code emitted after this cannot be reached."""
-    emit, target = builder(), compilation().target
+    emit = builder()
     site, *words = _record(kind.__name__, join(message))
     with emit.if_then(_count("exchange", Report.FAILED, 1).equals(0).ir):
+        _raise_flag()
         emit.store(site.ir, report_word(Report.SITE))
         for n, axis in enumerate(reversed(range(compilation().signature.ndim))):
-            emit.store(target.index("global_id", axis), report_word(Report.ITEM + n))
+            emit.store(suspension.index("global_id", axis), report_word(Report.ITEM + n))
         for n, word in enumerate(words):
             emit.store(word.ir, report_word(Report.VALUES + n))
     call_external("jitsycl.fail", ir.VoidType(), [], ["nounwind"])  # a mark for `child.meetings`
@@ -154,9 +163,12 @@ def _print(*values: Value, sep: Any = " ", end: Any = "\n", flush: Any = None) -
     pieces = [piece for value in values for piece in (sep, value)][1:]
     site, *words = _record("print", join([*pieces, end]))
     emit = builder()
+    suspension.note_effect()
     # Stop counting once the log is full, so that the counter cannot wrap round to its start.
     with emit.if_then((_count("or", Report.LOG_USED, 0) <= Report.LOG_WORDS).ir):
         start = _count("add", Report.LOG_USED, 1 + len(words))
+        with emit.if_then(start.equals(0).ir):
+            _raise_flag()
         with emit.if_then((start + len(words) < Report.LOG_WORDS).ir):
             for n, word in enumerate([site + 1, *words]):
                 emit.store(convert(word, INT).ir, report_word(start + Report.LOG + n))

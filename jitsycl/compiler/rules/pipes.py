@@ -1,13 +1,8 @@
-"""A kernel's end of a pipe. `abi.resources.PipeSpec` has the ring's layout.
-
-Memory ordering: a slot's value is written before its turn is released, and read after the turn
-is acquired, both at system scope. Positions are claimed with a relaxed compare-and-swap, since
-they only share out slots among work-items. A reader loads `closed` before it tries the ring, so
-finding the ring empty afterwards means that it is drained.
-"""
+"""A kernel's end of a pipe, in either scheme: waiting while it runs, or suspending."""
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +10,8 @@ import numpy as np
 from llvmlite import ir
 
 from jitsycl.abi.resources import PipeSpec, Report
+from jitsycl.abi.suspension import Control, Stop, Window, cursor_word, ring_size, window_word
+from jitsycl.compiler import suspension
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, atomics, messages, storage
 from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert
@@ -24,7 +21,8 @@ from jitsycl.compiler.values import Value, Variable, builder, compilation, frame
 from jitsycl.errors import PipeClosed
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
-_WORD = np.dtype("u8")
+_Move = Callable[[Value], None]
+_WORD, _COUNT = np.dtype("u8"), Scalar("u4")
 _DONE, _BLOCKED, _CLOSED, _BLOCKED_FOR_EVER = 1, 0, 2, 3
 
 
@@ -51,7 +49,7 @@ def _repeat(step: Callable[[], Value]) -> None:
     emit.position_at_end(after)
 
 
-class _End:
+class _End(abc.ABC):
     def __init__(self, pipe: Value, reading: bool) -> None:
         self.spec: PipeSpec = pipe.type.value
         self.reading = reading
@@ -64,18 +62,75 @@ class _End:
                     "one kernel cannot both read and write a pipe", "Use two kernels, or two pipes."
                 )
             state.pipes_read.add(index) if reading else state.written.add(origin)
+        self.index = index
         self.base = state.provided(Slot("resource", index, I64.as_pointer(int(AddressSpace.GLOBAL))))
+
+    def slot(self, slots: ir.Value, position: Value) -> Value:
+        type_ = Array(self.spec.dtype, 1, AddressSpace.GLOBAL)
+        return arrays.select(arrays.make_array(type_, slots, [self.spec.capacity]), position)
+
+    def outcome(self, moved: Value, state: Value) -> Value:
+        """`state` is the pipe's CLOSED word."""
+        ends = choose(state.equals(self.spec.ABANDONED), _BLOCKED_FOR_EVER, _CLOSED)
+        return choose(moved, _DONE, choose(state.equals(0), _BLOCKED, ends))
+
+    def is_open(self, state: Value) -> Value:
+        return wrap(True) if self.reading else state.equals(0) | state.equals(self.spec.ABANDONED)
+
+    @abc.abstractmethod
+    def attempt(self, move: _Move) -> Value:
+        """Try once to claim a slot and `move` a value. It never waits for another item."""
+
+    @abc.abstractmethod
+    def keep_trying(self, move: _Move) -> Value:
+        """Repeat `attempt` until it is not blocked, or end the item if the kernel is cancelled."""
+
+    @abc.abstractmethod
+    def cancelled(self) -> Value: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def end_call(self) -> None:  # noqa: B027 - optional
+        """What follows each of the kernel's calls."""
+
+    def wait(self, move: _Move) -> Value:
+        outcome = self.keep_trying(move)
+        messages.fail_if(
+            outcome.equals(_BLOCKED_FOR_EVER),
+            Abandoned,
+            "it would wait for ever, on a pipe that was dropped unclosed",
+        )
+        self.end_call()
+        return outcome
+
+    def once(self, move: _Move) -> Value:
+        self.end_if(self.cancelled())  # a loop round a try must be releasable too
+        outcome = self.attempt(move)
+        self.end_call()
+        return outcome
+
+    @staticmethod
+    def end_if(cancelled: Value) -> None:
+        messages.fail_if(cancelled.differs(0), Cancelled, "the kernel was cancelled")
+
+
+class _LiveEnd(_End):
+    """On the host's own ring, which `abi.resources.PipeSpec` lays out.
+
+    Memory ordering: a slot's value is written before its turn is released, and read after the turn
+    is acquired, both at system scope. Positions are claimed with a relaxed compare-and-swap, since
+    they only share out slots among work-items. A reader loads `closed` before it tries the ring, so
+    finding the ring empty afterwards means that it is drained.
+    """
 
     def word(self, offset: Value | int) -> ir.Value:
         return builder().gep(self.base, [as_int(offset).ir])
 
-    def attempt(self, move: Callable[[Value], None]) -> Value:
-        """Try once to claim a slot and `move` a value. It never waits for another item."""
+    def attempt(self, move: _Move) -> Value:
         spec, emit = self.spec, builder()
         cursor = self.word(spec.READ_POSITION if self.reading else spec.WRITE_POSITION)
         state = _atomic("load", self.word(spec.CLOSED), MemoryOrder.ACQUIRE)
-        abandoned = state.equals(spec.ABANDONED)
-        closed = state.differs(0) & ~abandoned
         moved = Variable(convert(wrap(False), BOOL))
 
         def claim() -> Value:
@@ -83,31 +138,19 @@ class _End:
             slot = position % spec.capacity
             turn, ours = self.word(slot + spec.TURNS), position // spec.capacity * 2 + int(self.reading)
             current = _atomic("load", turn, MemoryOrder.ACQUIRE)
-            ready = current.equals(ours) & (wrap(True) if self.reading else ~closed)
-            with emit.if_then(ready.ir):
+            with emit.if_then((current.equals(ours) & self.is_open(state)).ir):
                 claimed = _atomic("compare_exchange", cursor, MemoryOrder.RELAXED, position, position + 1)
                 with emit.if_then(claimed.equals(position).ir):
-                    slots = Array(spec.dtype, 1, AddressSpace.GLOBAL)
-                    move(
-                        arrays.select(
-                            arrays.make_array(slots, self.word(spec.slots_offset // 8), [spec.capacity]), slot
-                        )
-                    )
+                    move(self.slot(self.word(spec.slots_offset // 8), slot))
                     _atomic("store", turn, MemoryOrder.RELEASE, ours + 1)
                     moved.set(convert(wrap(True), BOOL))
             # Try again only if another item took the position.
             return _atomic("load", cursor, MemoryOrder.RELAXED).equals(position) | moved.get()
 
         _repeat(claim)
-        return choose(
-            moved.get(), _DONE, choose(closed, _CLOSED, choose(abandoned, _BLOCKED_FOR_EVER, _BLOCKED))
-        )
+        return self.outcome(moved.get(), state)
 
-    def cancelled(self) -> Value:
-        return _atomic("load", messages.report_word(Report.CANCELLED), MemoryOrder.RELAXED)
-
-    def wait(self, move: Callable[[Value], None]) -> Value:
-        """Repeat `attempt` until it is not blocked."""
+    def keep_trying(self, move: _Move) -> Value:
         outcome = Variable(as_int(_BLOCKED))
         stop = Variable(convert(wrap(0), Scalar(_WORD)))
 
@@ -120,24 +163,90 @@ class _End:
 
         _repeat(step)
         self.end_if(stop.get())
-        messages.fail_if(
-            outcome.get().equals(_BLOCKED_FOR_EVER),
-            Abandoned,
-            "it would wait for ever, on a pipe that was dropped unclosed",
-        )
         return outcome.get()
 
-    def once(self, move: Callable[[Value], None]) -> Value:
-        self.end_if(self.cancelled())  # a loop round a try must be releasable too
-        return self.attempt(move)
+    def cancelled(self) -> Value:
+        return _atomic("load", messages.report_word(Report.CANCELLED), MemoryOrder.RELAXED)
 
-    @staticmethod
-    def end_if(cancelled: Value) -> None:
-        messages.fail_if(cancelled.differs(0), Cancelled, "the kernel was cancelled")
+    def close(self) -> None:
+        _atomic("store", self.word(self.spec.CLOSED), MemoryOrder.RELEASE, 1)
+
+
+class _SuspendingEnd(_End):
+    """On a ring in device memory, which nobody else touches during a round. So nothing needs ordering."""
+
+    def _window(self, field: Window) -> Value:
+        return convert(suspension.get(window_word(self.index, field)), _COUNT)
+
+    def _shared(self, name: str, word: int, *operands: Any) -> Value:
+        """ "load" or "add", on the cursor (0) or the closed flag (1) that the kernel's items share."""
+        emit, pointer = builder(), suspension.progress_word(cursor_word(self.index) + word)
+        old, values = Variable(Value(_COUNT)), [convert(wrap(operand), _COUNT) for operand in operands]
+        with emit.if_else(suspension.get(Control.ALONE).differs(0).ir) as (alone, together):
+            with alone:
+                old.set(Value(_COUNT, emit.load(pointer)))
+                for value in values:
+                    emit.store((old.get() + value).ir, pointer)
+            with together:
+                ordering = MemoryOrder.RELAXED, MemoryScope.DEVICE
+                old.set(
+                    Value(
+                        _COUNT, compilation().target.atomic(name, pointer, _COUNT.dtype, *ordering, *values)
+                    )
+                )
+        return old.get()
+
+    def attempt(self, move: _Move) -> Value:
+        emit, moved = builder(), Variable(convert(wrap(False), BOOL))
+        start, count, first, state = map(self._window, Window)
+        if not self.reading:
+            state = choose(self._shared("load", 1).differs(0), 1, state)
+        # Looking first keeps failed tries from running the cursor on without bound.
+        with emit.if_then(((self._shared("load", 0) - start < count) & self.is_open(state)).ir):
+            number = self._shared("add", 0, 1) - start
+            with emit.if_then((number < count).ir):
+                position, size = first + number, ring_size(self.spec.capacity)
+                move(self.slot(self.base, choose(position < size, position, position - size)))
+                moved.set(convert(wrap(True), BOOL))
+                suspension.note_effect()
+        return self.outcome(moved.get(), state)
+
+    def keep_trying(self, move: _Move) -> Value:
+        outcome = Variable(as_int(_BLOCKED))
+
+        def step() -> Value:
+            outcome.set(self.attempt(move))
+            self.end_if(self.cancelled())
+            is_over = outcome.get().differs(_BLOCKED)
+            with builder().if_then((~is_over).ir):
+                suspension.stop(Stop.BLOCKED)
+            return is_over
+
+        _repeat(step)
+        return outcome.get()
+
+    def end_call(self) -> None:
+        """Pause now and then, since the host sees values, and the kernel new ones, only between rounds."""
+        left = suspension.get(Control.BUDGET) - 1
+        suspension.put(Control.BUDGET, left.ir)
+        with builder().if_then((left <= 0).ir):
+            suspension.stop(Stop.PAUSED)
+
+    def cancelled(self) -> Value:
+        return suspension.get(Control.CANCELLED)
+
+    def close(self) -> None:
+        self._shared("add", 1, self._shared("load", 1).equals(0))
+        suspension.note_effect()
+        self.end_call()
+
+
+def _end(pipe: Value, reading: bool) -> _End:
+    return (_SuspendingEnd if compilation().traits.suspends else _LiveEnd)(pipe, reading)
 
 
 def _receive(pipe: Value, how: Callable[[_End, Any], Value]) -> tuple[Value, Value]:
-    end = _End(pipe, reading=True)
+    end = _end(pipe, reading=True)
     received = storage.allocate(AddressSpace.PRIVATE, (), end.spec.dtype)
     arrays.store(received, wrap(0))
     outcome = how(end, lambda slot: arrays.store(received, arrays.load(slot)))
@@ -145,7 +254,7 @@ def _receive(pipe: Value, how: Callable[[_End, Any], Value]) -> tuple[Value, Val
 
 
 def _send(pipe: Value, value: Value, how: Callable[[_End, Any], Value]) -> Value:
-    outcome = how(_End(pipe, reading=False), lambda slot: arrays.store(slot, value))
+    outcome = how(_end(pipe, reading=False), lambda slot: arrays.store(slot, value))
     messages.fail_if(outcome.equals(_CLOSED), PipeClosed, "wrote to a closed pipe")
     return outcome
 
@@ -180,5 +289,4 @@ def _try_write(pipe: Value, value: Value) -> Value:
 
 @method("pipe", "close")
 def _close(pipe: Value) -> None:
-    end = _End(pipe, reading=False)
-    _atomic("store", end.word(end.spec.CLOSED), MemoryOrder.RELEASE, 1)
+    _end(pipe, reading=False).close()

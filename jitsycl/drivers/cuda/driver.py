@@ -19,8 +19,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.cuda.calls import checked
 from jitsycl.drivers.cuda.foreign import DLPACK_TYPES, CudaArray, Described, StreamOrder
 from jitsycl.drivers.cuda.program import CudaProgram
-from jitsycl.drivers.cuda.queue import CudaQueue
-from jitsycl.drivers.cuda.side import SideContext, SideQueue
+from jitsycl.drivers.cuda.queue import CudaQueue, Gate
 from jitsycl.errors import UnsupportedError
 
 _ASPECTS = frozenset(
@@ -45,7 +44,8 @@ class CudaDevice(abi.Device):
         self.location.type, self.location.id = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
         #: Untimed and timed.
         self.spare_events: tuple[list[Any], list[Any]] = [], []
-        self.sides: list[SideContext] = []
+        #: Those that are closed, each with a stream that waits for it.
+        self.gates: set[Gate] = set()
         self._unreleased: collections.deque[tuple[Any, Any]] = collections.deque()
         self._default_context = CudaContext(self)
 
@@ -72,9 +72,9 @@ class CudaDevice(abi.Device):
         self._unreleased.append((release, handle))
 
     def release_now(self) -> None:
-        """Unless a kernel is waiting on a pipe: releasing anything waits for the whole GPU."""
+        """Unless a stream waits at a gate: releasing anything waits for the whole GPU."""
         self.enter()
-        while self._unreleased and not any(side.busy for side in self.sides):
+        while self._unreleased and not self.gates:
             release, handle = self._unreleased.popleft()
             release(handle)
 
@@ -125,7 +125,8 @@ class CudaDevice(abi.Device):
         return bool(self._attribute(asked[aspect])) if aspect in asked else aspect in _ASPECTS or None
 
     def sees_host_memory_live(self) -> bool:
-        return bool(self._attribute("CAN_MAP_HOST_MEMORY"))
+        """It does, but loading any module would wait for a waiting kernel, and so might never end."""
+        return False
 
     def default_context(self) -> abi.Context:
         return self._default_context
@@ -145,7 +146,14 @@ class CudaContext(abi.Context):
         self.key, self.devices, self._device = object(), [device], device
 
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
-        return (SideQueue if dedicated else CudaQueue)(device, profiling)
+        return CudaQueue(device, profiling)
+
+    def urgent_queue(self, device: CudaDevice, profiling: bool = False) -> abi.Queue:
+        return CudaQueue(device, profiling, urgent=True)
+
+    def gate(self, device: CudaDevice) -> tuple[abi.Event, Callable[[], None]]:
+        gate = Gate(device)
+        return gate.event, gate.open
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()

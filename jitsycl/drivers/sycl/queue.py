@@ -64,9 +64,9 @@ def _listed(events: Sequence[SyclEvent]) -> tuple[Any, int]:
 def _nd_range(size: shapes.Shape, group: shapes.Shape | None, limit: int, cores: int) -> tuple[Any, Any]:
     """The global and local sizes as SYCL takes them. `cores` is 0 for a GPU."""
     while group is None:
-        group = shapes.for_cpu(size, limit, cores) if cores else shapes.for_gpu(size, limit)
-        if math.prod(shapes.rounded_up(size, group)) >= INDEX_LIMIT:  # which SYCL would refuse
-            group, limit = None, math.prod(group) // 2
+        best = shapes.for_cpu(size, limit, cores) if cores else shapes.for_gpu(size, limit)
+        fits = math.prod(shapes.rounded_up(size, best)) < INDEX_LIMIT  # or SYCL would refuse it
+        group, limit = best if fits else None, math.prod(best) // 2
     return (ctypes.c_size_t * 3)(*shapes.rounded_up(size, group)), (ctypes.c_size_t * 3)(*group)
 
 

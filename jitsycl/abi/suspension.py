@@ -1,0 +1,65 @@
+"""What the compiler and the runtime agree on for a kernel that suspends, where it would wait on a pipe.
+
+Such a kernel is launched in rounds, over a bounded number of slots. A slot holds one unit: an item of a
+plain range, or a work-group of an `NdRange`. A free slot takes the next unit by drawing a ticket.
+"""
+
+from __future__ import annotations
+
+import enum
+
+
+class Control(enum.IntEnum):
+    """Hidden words that the host sets for each round."""
+
+    ROUND = 0  # from 1, which finds every slot free. Only its low 32 bits count after that.
+    BUDGET = 1  # how many pipe calls an item may make before it pauses
+    CANCELLED = 2
+    ALONE = 3  # the range has one item, which needs no atomics
+    UNITS = 4  # along each of three axes, the fastest first
+    WINDOWS = 7  # a `Window` for each captured resource, by its index
+
+
+class Window(enum.IntEnum):
+    """The values that a reader may take in this round, or the room that a writer has."""
+
+    START = 0  # the cursor at the start of the round
+    COUNT = 1
+    FIRST = 2  # where in the device's ring the first one is
+    STATE = 3  # the pipe's CLOSED word
+
+
+class Progress(enum.IntEnum):
+    """The uint32 words that the host reads back after each round. They start as zeros."""
+
+    STARTED = 0  # tickets drawn, which may be more than there are units
+    ENDED = 1
+    RUNNABLE = 2  # the last round in which an item paused that could go on
+    ENDS = 4  # for each captured resource, a cursor and whether the kernel has closed the pipe
+
+
+class Stop(enum.IntEnum):
+    """Why an item has stopped. It is in the low two bits of the number of the place."""
+
+    PAUSED = 0
+    BLOCKED = 1
+    AT_SUB_GROUP = 2
+    AT_WORK_GROUP = 3
+
+
+def window_word(resource: int, field: Window) -> int:
+    return Control.WINDOWS + len(Window) * resource + field
+
+
+def cursor_word(resource: int) -> int:
+    return Progress.ENDS + 2 * resource
+
+
+def ring_size(capacity: int) -> int:
+    """A round is long enough with this many values, however large the pipe."""
+    return min(capacity, 2**20)
+
+
+def slot_words(items: int, frame_words: int, local_bytes: int) -> int:
+    """A slot has its ticket, its local memory, and for each item the place and the frame, in int64s."""
+    return 1 + local_bytes // 8 + items * (1 + frame_words)

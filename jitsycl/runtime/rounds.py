@@ -1,0 +1,214 @@
+"""Runs a kernel that suspends: launches it again and again, and moves its pipes' values in between.
+
+Each end that the kernel holds has a ring in device memory. Towards the host's ring, the runtime stands in
+for the kernel: a value leaves that only once the kernel has taken it, and the kernel is given only the room
+that it has. So capacities, timeouts and tries mean what they do for a kernel that waits while it runs.
+"""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi import driver
+from jitsycl.abi.image import Hidden
+from jitsycl.abi.suspension import Control, Progress, Window, cursor_word, ring_size, slot_words, window_word
+from jitsycl.runtime import ring as rings
+from jitsycl.runtime.pool import Pool
+
+#: Bounds on the items that are under way at a time. More start as these end.
+_MOST_ITEMS, _MOST_SLOT_BYTES = 2**14, 2**28
+_PLAIN_GROUP = 64
+#: With a budget that the number of tries in a polling loop divides, an item pauses at the same one each time.
+_BUDGETS = 1, 12, 120, 840, 840 * 8, 840 * 64, 840 * 512
+#: A round should last about this long, at most: values and cancellations pass only between rounds.
+_ROUND_SECONDS = 0.01
+#: Up to this many bytes of rings come back in the same copy as the progress. More wait for their counts.
+_SMALL_COPY = 2**19
+#: Only a kernel of the other scheme changes a ring without a signal.
+_RECHECK_SECONDS = 0.05
+
+
+class _End:
+    def __init__(self, end: rings.End, offset: int) -> None:
+        """`offset` is that of its ring, in bytes after the progress words' start."""
+        self.ring, self.reading, self.index = end
+        self.offset, self.size, self.itemsize = (
+            offset,
+            ring_size(self.ring.capacity),
+            self.ring.dtype.itemsize,
+        )
+        #: As in `Window`. A reader's `count` values are on the device.
+        self.start = self.count = self.first = self.state = 0
+        self.is_exhausted = self.is_closed = False
+
+    @property
+    def nbytes(self) -> int:
+        return -(-self.size * self.itemsize // 64) * 64
+
+    def has_news(self) -> bool:
+        """Whether a call that failed in the last round could end otherwise now."""
+        return self.ring.state != self.state or (self.is_exhausted and self.ring.ready(self.reading))
+
+    def open(self, queue: driver.Queue, base: int) -> None:
+        """Set the next round's window, and send a reader's new values."""
+        self.state = self.ring.state  # first, so that closed and empty means drained
+        self.count *= self.reading
+        while self.count < self.size and (run := self.ring.ready_run(self.reading, self.count)):
+            place = (self.first + self.count) % self.size
+            run = min(run, self.size - self.count, self.size - place)
+            if self.reading:
+                to = base + self.offset + place * self.itemsize
+                queue.copy(to, self.ring.address_of(self.count), run * self.itemsize, ())
+            self.count += run
+
+    def moved(self, progress: memoryview) -> int:
+        return min(self.count, (progress[cursor_word(self.index)] - self.start) % 2**32)
+
+    def settle(self, progress: memoryview, landed: np.ndarray[Any, Any]) -> None:
+        """Do on the host's ring what the kernel did on the device's."""
+        moved, ring = self.moved(progress), self.ring
+        self.start, self.is_exhausted = progress[cursor_word(self.index)], moved == self.count
+        if self.reading:
+            ring.discard(moved)
+            self.first, self.count = (self.first + moved) % self.size, self.count - moved
+            return
+        values = landed[self.offset : self.offset + moved * self.itemsize].view(ring.dtype)
+        while len(values):
+            values = values[ring.move(False, values) :]
+        if progress[cursor_word(self.index) + 1] and not self.is_closed:
+            ring.state, self.is_closed = rings.CLOSED, True
+
+
+class Rounds:
+    def __init__(
+        self,
+        pool: Pool,
+        program: driver.Program,
+        size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        words: list[Any],
+        ends: Sequence[rings.End],
+    ) -> None:
+        self._program, self._words, image = program, words, program.image
+        self._numbers = {hidden: n for n, hidden in enumerate(image.hidden, len(words) - len(image.hidden))}
+        self._cancelled, self._signal = False, rings.Signal()
+        #: Seconds on the device, if the queue is timed.
+        self.seconds = 0.0
+
+        # What comes back is first, so that one copy fetches it.
+        self._header = offset = -(-4 * cursor_word(max(end.index for end in ends) + 1) // 64) * 64
+        self._ends: list[_End] = []
+        for held in sorted(ends, key=lambda end: end.reading):
+            self._ends.append(_End(held, offset))
+            offset += self._ends[-1].nbytes
+        self._returned = min([offset, *(end.offset for end in self._ends if end.reading)])
+        slot_bytes = self._lay_out_slots(size, local_size)
+        self._device, self._host = (
+            pool.allocate(offset + slot_bytes, "device"),
+            pool.allocate(self._returned, "host"),
+        )
+        self._set(Hidden("progress", 0), self._device.address)
+        self._set(Hidden("slots", 0), self._device.address + offset)
+        for end in self._ends:
+            self._set(Hidden("resource", end.index), self._device.address + end.offset)
+
+    def _set(self, hidden: tuple[str, int], value: int) -> None:
+        self._words[self._numbers[hidden]] = value  # type: ignore[index]
+
+    def _lay_out_slots(self, size: tuple[int, ...], local_size: tuple[int, ...] | None) -> int:
+        """Choose the range that each round has, and give the bytes that its slots take."""
+        image = self._program.image
+        counts = [whole // part for whole, part in zip(size, local_size or [1] * len(size), strict=True)]
+        for axis, count in enumerate([*reversed(counts), 1, 1][:3]):
+            self._set(("control", Control.UNITS + axis), count)
+        self._set(("control", Control.ALONE), int(math.prod(size) == 1))
+        items, local_bytes = math.prod(local_size or ()), image.local_bytes(self._words)
+        if local_bytes:
+            self._set(("local block", 0), local_bytes)
+        each = 8 * slot_words(items, image.frame_words or 0, local_bytes)
+        self._units = math.prod(counts)
+        self._slots = min(self._units, max(1, min(_MOST_ITEMS // items, _MOST_SLOT_BYTES // each)))
+        if local_size is None:
+            group = min(self._slots, _PLAIN_GROUP, self._program.max_work_group_size)
+            self._slots = -(-self._slots // group) * group
+            self._range: tuple[Any, Any] = (self._slots,), (group,)
+        else:
+            self._range = (*local_size[:-1], local_size[-1] * self._slots), local_size
+        return self._slots * each
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._signal.set()
+
+    def run(
+        self, queue: driver.Queue, after: Sequence[Any], timed: bool
+    ) -> tuple[driver.Event, driver.Event]:
+        """Block until the kernel has ended. Gives its first launch and the last command."""
+        for end in self._ends:
+            end.ring.stand_ins[end.reading] = self._signal
+        try:
+            queue.fill(self._device.address, b"\0", self._header, after)
+            return self._run(queue, timed)
+        finally:
+            for end in self._ends:
+                end.ring.stand_ins[end.reading] = None
+            queue.marker(()).wait()  # after an error, a copy may still be using the memory
+            self._device.release()
+            self._host.release()
+
+    def _run(self, queue: driver.Queue, timed: bool) -> tuple[driver.Event, driver.Event]:
+        landed = np.frombuffer(
+            memoryview((ctypes.c_char * self._returned).from_address(self._host.address)), np.uint8
+        )
+        progress = landed[: self._header].data.cast("I")
+        # Seconds for each call of an item. It starts high, so that a slow kernel's first values come at once.
+        number, pace, first = 0, _ROUND_SECONDS, None
+        while True:
+            number, cancelled = number + 1, self._cancelled
+            budget = _BUDGETS[max(0, bisect.bisect(_BUDGETS, _ROUND_SECONDS / pace) - 1)]
+            started = time.perf_counter()
+            launch, last = self._round(queue, number, budget, cancelled, progress)
+            first, self.seconds = first or launch, self.seconds + (launch.duration() if timed else 0)
+            paused = progress[Progress.RUNNABLE] == number % 2**32
+            pace = max((time.perf_counter() - started) / budget, pace / 4 if paused else pace)
+            for end in reversed(self._ends):  # room for more comes before the results that it led to
+                end.settle(progress, landed)
+                end.ring.signal(end.reading)
+            drawn, ended = min(progress[Progress.STARTED], self._units), progress[Progress.ENDED]
+            if ended == self._units:
+                return first, last
+            if not paused and (drawn == self._units or drawn - ended == self._slots):
+                while self._cancelled == cancelled and not any(end.has_news() for end in self._ends):
+                    self._signal.wait(_RECHECK_SECONDS)
+
+    def _round(
+        self, queue: driver.Queue, number: int, budget: int, cancelled: bool, progress: memoryview
+    ) -> tuple[driver.Event, driver.Event]:
+        device, host = self._device.address, self._host.address
+        for word, value in (
+            (Control.ROUND, number),
+            (Control.BUDGET, budget),
+            (Control.CANCELLED, cancelled),
+        ):
+            self._set(("control", word), int(value))
+        for end in self._ends:
+            end.open(queue, device)
+            for field, value in zip(Window, (end.start, end.count, end.first, end.state), strict=True):
+                self._set(("control", window_word(end.index, field)), value)
+        launch = queue.launch(self._program, *self._range, self._words, ())
+        at_once = self._returned <= _SMALL_COPY
+        last = queue.copy(host, device, self._returned if at_once else self._header, ())
+        last.wait()
+        if not at_once:
+            for end in self._ends:
+                if not end.reading and (moved := end.moved(progress)):
+                    last = queue.copy(host + end.offset, device + end.offset, moved * end.itemsize, ())
+            last.wait()
+        return launch, last

@@ -1,14 +1,18 @@
-"""python -m benchmarks [kernels] [blocks] [overheads]"""
+"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [instructions]
+
+With no names, all but `instructions`, which uses no device.
+"""
 
 import sys
 
 import jitsycl as js
-from benchmarks import blocks, kernels, overheads, timing
+from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, timing
 
-SUITES = {"kernels": kernels.run, "blocks": blocks.run, "overheads": overheads.run}
+TIMED = {"kernels": kernels, "blocks": blocks, "overheads": overheads, "ranges": ranges, "pipes": pipes}
+SUITES = {**TIMED, "instructions": instructions}
 
-chosen = sys.argv[1:] or list(SUITES)
+chosen = sys.argv[1:] or list(TIMED)
 if not set(chosen) <= set(SUITES):
     sys.exit(__doc__)
 print(js.current_device(), "\n")
-print("\n" + timing.table(timing.TARGETS, [row for name in chosen for row in SUITES[name]()]))
+print("\n" + timing.table(timing.TARGETS, [row for name in chosen for row in SUITES[name].run()]))

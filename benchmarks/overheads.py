@@ -1,4 +1,4 @@
-"""Launches, start-up, copies, the pool, pipes and memory over a long run."""
+"""Launches, start-up, copies, the pool and memory over a long run."""
 
 import ctypes
 import os
@@ -9,7 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 import jitsycl as js
@@ -210,53 +209,37 @@ def long_runs():
     ]
 
 
-def pipes():
-    down, up, count = js.Pipe("i4", 1024), js.Pipe("i4", 1024), 2_000_000
-    values, total = np.arange(count, dtype="i4"), js.zeros(1, "i8")
+@js.kernel
+def add_or_fail(item, a, b, c):
+    i = item.get_id(0)
+    assert a[i] > 0
+    c[i] = a[i] + b[i]
 
-    @js.kernel
-    def produce(item):
-        for value in range(count):
-            up.write(value)
 
-    @js.kernel
-    def consume(item, total):
-        running = 0
-        for _ in range(count):
-            running += np.int64(down.read())
-        total[0] = running
+@js.kernel
+def add_or_print(item, a, b, c):
+    i = item.get_id(0)
+    if a[i] < 0:
+        print(i)
+    c[i] = a[i] + b[i]
 
-    @js.kernel
-    def echo(item):
-        for value in down:
-            up.write(value)
 
-    def to_host():
-        event = produce[1]()
-        assert np.array_equal(up.read(count), values)
-        event.wait()
-
-    def to_kernel():
-        consume[1](total)
-        down.write(values)
-        assert total.item() == count * (count - 1) // 2
-
-    times = timing.race({"to the host": to_host, "to a kernel": to_kernel}, 7)
-    event = echo[1]()
-    trips = [timing.seconds(lambda n=n: (down.write(n), up.read())) for n in range(5000)]
-    down.close()
-    event.wait()
-    rows = [
-        verdict(f"pipe {way}, M values/s", count / statistics.median(taken) / 1e6, 10, at_most=False)
-        for way, taken in times.items()
+def reports():
+    arrays = js.ones(N, "f4"), js.ones(N, "f4"), js.zeros(N, "f4")
+    kernels = {"plain": add, "fail": add_or_fail, "print": add_or_print}
+    contenders = {name: _repeated(lambda k=k: k[N](*arrays), js.wait) for name, k in kernels.items()}
+    times = timing.race(contenders, 15, lambda run: run())
+    assert set(arrays[2].tolist()) == {2}
+    return [
+        verdict(f"a launch that could {name}, over a plain one", timing.ratio(times, name, "plain"), 2)
+        for name in ("fail", "print")
     ]
-    return [*rows, verdict("pipe round trip, median µs", 1e6 * statistics.median(trips), 20)]
 
 
 def run():
-    parts = (
-        [launches]
-        if js.current_device().backend == "cuda"
-        else [launches, start_up, memory, pipes, long_runs]
-    )
+    parts = [
+        launches,
+        reports,
+        *([] if js.current_device().backend == "cuda" else [start_up, memory, long_runs]),
+    ]
     return [row for part in tqdm(parts, "overheads") for row in part()]

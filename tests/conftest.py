@@ -12,10 +12,13 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--no-simulator"):
-        items[:] = [
-            i for i in items if not (hasattr(i, "callspec") and i.callspec.params.get("device") == "sim")
-        ]
+    def is_wanted(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        # The simulator has one scheme for pipes.
+        left_out = config.getoption("--no-simulator") or chosen.get("scheme") == "suspending"
+        return not (chosen.get("device") == "sim" and left_out)
+
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import enum
 
+#: Words that an item saves ahead of its frame: its place, and its two operands for a group's operation.
+ITEM_HEADER = 3
+
 
 class Control(enum.IntEnum):
     """Hidden words that the host sets for each round."""
@@ -61,5 +64,5 @@ def ring_size(capacity: int) -> int:
 
 
 def slot_words(items: int, frame_words: int, local_bytes: int) -> int:
-    """A slot has its ticket, its local memory, and for each item the place and the frame, in int64s."""
-    return 1 + local_bytes // 8 + items * (1 + frame_words)
+    """A slot has its ticket, its local memory, and what each item saves, in int64s."""
+    return 1 + local_bytes // 8 + items * (ITEM_HEADER + frame_words)

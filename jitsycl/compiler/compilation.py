@@ -47,7 +47,7 @@ class Compilation:
         self.atomic: set[Any] = set()
         self.pipes_read: set[int] = set()
         self.aspects: set[str] = set()
-        self.has_loop = self.uses_sub_groups = False
+        self.has_loop = False
         self.closures: dict[Hashable, FunctionType] = {}
 
         #: Answers that are asked for very often.

@@ -29,6 +29,7 @@ from jitsycl.compiler.rules import arrays, conversion
 from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import call_external
+from jitsycl.compiler.targets.suspending import Suspending
 from jitsycl.compiler.types import INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.values import Frame, Value, builder, bundle, frame, wrap
 from jitsycl.lang.dtypes import python_dtype
@@ -111,11 +112,7 @@ class _Entry:
         body.attributes.add("alwaysinline")
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
-            if compilation.traits.suspends:
-                compilation.provided(suspension.CONTROL)
-                compilation.provided(suspension.PROGRESS)
-            else:
-                compilation.target.begin_body()
+            compilation.target.begin_body()
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
             names = list(inspect.signature(function, follow_wrapped=False).parameters)[len(values) :]
@@ -238,8 +235,11 @@ class _Entry:
             if slot.kind not in ("private", "target"):
                 code = {"local": "L", "geometry": "q"}.get(slot.kind, "P")
                 self._add_hidden(Hidden(slot.kind, slot.value * (slot.itemsize or 1)), code, slot.pointer)
-        (self._build_suspending_kernel if self.compilation.traits.suspends else self._build_kernel)(body)
-        self._define_vote()
+        if self.compilation.traits.suspends:
+            self._build_suspending_kernel(body)
+        else:
+            self._build_kernel(body)
+            self._define_vote()
 
     def _define_vote(self) -> None:
         """For `child.meetings`, which cannot ask the target: `any` over the work-group."""
@@ -298,7 +298,8 @@ def compile_kernel(
 ) -> KernelImage:
     name, start = source.function.__name__, time.perf_counter()
     target = targets.by_name(traits.target)
-    compilation = Compilation(source, signature, options, target, traits)
+    seen: Any = Suspending(target) if traits.suspends else target
+    compilation = Compilation(source, signature, options, seen, traits)
     entry = _Entry(compilation)
     try:
         entry.build()

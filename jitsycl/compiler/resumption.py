@@ -16,10 +16,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from jitsycl.abi.suspension import Control, Progress, Stop
-from jitsycl.compiler import suspension
+from jitsycl.abi.suspension import ITEM_HEADER, Control, Progress, Stop
 from jitsycl.compiler.rules.conversion import I32, I64, as_int, choose, convert
-from jitsycl.compiler.targets.base import call_external
+from jitsycl.compiler.suspension import Own
+from jitsycl.compiler.targets.base import Target, call_external
+from jitsycl.compiler.targets.suspending import Suspending
 from jitsycl.compiler.types import BOOL, INT, Scalar
 from jitsycl.compiler.values import Value, Variable, builder, compilation, wrap
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
@@ -44,6 +45,15 @@ def define_accessors(module: ir.Module) -> None:
             emit.ret(emit.load(word))
 
 
+def _suspending() -> Suspending:
+    target: Any = compilation().target
+    return target
+
+
+def _device() -> Target:
+    return _suspending().device
+
+
 def _at(words: ir.Value, offset: Any) -> ir.Value:
     return builder().gep(words, [as_int(offset).ir])
 
@@ -63,11 +73,11 @@ def _each(stop: Value, start: Any = 0, step: Any = 1) -> Iterator[Value]:
 
 
 def _any(predicate: Value, among: MemoryScope = MemoryScope.WORK_GROUP) -> Value:
-    return Value(BOOL, compilation().target.any(among, predicate.ir))
+    return Value(BOOL, _device().any(among, predicate.ir))
 
 
 def _barrier() -> None:
-    compilation().target.barrier(MemoryScope.WORK_GROUP, MemoryScope.WORK_GROUP)
+    _device().barrier(MemoryScope.WORK_GROUP, MemoryScope.WORK_GROUP)
 
 
 def _is_at(place: Value, *stops: Stop) -> Value:
@@ -85,16 +95,17 @@ class Resumption:
         """`controls` are the `Control` words. `local` is all of the local memory, and its size in words."""
         emit, signature = builder(), compilation().signature
         self._grouped, self._progress, (self._local, self._local_words) = signature.grouped, progress, local
+        self._operands = (Own.OPERAND, Own.SOURCE) if _suspending().scopes else ()
         self._frame = call_external("jitsycl.frame", WORDS, [], ["nounwind"])
         self._frame_words = Value(INT, call_external("jitsycl.frame_words", I64, [], ["nounwind"]))
-        own = -suspension.HAD_EFFECT
+        own = len(Own)
         control = emit.alloca(ir.ArrayType(I64, own + max(controls) + 1))
         self._control = _at(emit.bitcast(control, WORDS), own)
-        for word, value in {**controls, suspension.HAD_EFFECT: I64(0)}.items():
-            _store(self._control, word, Value(INT, value))
+        for word, value in {**controls, **dict.fromkeys(Own, I64(0))}.items():
+            _store(self._control, int(word), Value(INT, value))
 
         def index(query: str, axis: int = 0) -> Value:
-            return Value(INT, compilation().target.index(query, axis))
+            return Value(INT, _device().index(query, axis))
 
         number, self._member, self._members = index("group_id"), as_int(0), as_int(1)
         if not self._grouped:
@@ -102,7 +113,7 @@ class Resumption:
         for axis in reversed(range(signature.ndim if self._grouped else 0)):
             self._member = self._member * index("local_size", axis) + index("local_id", axis)
             self._members *= index("local_size", axis)
-        each = self._frame_words + 1  # as in `abi.suspension.slot_words`
+        each = self._frame_words + ITEM_HEADER  # as in `abi.suspension.slot_words`
         self._slot = _at(slots, number * (1 + self._local_words + self._members * each))
         self._saved = _at(self._slot, 1 + self._local_words + self._member * each)
 
@@ -111,9 +122,7 @@ class Resumption:
 
     def _atomic(self, name: str, word: Progress, operand: Any) -> Value:
         value, pointer = convert(wrap(operand), Scalar("u4")), builder().gep(self._progress, [I32(int(word))])
-        old = compilation().target.atomic(
-            name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, value
-        )
+        old = _device().atomic(name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, value)
         return as_int(Value(value.type, old))
 
     def _draw_ticket(self, is_free: Value, units: Value) -> Value:
@@ -141,11 +150,11 @@ class Resumption:
         return Value(INT, call_external("jitsycl.step", I64, args, ["nounwind", "convergent"]))
 
     def _run_group(self, place: Variable, words: Sequence[ir.Value]) -> None:
-        """Items stop before each operation of a group, and go on to it only if none of that group is held up.
+        """Do the operations of groups, for which items stop. They go on if none of their group is held up.
 
-        The votes are in one place, which all items of the work-group pass together.
+        All items of the work-group pass through here together, so none of it is in a branch.
         """
-        emit, state = builder(), compilation()
+        emit = builder()
         goes = Variable(_is_at(place.get(), Stop.PAUSED, Stop.BLOCKED))
         again, after = emit.append_basic_block(), emit.append_basic_block()
         emit.branch(again)
@@ -157,9 +166,19 @@ class Resumption:
         now = choose(_any(now.equals(FAILED)) & (now > START) & ~is_held, DONE, now)
         place.set(now)
         together = ~_any(is_held) & (now > START)
-        if state.uses_sub_groups:
-            apart = ~_any(is_held, MemoryScope.SUB_GROUP) & _is_at(now, Stop.AT_SUB_GROUP)
+        scopes, operand = _suspending().scopes, self._control_word(Own.OPERAND)
+        votes = (now > START) & operand.differs(0)
+        voted = _any(votes) if MemoryScope.WORK_GROUP in scopes else wrap(False)
+        if MemoryScope.SUB_GROUP in scopes:
+            at_sub_group = _is_at(now, Stop.AT_SUB_GROUP)
+            apart = ~_any(is_held, MemoryScope.SUB_GROUP) & at_sub_group
             together = choose(_any(apart), apart, together)
+            voted = choose(at_sub_group, _any(votes, MemoryScope.SUB_GROUP), voted)
+            shuffled = _device().shuffle(operand.ir, emit.trunc(self._control_word(Own.SOURCE).ir, I32))
+            _store(self._control, int(Own.SHUFFLED), Value(INT, shuffled))
+        _store(self._control, int(Own.VOTED), voted)
+        if scopes:
+            _barrier()
         goes.set(together)
         emit.cbranch(_any(together).ir, again, after)
         emit.position_at_end(after)
@@ -167,12 +186,14 @@ class Resumption:
     def _save(self, before: Value, place: Value) -> None:
         emit = builder()
         is_over = ~(_any(place > START) if self._grouped else place > START)
-        changed = Variable(place.differs(before) | self._control_word(suspension.HAD_EFFECT).differs(0))
+        changed = Variable(place.differs(before) | self._control_word(Own.HAD_EFFECT).differs(0))
         with _each(choose(place > START, self._frame_words, 0)) as word:
             value = _load(self._frame, word)
-            changed.set(changed.get() | value.differs(_load(self._saved, word + 1)))
-            _store(self._saved, word + 1, value)
+            changed.set(changed.get() | value.differs(_load(self._saved, word + ITEM_HEADER)))
+            _store(self._saved, word + ITEM_HEADER, value)
         _store(self._saved, 0, choose(is_over, FREE, place))
+        for offset, word in enumerate(self._operands, 1):
+            _store(self._saved, offset, self._control_word(word))
         with emit.if_then((changed.get() & _is_at(place, Stop.PAUSED)).ir):
             self._atomic("exchange", Progress.RUNNABLE, self._control_word(Control.ROUND))
         with emit.if_then((is_over & self._member.equals(0)).ir):
@@ -189,9 +210,11 @@ class Resumption:
             with spare:
                 _store(self._saved, 0, FREE)
             with taken:
-                _store(self._control, suspension.TICKET, ticket)
+                _store(self._control, int(Own.TICKET), ticket)
                 with _each(self._frame_words) as word:
-                    _store(self._frame, word, choose(is_free, 0, _load(self._saved, word + 1)))
+                    _store(self._frame, word, choose(is_free, 0, _load(self._saved, word + ITEM_HEADER)))
+                for offset, own in enumerate(self._operands, 1):
+                    _store(self._control, int(own), choose(is_free, 0, _load(self._saved, offset)))
                 self._copy_local_memory(~is_free, saving=False)
                 place = Variable(choose(is_free, START, before))
                 if self._grouped:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from jitsycl import config
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import INDEX_LIMIT, Arg, ArrayArg, Traits, TupleArg, word_count
 from jitsycl.errors import (
@@ -124,7 +125,9 @@ class Launcher:
         if target is None:
             traits = _traits(self._choose_queue(arguments).device, arguments)
         else:
-            traits = Traits(target, True)
+            traits = Traits(
+                target, True, suspends=target == "ptx" or (target != "sim" and config.forces_suspension())
+            )
         if aspects is not None:
             traits = traits._replace(fp64="fp64" in aspects)
         image = self._kernel._variants.find(len(self._size), self._local, True, arguments.types, traits).image

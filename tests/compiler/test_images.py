@@ -24,7 +24,7 @@ def scale(item, a, unused, factor):
 
 def test_the_entry_takes_only_what_the_kernel_uses():
     image = scale[8].compile(f4, np.zeros((2, 2), "i4"), 2.0)
-    assert [parameter.code for parameter in image.parameters] [:2] == ["P", "f"]
+    assert [parameter.code for parameter in image.parameters][:2] == ["P", "f"]
     assert image.written == (0,) and len(image.parameters) == 3  # and the range's size
 
 

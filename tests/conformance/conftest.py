@@ -3,6 +3,7 @@
 import pytest
 
 import jitsycl as js
+from jitsycl.runtime import pipe_launch
 
 
 @pytest.fixture(autouse=True, params=["default", "sim"])
@@ -13,3 +14,12 @@ def device(request):
         js.wait()  # an error left unheard belongs to this test
     finally:
         js.select_device(before)
+
+
+@pytest.fixture(params=["waiting", "suspending"])
+def scheme(request, device, monkeypatch):
+    """Each of the schemes for pipes that the device can use."""
+    suspends = request.param == "suspending"
+    monkeypatch.setenv("JITSYCL_PIPES", "suspend" * suspends)
+    if pipe_launch.suspends_on(device._native) != suspends:
+        pytest.skip(f"{device.name} has only the other scheme for pipes")

@@ -9,12 +9,7 @@ from numpy.testing import assert_array_equal
 import jitsycl as js
 
 WAIT = 60
-
-
-@pytest.fixture(autouse=True)
-def needs_host_atomics(device):
-    if not device._native.sees_host_memory_live():
-        pytest.skip(f"{device.name} has no concurrent host atomics")
+pytestmark = pytest.mark.usefixtures("scheme")
 
 
 def stage(source, sink, amount=1):
@@ -53,7 +48,7 @@ def test_single_values_and_bulk_go_both_ways_while_the_kernel_runs(capacity):
 
 
 def test_structured_values():
-    dtype = np.dtype([("id", "i2"), ("at", "f8", (2,))])
+    dtype = np.dtype([("id", "i2"), ("at", "f4", (2,))])
     down, up = js.Pipe(dtype), js.Pipe(dtype)
 
     @js.kernel

@@ -104,5 +104,7 @@ def resolve(text: str, machine: Any, entry: str) -> Any:
         module = _share_one_meeting(llvm.parse_assembly(text), machine, entry)
     else:
         module = llvm.parse_assembly(re.sub(f"{_MEET}|{_LEAVE}", "", text, flags=re.M))
-    module.get_function("jitsycl.any").linkage = "internal"
+    for function in module.functions:
+        if function.name == "jitsycl.any":
+            function.linkage = "internal"
     return module

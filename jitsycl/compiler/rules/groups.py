@@ -75,7 +75,6 @@ def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value
         raise Refusal(
             f"a shuffle needs a sub-group, got {sub_group.describe()}", "Pass item.get_sub_group()."
         )
-    work_items.meet(MemoryScope.SUB_GROUP)
     own = _query("local_id")
     other = source(own, as_int(operand, "a shuffle"))
     other = convert(choose((other >= 0) & (other < _query("local_range")), other, own), Scalar("i4"))
@@ -124,7 +123,8 @@ def _contribution(x: Value, op: Any = None) -> Value:
 
 def _begin(group: Value) -> MemoryScope:
     scope = work_items.scope_of(group, "a group operation")
-    work_items.meet(scope)
+    if scope == MemoryScope.WORK_GROUP:
+        work_items.meet()
     return scope
 
 

@@ -125,7 +125,7 @@ def fail(kind: type[BaseException], *message: Any) -> None:
         _raise_flag()
         emit.store(site.ir, report_word(Report.SITE))
         for n, axis in enumerate(reversed(range(compilation().signature.ndim))):
-            emit.store(suspension.index("global_id", axis), report_word(Report.ITEM + n))
+            emit.store(compilation().target.index("global_id", axis), report_word(Report.ITEM + n))
         for n, word in enumerate(words):
             emit.store(word.ir, report_word(Report.VALUES + n))
     call_external("jitsycl.fail", ir.VoidType(), [], ["nounwind"])  # a mark for `child.meetings`

@@ -8,8 +8,7 @@ import operator
 from llvmlite import ir
 
 from jitsycl.abi.signature import INDEX_LIMIT
-from jitsycl.abi.suspension import Stop
-from jitsycl.compiler import dpex, suspension
+from jitsycl.compiler import dpex
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import atomics, messages, tuples
 from jitsycl.compiler.rules.conversion import as_int, bounded, require_numbers
@@ -22,14 +21,14 @@ _RANGE_OF = {"global_id": "global_size", "local_id": "local_size", "group_id": "
 
 
 def _all_dimensions(query: str) -> list[Value]:
-    signature = compilation().signature
+    signature, target = compilation().signature, compilation().target
     fixed = signature.local_size
     if fixed and query == "local_size":
         return list(map(as_int, fixed))
     # The device's axis 0 moves fastest, and so does our last dimension.
     return [
         bounded(
-            suspension.index(query, signature.ndim - 1 - dim),
+            target.index(query, signature.ndim - 1 - dim),
             int(query not in _RANGE_OF),
             fixed[dim] if fixed and query == "local_id" else INDEX_LIMIT,
         )
@@ -89,14 +88,9 @@ def scope_of(group: Value, what: str) -> MemoryScope:
     return MemoryScope.WORK_GROUP if group.kind == "group" else MemoryScope.SUB_GROUP
 
 
-def meet(among: MemoryScope) -> None:
-    """Mark a place where a group comes together, for the sake of items that fail or suspend before it."""
-    state, is_whole = compilation(), among == MemoryScope.WORK_GROUP
-    state.uses_sub_groups |= not is_whole
-    if state.traits.suspends:
-        suspension.stop(Stop.AT_WORK_GROUP if is_whole else Stop.AT_SUB_GROUP)
-        suspension.note_effect()  # what the others bring may have changed
-    elif is_whole:
+def meet() -> None:
+    """Mark a place where the whole work-group comes together. `child.meetings` has the use of it."""
+    if not compilation().traits.suspends:  # where every operation of a group goes through the entry
         call_external("jitsycl.meet", ir.VoidType(), [], (*CONVERGENT, "noduplicate"))
 
 
@@ -104,5 +98,6 @@ def meet(among: MemoryScope) -> None:
 def _barrier(group: Value, fence_scope: Value | None = None) -> None:
     among = scope_of(group, "group_barrier()")
     fence = among if fence_scope is None else atomics.member(MemoryScope, fence_scope)
-    meet(among)
+    if among == MemoryScope.WORK_GROUP:
+        meet()
     compilation().target.barrier(among, max(fence, among))

@@ -135,8 +135,10 @@ class SyclDevice(abi.Device):
         return self.driver.adopt(self.dpctl.sycl_platform.default_context)  # type: ignore[return-value]
 
     def sees_host_memory_live(self) -> bool:
-        # Whatever a GPU's driver says of atomics, it also resets a kernel that waits for long.
-        return not self._is_intel_gpu and super().sees_host_memory_live()
+        # Whatever a GPU's driver says of atomics, it also resets a kernel that waits for long. And on a CPU
+        # it would hold one of the few workers, unless it can run on a thread of ours.
+        own_thread = "cl_intel_exec_by_local_thread" in (self.info.extensions or ())
+        return bool(self.dpctl.is_cpu) and own_thread and super().sees_host_memory_live()
 
     @functools.cached_property
     def _atomic_kinds(self) -> list[str]:

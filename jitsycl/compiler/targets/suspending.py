@@ -1,0 +1,78 @@
+"""A target as the body of a kernel that suspends sees it.
+
+The device knows only of slots, so ids come from the ticket. And the items of a group may have stopped in
+different places, where no device could run a barrier or a shuffle for them. So an item leaves its operands
+and stops, and the entry does the operation in one place, for all the items together.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+
+from jitsycl.abi.suspension import Control, Stop
+from jitsycl.compiler import suspension
+from jitsycl.compiler.suspension import Own
+from jitsycl.compiler.targets.base import Target
+from jitsycl.compiler.values import Value, builder, compilation, frame
+from jitsycl.lang.memory import MemoryOrder, MemoryScope
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Suspending:
+    def __init__(self, device: Target) -> None:
+        self.device = device
+        #: The groups whose operations the entry must do.
+        self.scopes: set[MemoryScope] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.device, name)
+
+    def begin_body(self) -> None:
+        compilation().provided(suspension.CONTROL)
+        compilation().provided(suspension.PROGRESS)
+
+    def index(self, query: str, axis: int) -> ir.Value:
+        signature, emit = compilation().signature, builder()
+        if query.startswith("local"):
+            return self.device.index(query, axis)
+        count = suspension.get(Control.UNITS + axis).ir
+        if query.endswith("_id"):
+            position = emit.trunc(suspension.get(Own.TICKET).ir, _I32)
+            for faster in range(axis):
+                position = emit.udiv(position, emit.trunc(suspension.get(Control.UNITS + faster).ir, _I32))
+            if axis < signature.ndim - 1:
+                position = emit.urem(position, emit.trunc(count, _I32))
+            count = emit.zext(position, _I64)
+        if not signature.grouped or not query.startswith("global"):
+            return count
+        scaled = emit.mul(count, self.device.index("local_size", axis))
+        return emit.add(scaled, self.device.index("local_id", axis)) if query == "global_id" else scaled
+
+    def _meet(self, among: MemoryScope, operand: ir.Value, source: ir.Value) -> None:
+        if not frame().scratch:
+            self.scopes.add(among)
+        suspension.put(Own.OPERAND, builder().zext(operand, _I64))
+        suspension.put(Own.SOURCE, builder().zext(source, _I64))
+        suspension.stop(Stop.AT_WORK_GROUP if among == MemoryScope.WORK_GROUP else Stop.AT_SUB_GROUP)
+        suspension.note_effect()  # what the others bring may have changed
+
+    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
+        self._meet(MemoryScope.SUB_GROUP, word, source)
+        return builder().trunc(suspension.get(Own.SHUFFLED).ir, word.type)
+
+    def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
+        self._meet(among, predicate, _I32(0))
+        return suspension.get(Own.VOTED).differs(0).ir
+
+    def collective(self, name: str, among: MemoryScope, x: Value) -> None:
+        """None, so that it is built from shuffles and barriers."""
+
+    def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
+        if fence > MemoryScope.WORK_GROUP:
+            self.device.fence(MemoryOrder.SEQ_CST, fence)
+        self._meet(among, _I32(0), _I32(0))
+        if fence > MemoryScope.WORK_GROUP:
+            self.device.fence(MemoryOrder.SEQ_CST, fence)

@@ -19,8 +19,20 @@ def put(scratch: Any, index: int, x: Any) -> None:
     """Stands for `scratch[index] = x`."""
 
 
+def levels() -> Any:
+    """Stands for a constant: how many doublings cover the largest sub-group that this kernel can meet."""
+
+
+def room() -> Any:
+    """Stands for a constant: how many sub-groups have a place in a scratch array."""
+
+
+def may_lack_room() -> Any:
+    """Stands for a constant: whether a work-group can have more sub-groups than that."""
+
+
 def scan_inclusive(sub_group: Any, x: Any, combine: Any) -> Any:
-    for level in range(6):  # no device has sub-groups of more than 64
+    for level in range(levels()):
         if 1 << level < sub_group.get_max_local_range():
             earlier = shift_group_right(sub_group, x, 1 << level)
             if sub_group.get_local_id() >= 1 << level:
@@ -34,7 +46,7 @@ def scan_exclusive(sub_group: Any, x: Any, combine: Any) -> Any:
 
 
 def reduce(sub_group: Any, x: Any, combine: Any) -> Any:
-    for level in range(6):
+    for level in range(levels()):
         if 1 << level < sub_group.get_max_local_range():
             later = shift_group_left(sub_group, x, 1 << level)
             if sub_group.get_local_id() + (1 << level) < sub_group.get_local_range():
@@ -42,8 +54,25 @@ def reduce(sub_group: Any, x: Any, combine: Any) -> Any:
     return select_from_group(sub_group, x, 0)
 
 
+def _first_totals_in_turns(
+    sub_group: Any, total: Any, combine: Any, group: Any, scratch: Any, count: int
+) -> Any:
+    combined = total
+    for first in range(0, sub_group.get_group_range(), room()):
+        place = sub_group.get_group_id() - first
+        group_barrier(group)
+        if 0 <= place < room() and sub_group.get_local_id() == sub_group.get_local_range() - 1:
+            put(scratch, place, total)
+        group_barrier(group)
+        for number in range(first, min(count, first + room())):
+            combined = combine(combined, fetch(scratch, number - first)) if number else fetch(scratch, 0)
+    return combined
+
+
 def _first_totals(sub_group: Any, total: Any, combine: Any, group: Any, scratch: Any, count: int) -> Any:
     """The totals of the first `count` sub-groups, combined. Each has its own in its last item."""
+    if may_lack_room():
+        return _first_totals_in_turns(sub_group, total, combine, group, scratch, count)
     group_barrier(group)  # an earlier round may still be reading
     if sub_group.get_local_id() == sub_group.get_local_range() - 1:
         put(scratch, sub_group.get_group_id(), total)

@@ -106,6 +106,23 @@ def test_group_algorithms(among, dtype, op, function, init, first):
         assert set(got[4]) == {(6 in values) + 6 * (1 not in values)}
 
 
+def test_a_function_combines_groups_of_any_shape(device):
+    """A CPU makes a sub-group of each short row, and PoCL one of a long row. The last shapes share code."""
+
+    @js.kernel
+    def count(item, out):
+        i, group = item.get_global_linear_id(), item.get_group()
+        out[0, i] = js.reduce_over_group(group, np.int32(i), lambda a, b: a + b)
+        out[1, i] = js.inclusive_scan_over_group(group, np.int32(i), lambda a, b: a + b)
+
+    most = 256 if device.backend == "sim" else min(4096, device.info.max_work_item_sizes[0])
+    for shape in ((64, 1), (20, 3), (1, 200), (2, 2), (3, 70), (most, 1)):
+        ids = np.arange(np.prod(shape))
+        out = np.zeros((2, len(ids)), "i4")
+        count[js.NdRange(shape, shape)](out)
+        assert_array_equal(out, [0 * ids + ids.sum(), ids.cumsum()], str(shape))
+
+
 def test_tuples_reduce_too():
     @js.kernel
     def argmax(item, x, out):

@@ -89,13 +89,32 @@ rule(groups.shift_group_right)(lambda sub_group, x, delta=1: _shuffle(Value.__su
 rule(groups.permute_group_by_xor)(lambda sub_group, x, mask: _shuffle(Value.__xor__, sub_group, x, mask))
 
 
-def _scratch(x: Value) -> Value:
-    """Local memory for one `x` from each sub-group: an array, or a tuple of them."""
-    if x.kind == "tuple":
-        return bundle("tuple", list(map(_scratch, x.parts)), x.type.detail)
+@rule(group_library.levels)
+def _levels() -> int:
     state = compilation()
     items = math.prod(state.signature.local_size or [state.target.largest_group])
-    count = -(-items // (state.options.sub_group_size or state.target.smallest_sub_group))
+    return (min(items, state.options.sub_group_size or state.target.largest_sub_group) - 1).bit_length()
+
+
+@rule(group_library.room)
+def _room() -> int:
+    """CPU devices begin a new sub-group with each row of the work-group, however short that is."""
+    state = compilation()
+    *rows, width = state.signature.local_size or [state.target.largest_group]
+    return math.prod(rows) * -(-width // (state.options.sub_group_size or state.target.smallest_sub_group))
+
+
+@rule(group_library.may_lack_room)
+def _may_lack_room() -> bool:
+    """With an unknown shape each item may be a row, and a place for each would use up local memory."""
+    signature = compilation().signature
+    return not signature.local_size and signature.ndim > 1
+
+
+def _scratch(x: Value, count: int) -> Value:
+    """Local memory for `count` of `x`: an array, or a tuple of them."""
+    if x.kind == "tuple":
+        return bundle("tuple", [_scratch(part, count) for part in x.parts], x.type.detail)
     return storage.allocate(AddressSpace.LOCAL, (count,), x.dtype)
 
 
@@ -153,7 +172,7 @@ def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> Value:
     args = [bundle("sub-group", []), x, function]
     if scope == MemoryScope.WORK_GROUP:
         return convert(
-            state.call(getattr(group_library, f"group_{kind}"), [*args, group, _scratch(x)]), x.type
+            state.call(getattr(group_library, f"group_{kind}"), [*args, group, _scratch(x, _room())]), x.type
         )
     return convert(state.call(getattr(group_library, kind), args), x.type)
 
@@ -180,7 +199,7 @@ def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
     if _begin(group) == MemoryScope.SUB_GROUP:
         return _shuffle(lambda _, n: n, group, x, local_linear_id)
     x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
-    return convert(compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x)]), x.type)
+    return convert(compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)]), x.type)
 
 
 @rule(groups.any_of_group)

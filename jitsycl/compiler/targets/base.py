@@ -47,6 +47,7 @@ class Target(abc.ABC):
     #: Bounds over all of the target's devices.
     largest_group: int
     smallest_sub_group: int
+    largest_sub_group: int
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:  # noqa: B027 - optional
         """Tell the device's compiler what is known of the launch."""

@@ -96,7 +96,7 @@ def _with_distinct_nodes(llvm: str) -> str:
 
 class Ptx(Target):
     kernel_convention = "ptx_kernel"
-    largest_group, smallest_sub_group = 1024, _WARP
+    largest_group, smallest_sub_group, largest_sub_group = 1024, _WARP, _WARP
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         if compilation.options.sub_group_size not in (None, _WARP):

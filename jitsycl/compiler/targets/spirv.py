@@ -56,6 +56,7 @@ def _semantics(order: MemoryOrder) -> ir.Value:
 class Spirv(Target):
     kernel_convention = "spir_kernel"
     largest_group, smallest_sub_group = 8192, 4
+    largest_sub_group = largest_group  # on PoCL, a whole row
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size

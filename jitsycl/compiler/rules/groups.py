@@ -199,7 +199,9 @@ def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
     if _begin(group) == MemoryScope.SUB_GROUP:
         return _shuffle(lambda _, n: n, group, x, local_linear_id)
     x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
-    return convert(compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)]), x.type)
+    return convert(
+        compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)]), x.type
+    )
 
 
 @rule(groups.any_of_group)

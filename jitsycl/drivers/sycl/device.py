@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import uuid
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ _INTEL = "Intel"
 _ATOMIC_ACCESS = 1 << 1
 
 native_handle = native.handle
+#: Those whose native handles have been given out. SYCL would take a sub-device's for a new device.
+exported: weakref.WeakSet[SyclDevice] = weakref.WeakSet()
 
 
 class SyclDevice(abi.Device):
@@ -87,10 +90,12 @@ class SyclDevice(abi.Device):
         most, info = abi.Device.max_private_bytes, self.info
         if not self._is_intel_gpu:
             return most
-        # The driver makes one allocation for each kernel, with room for every item that can run at once.
+        # The driver makes one allocation for each kernel, with room for every item that can run at once,
+        # and on Max for twice as many. It gives up only when that is more than all the device's memory, so
+        # we allow a quarter, and leave the rest for arrays.
         threads = libsycl.intel_info(self.dpctl, "gpu_hw_threads_per_eu") or 8
         items = info.max_compute_units * threads * max(info.sub_group_sizes)
-        return min(most, min(info.max_mem_alloc_size, info.global_mem_size // 2) // items)
+        return min(most, info.global_mem_size // 4 // items // 1024 * 1024)
 
     @functools.cached_property
     def info(self) -> abi.DeviceInfo:  # type: ignore[override]
@@ -177,6 +182,7 @@ class SyclDevice(abi.Device):
         return [SyclDevice(self.driver, part) for part in parts]
 
     def native_handle(self) -> int:
+        exported.add(self)
         return self._handle
 
     def to_dpctl(self) -> Any:

@@ -24,6 +24,7 @@ from jitsycl.drivers.sycl import (
     xpu,
 )
 from jitsycl.drivers.sycl.device import SyclDevice
+from jitsycl.drivers.sycl.device import exported as exported_devices
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, checked
 from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
@@ -188,5 +189,5 @@ class SyclDriver(abi.Driver):
         if isinstance(handle, bool) or not hasattr(handle, "__index__"):
             raise InvalidTypeError(f"a native handle is an integer, got {handle!r}")
         if kind == "device":
-            return native.find_device(int(handle))
+            return native.find_device(int(handle), [device.dpctl for device in list(exported_devices)])
         return native.find_context(int(handle), [context.dpctl for context in list(_EXPORTED_CONTEXTS)])

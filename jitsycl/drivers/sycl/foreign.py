@@ -14,7 +14,7 @@ from dpctl.utils import SequentialOrderManager
 from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi import driver as abi
-from jitsycl.drivers.sycl import capi
+from jitsycl.drivers.sycl import capi, native
 from jitsycl.errors import InvalidValueError
 
 DLPACK_ONEAPI = 14
@@ -35,12 +35,13 @@ def queue_for(layout: np.ndarray[Any, Any], number: int) -> Any:
     named = devices[number : number + 1] if number >= 0 else []
     for device in (*named, *devices):
         context = device.sycl_platform.default_context
-        place = layout.ctypes.data, context.addressof_ref()
-        kind = capi.POINTER_KINDS[capi.pointer_kind(*place)]
-        if kind == "host" or not layout.size:  # these belong to no one device
-            return libraries_queue(context, device)
-        if kind is not None and (owner := capi.pointer_device(*place)):
-            return libraries_queue(context, capi.take("Device", owner))
+        kind = capi.POINTER_KINDS[capi.pointer_kind(layout.ctypes.data, context.addressof_ref())]
+        if kind is not None or not layout.size:
+            # Host memory and empty arrays belong to no one device.
+            owner = (
+                native.pointer_device(layout.ctypes.data, context) if kind in ("device", "shared") else None
+            )
+            return libraries_queue(context, owner or device)
     raise InvalidValueError("this DLPack array is not in the default SYCL context of any device")
 
 

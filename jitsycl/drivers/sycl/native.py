@@ -62,7 +62,10 @@ def _level_zero_devices() -> Iterator[Any]:
                 yield from device.create_sub_devices(partition="next_partitionable")
 
 
-def find_device(native: int) -> Any:
+def find_device(native: int, exported: Iterable[Any]) -> Any:
+    for device in exported:
+        if handle(device, "device") == native:
+            return device
     if _is_opencl_object(native) and opencl.queried("clGetDeviceInfo", native, 0x102B):  # its name
         opencl.function("clRetainDevice", c_int, P)(native)
         return capi.take("Device", libsycl.make_opencl_device(native))
@@ -84,6 +87,16 @@ def find_context(native: int, exported: Iterable[Any]) -> Any:
         f"{native!r} is not the handle of an OpenCL context, or of a Level Zero one that jitsycl gave out. "
         "For any other, use Context.from_dpctl."
     )
+
+
+def pointer_device(address: int, context: Any) -> Any:
+    """The device of "device" or "shared" memory, or None if it has none."""
+    devices = context.get_devices()
+    if devices[0].backend == dpctl.backend_type.opencl:  # there SYCL always names the context's first
+        owner = opencl.allocation_device(context, address)
+        return next((device for device in devices if handle(device, "device") == owner), None)
+    reference = capi.pointer_device(address, context.addressof_ref())
+    return capi.take("Device", reference) if reference else None
 
 
 def thread_local_queue(context: Any, device: Any, profiling: bool) -> int | None:

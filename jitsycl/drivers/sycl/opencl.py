@@ -93,6 +93,17 @@ def can_round_division(device: int) -> bool:
     return bool((_number(device, 0x101B) or 0) & 1 << 7)
 
 
+def allocation_device(context: Any, address: int) -> int | None:
+    """The handle of the device that an allocation was made for."""
+    platform = _number(handle(context.get_devices()[0], "device"), 0x1031)
+    find = function("clGetExtensionFunctionAddressForPlatform", P, P, c_char_p)
+    entry, device = find(platform, b"clGetMemAllocInfoINTEL"), P()
+    if entry:
+        query = ctypes.CFUNCTYPE(c_int, P, P, c_uint, N, P, P)(entry)
+        query(handle(context, "context"), address, 0x419D, ctypes.sizeof(P), byref(device), None)
+    return device.value
+
+
 def device_time(device: int) -> int | None:
     read, on_device = function("clGetDeviceAndHostTimer", c_int, P, P, P), c_uint64()
     return on_device.value if read and not read(device, byref(on_device), byref(c_uint64())) else None

@@ -12,7 +12,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import dpctl
 import numpy as np
 
 from jitsycl.abi import driver as abi
@@ -40,13 +39,9 @@ def _refuse_second_runtime() -> None:
 
 
 def may_use(queue: Any) -> bool:
-    """Whether PyTorch can take memory of this queue's device and context."""
-    xpu, device = getattr(sys.modules.get("torch"), "xpu", None), queue.sycl_device
-    return bool(
-        xpu
-        and device.backend == dpctl.backend_type.level_zero
-        and queue.sycl_context == device.sycl_platform.default_context
-    )
+    """Whether PyTorch is loaded, and this is a queue of the one context that it knows."""
+    is_loaded = hasattr(sys.modules.get("torch"), "xpu")
+    return bool(is_loaded and queue.sycl_context == queue.sycl_device.sycl_platform.default_context)
 
 
 def _current_queue(device: Any) -> Any:

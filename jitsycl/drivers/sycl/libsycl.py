@@ -56,7 +56,11 @@ def has_aspect(device: Any, aspect: str) -> bool | None:
 def architecture(ip_version: int, is_cpu: bool) -> str | None:
     table = _header_table("ext/oneapi/experimental/device_architecture.def")
     names = {number: name for name, number in table.items()}
-    return names.get(0x03 << 56 | ip_version << 8, "x86_64") if is_cpu else names.get(ip_version << 8)
+    if is_cpu:
+        return names.get(0x03 << 56 | ip_version << 8, "x86_64")
+    # The low 14 bits are the stepping, and the header lists only one for each GPU.
+    alike = (name for number, name in names.items() if number >> 22 == ip_version >> 14)
+    return names.get(ip_version << 8) or next(alike, None)
 
 
 class _Uuid(ctypes.Structure):

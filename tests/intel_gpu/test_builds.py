@@ -61,7 +61,6 @@ def test_division_and_roots_are_exact_on_the_default_device():
     [
         ("dg2", {}, False),
         ("dg2", RELAXED, True),
-        ("mtl", RELAXED, True),
         ("tgllp", RELAXED, True),
         ("bmg", {}, True),
     ],

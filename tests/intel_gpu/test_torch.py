@@ -56,6 +56,17 @@ def test_any_dlpack_array_is_placed_by_its_pointer(backend):
 def test_work_is_ordered_with_the_current_stream(made_by):
     """On the CPU, since nothing overlaps in the rig."""
     script = f"""
+        from ctypes import byref, c_int, c_uint, c_void_p as P
+        from jitsycl.drivers.sycl import opencl
+
+        def hold(queue):
+            'Gives what lets it go on. A spinning kernel would keep the CPU from other queues too.'
+            create = opencl.function("clCreateUserEvent", P, P, P)
+            gate = P(create(opencl.handle(queue.sycl_context, "context"), None))
+            wait = opencl.function("clEnqueueBarrierWithWaitList", c_int, P, c_uint, P, P)
+            assert wait(opencl.handle(queue, "queue"), 1, byref(gate), None) == 0
+            return lambda: opencl.function("clSetUserEventStatus", c_int, P, c_int)(gate, 0)
+
         js.select_device("cpu")
         torch = torch_xpu.install("opencl")
         made = {made_by}
@@ -64,17 +75,18 @@ def test_work_is_ordered_with_the_current_stream(made_by):
         seven, seen = torch.tensor([7]), torch.tensor([0])
         for stream in (torch.xpu.current_stream(), torch.xpu.Stream()):
             with torch.xpu.stream(stream):
-                _, release = blocked(js.Queue.from_dpctl(stream.queue))
+                release = hold(stream.queue)
                 theirs.copy_(seven)
                 event = add_one[1](ours)
                 time.sleep(0.2)
-                early, release[0] = event.done, 1
+                early = event.done
+                release()
                 assert not early and ours.tolist() == [8]
 
-                _, release = blocked()
+                release = hold(js.current_queue().to_dpctl())
                 add_one[1](ours)
                 seen.copy_(theirs)
-                threading.Timer(0.2, release.fill, [1]).start()
+                threading.Timer(0.2, release).start()
                 assert seen.tolist() == [9]
     """
     children.run(script, TORCH, OCL_ICD_VENDORS="/nonexistent")
@@ -88,5 +100,8 @@ def test_a_pytorch_with_another_sycl_runtime_is_refused(tmp_path):
             file.write(b"as if it were loaded")
             mapped = mmap.mmap(file.fileno(), 0)
         assert "two SYCL runtimes" in str(raises(js.UnsupportedError, js.asarray, torch.tensor([1])))
+        ours = js.zeros(1, "f4", queue=js.Queue("cpu"))
+        ours.__dlpack__()
+        add_one[1](ours)
     """
-    children.run(script, TORCH)
+    assert "not ordered with PyTorch's" in children.run(script, TORCH).stderr

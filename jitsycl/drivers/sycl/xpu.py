@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,12 @@ def _current_queue(device: Any) -> Any:
 @functools.cache
 def _index(device: Any) -> int | None:
     """PyTorch's number for a dpctl device. It leaves out an integrated GPU beside a discrete one."""
-    indices = range(sys.modules["torch"].xpu.device_count() if len(_runtimes()) == 1 else 0)
+    try:
+        _refuse_second_runtime()
+    except UnsupportedError as error:  # only a warning, as the array may have gone to another library
+        warnings.warn(f"Our work is not ordered with PyTorch's. {error}", RuntimeWarning, stacklevel=1)
+        return None
+    indices = range(sys.modules["torch"].xpu.device_count())
     return next((n for n in indices if _current_queue(n).sycl_device == device), None)
 
 

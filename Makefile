@@ -4,7 +4,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 
-.PHONY: demo lab test test-intel-gpu lint bench notebooks clean
+.PHONY: demo lab test test-intel-gpu demo-intel-gpu test-pocl report lint bench notebooks clean
 
 demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
@@ -17,6 +17,19 @@ test: .venv/.test
 
 test-intel-gpu: .venv/.test
 	$(BIN)/python -m tests.intel_gpu $(or $(GPU),dg2) --backend $(or $(BACKEND),level_zero)
+
+# The notebooks and the demo check their own results.
+demo-intel-gpu: .venv/.test
+	set -e; for gpu in $(or $(GPU),dg2 pvc bmg); do \
+		$(BIN)/python -m tests.intel_gpu $$gpu --python examples/lennard_jones.py; \
+		$(BIN)/python -m tests.intel_gpu $$gpu tests/test_notebooks.py; \
+	done
+
+test-pocl: .venv/.test
+	$(BIN)/python -m tests.pocl
+
+report: .venv/.test
+	$(BIN)/python -m tests.report
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -4,11 +4,17 @@ import pytest
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.runtime import disk_cache
+from tests.intel_gpu import rig
 from tests.support import aspects, tools
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-simulator", action="store_true", help="run conformance tests on one device only")
+    parser.addoption("--no-rig", action="store_true", help="skip what would fetch Intel's GPU driver")
+
+
+def pytest_configure(config):
+    rig.wanted = not config.getoption("--no-rig")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -75,6 +75,7 @@ def test_structured_arrays(align):
     assert_array_equal(copies, bodies)
 
 
+@pytest.mark.needs("fp16")
 def test_float16_bool_and_zero_dimensional_arrays():
     @js.kernel
     def step(item, halves, mask, scale):

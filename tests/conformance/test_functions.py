@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support.aspects import fp64, real, tolerance
+from tests.support.aspects import fp16, fp64, real, tolerance
 from tests.support.kernels import each, tabulate
 
 UFUNCS = {
@@ -126,7 +126,15 @@ def loops_of(dtype, count):
 
 @pytest.mark.parametrize(
     ("dtype", "rtol"),
-    [("f2", 4e-3), ("f4", 1e-5), fp64("f8", 1e-13), ("i4", 0), ("u1", 0), ("c8", 1e-5), fp64("c16", 1e-12)],
+    [
+        fp16("f2", 4e-3),
+        ("f4", 1e-5),
+        fp64("f8", 1e-13),
+        ("i4", 0),
+        ("u1", 0),
+        ("c8", 1e-5),
+        fp64("c16", 1e-12),
+    ],
 )
 def test_every_ufunc(dtype, rtol):
     x, y = [0.25, -1.5, 2.5, 0.0, np.inf, np.nan, 7], [2, 0.5, -2.5, 0.0, 1, 3, np.nan]

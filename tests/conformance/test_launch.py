@@ -60,7 +60,7 @@ def test_scalars_and_tuples():
         1 + 2j,
         np.int8(-3),
         np.int16(-300),
-        np.float16(1.5),
+        np.float16(1.5) if js.current_device().has("fp16") else np.float32(1.5),
         np.complex64(3j),
         2**63 + 2**20,
     )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from tests.support import generator
-from tests.support.aspects import complex_type, fp64, real, tolerance
+from tests.support.aspects import complex_type, fp16, fp64, real, tolerance
 from tests.support.kernels import each, ids, tabulate
 
 
@@ -67,7 +67,7 @@ def test_division_by_zero_does_not_end_the_item():
     assert out.tolist() == [math.inf, 7]
 
 
-@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", fp64("f8")])
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", fp16("f2"), "f4", fp64("f8")])
 def test_division_and_shifts_at_the_edges(dtype):
     functions = [operator.floordiv, operator.mod, np.fmod]
     if dtype[0] == "f":

@@ -31,11 +31,14 @@ FAMILIES = {
     "ptl": Family("ptl-h", "2x6x8", "b080"),
 }
 BACKENDS = "level_zero", "opencl"
+wanted = True
 
 
 @functools.cache
 def python():
     """The interpreter to start with `environment`. A test skips if there can be none, except in CI."""
+    if not wanted:
+        pytest.skip("--no-rig was given")
     try:
         return str(driver.interpreter())
     except driver.Unavailable as error:

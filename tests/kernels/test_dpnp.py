@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
+from tests.support import aspects
 
 dpnp = pytest.importorskip("dpnp")
 dpctl = pytest.importorskip("dpctl")
@@ -152,6 +153,7 @@ def wait_for(item, flag):
         pass
 
 
+@aspects.spins
 def test_a_block_is_not_reused_while_another_library_is_still_writing_it():
     gate = js.zeros(1, "i4", usm="shared")
     signal, sevens = gate.host_view(), np.full(4096, 7, "u1")

@@ -9,7 +9,7 @@ import threading
 import nbformat
 import pytest
 
-from tests.support import notebooks
+from tests.support import aspects, notebooks
 
 SET_UP = """
 import gc, threading, time, weakref
@@ -91,6 +91,7 @@ def test_a_redefined_helper_reaches_launches_bound_ones_and_graphs(session):
     assert session.run(use) == "3"
 
 
+@aspects.spins
 def test_an_interrupted_wait_leaves_the_kernel_running_and_all_usable(session):
     session.run("""
         @js.kernel

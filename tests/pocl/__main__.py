@@ -33,4 +33,7 @@ os.environ.pop("JITSYCL_DEVICE", None)
 os.environ["OCL_ICD_VENDORS"] = str(vendors())
 # With no other device, a PoCL that fails to load cannot pass on Intel's runtime.
 os.environ["SYCL_DEVICE_ALLOWLIST"] = "PlatformName:{{Portable Computing Language}}"
+# Its default way to run a work-group gives wrong results where items branch between barriers, as in
+# argmax, and takes minutes to build a scan. The same modules are right with this one.
+os.environ.setdefault("POCL_WORK_GROUP_METHOD", "cbs")
 os.execv(sys.executable, [sys.executable, *suite.arguments("tests.pocl.skips", sys.argv[1:])])

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.support import children
+from tests.support import aspects, children
 
 PIPE_KERNEL = """
 pipe = js.Pipe("i4")
@@ -96,7 +96,13 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[aspects.spins] * ("blocked()" in script or "spin[" in script))
+        for name, script in SCRIPTS.items()
+    ],
+)
 def test_it_holds(name):
     assert children.run(SCRIPTS[name], children.PRELUDE + PIPE_KERNEL).stderr == ""
 
@@ -113,5 +119,6 @@ def test_exit_waits_for_work_in_flight_and_reports_what_nobody_heard():
     assert ended.stdout == "finished\n" and "nobody waited" in ended.stderr and "IndexError" in ended.stderr
 
 
+@aspects.spins
 def test_ctrl_c_ends_a_script_whose_kernel_never_does():
     children.run("event, _ = blocked(); interrupt_soon(); event.wait()", status=-signal.SIGINT)

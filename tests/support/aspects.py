@@ -4,6 +4,9 @@ import pytest
 
 import jitsycl as js
 
+#: For a kernel that spins until the host sets a flag. No GPU would see that, and it would run for ever.
+spins = pytest.mark.needs("usm_atomic_shared_allocations")
+
 
 def require(*aspects):
     device = js.current_device()
@@ -15,6 +18,10 @@ def require(*aspects):
 def fp64(*values):
     """A row of `parametrize` that needs doubles."""
     return pytest.param(*values, marks=pytest.mark.needs("fp64"))
+
+
+def fp16(*values):
+    return pytest.param(*values, marks=pytest.mark.needs("fp16"))
 
 
 def real():

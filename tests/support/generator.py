@@ -64,7 +64,12 @@ class Program:
         self.real = rng.choice(["float32", "float32", "float64"])
         if not js.current_device().has("fp64"):
             self.real = "float32"
-        self.floats = ["float16", "float32", self.real, self.real]
+        self.floats = [
+            "float16" if js.current_device().has("fp16") else "float32",
+            "float32",
+            self.real,
+            self.real,
+        ]
         self.dtypes = [
             *rng.sample(INTS, 3),
             *self.floats[1:],

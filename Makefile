@@ -3,6 +3,7 @@ FITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
+WORKERS := -n auto --maxprocesses 4
 
 .PHONY: demo lab test test-intel-gpu demo-intel-gpu test-pocl report lint bench notebooks clean
 
@@ -13,20 +14,20 @@ lab: .venv/.lab
 	$(BIN)/jupyter lab $(JUPYTER_FLAGS) notebooks
 
 test: .venv/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q $(WORKERS)
 
 test-intel-gpu: .venv/.test
-	$(BIN)/python -m tests.intel_gpu $(or $(GPU),dg2) --backend $(or $(BACKEND),level_zero)
+	$(BIN)/python -m tests.intel_gpu $(or $(GPU),dg2) --backend $(or $(BACKEND),level_zero) $(WORKERS)
 
 # The notebooks and the demo check their own results.
 demo-intel-gpu: .venv/.test
 	set -e; for gpu in $(or $(GPU),dg2 pvc bmg); do \
 		$(BIN)/python -m tests.intel_gpu $$gpu --python examples/lennard_jones.py; \
-		$(BIN)/python -m tests.intel_gpu $$gpu tests/test_notebooks.py; \
+		$(BIN)/python -m tests.intel_gpu $$gpu tests/test_notebooks.py $(WORKERS); \
 	done
 
 test-pocl: .venv/.test
-	$(BIN)/python -m tests.pocl
+	$(BIN)/python -m tests.pocl $(WORKERS)
 
 report: .venv/.test
 	$(BIN)/python -m tests.report

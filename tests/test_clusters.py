@@ -6,7 +6,9 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+import jitsycl as js
 from tests.support import children, tools
 
 
@@ -45,7 +47,7 @@ def test_dask_workers_run_a_kernel_that_they_cannot_import(fresh_cache):
 
 def test_the_mpi_example(fresh_cache, tmp_path):
     tools.require("mpiexec")
-    settings = {"PYTHONPATH": str(children.ROOT), "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+    settings = {"PYTHONPATH": children.python_path(), "OMPI_MCA_rmaps_base_oversubscribe": "1"}
     if os.geteuid() == 0:
         settings |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
@@ -69,5 +71,7 @@ def test_the_systems_opencl_loader_does_no_harm_after_the_import_and_is_named_be
     tools.require("ocloc")  # whose package brings that loader
     opening = "import ctypes; ctypes.CDLL('/usr/lib/x86_64-linux-gnu/libOpenCL.so.1')\n"
     children.run(opening + "assert js.ones(1, queue=js.Queue('cpu')).item() == 1")
+    if js.devices() != [js.cpu_device()]:
+        pytest.skip("the loader is named only where it leaves no device")
     late = "import jitsycl as js\ntry: js.cpu_device()\nexcept js.DeviceError as error: print(error)"
     assert "Import jitsycl before" in children.run(opening + late, prelude="").stdout

@@ -136,7 +136,7 @@ def test_tuples_reduce_too():
 
 
 def test_sub_groups_of_a_required_size_and_their_shuffles(device):
-    size = device.info.sub_group_sizes[min(2, len(device.info.sub_group_sizes) - 1)]
+    size = min(size for size in device.info.sub_group_sizes if size >= 16)
 
     @js.kernel(sub_group_size=size)
     def shuffle(item, out):
@@ -166,5 +166,6 @@ def test_sub_groups_of_a_required_size_and_their_shuffles(device):
         i ^ 1,
     ]
     assert_array_equal(out.T, expected)
-    with pytest.raises(js.UnsupportedError, match="sub-groups of 3"):
-        js.kernel(shuffle, sub_group_size=3)[js.NdRange(6, 6)](out)
+    unknown = next(size for size in itertools.count(3) if size not in device.info.sub_group_sizes)
+    with pytest.raises(js.UnsupportedError, match=f"sub-groups of {unknown}"):
+        js.kernel(shuffle, sub_group_size=unknown)[js.NdRange(6, 6)](out)

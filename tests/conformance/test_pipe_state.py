@@ -17,6 +17,7 @@ def feed(pipe, values):
     threading.Thread(target=lambda: (pipe.write(values, WAIT), pipe.close())).start()
 
 
+@pytest.mark.needs("fp16")
 def test_numbers_of_every_kind_live_through_waits_in_helpers():
     down, up = js.Pipe("i4", 1), js.Pipe("c8", 1)
 

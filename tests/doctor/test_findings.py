@@ -35,7 +35,8 @@ def findings(root, files, listed=("opencl:cpu",)):
         ({**BOUND, NODE: "", "usr/lib64/libze_intel_gpu.so.1": ""}, "problem", "newer intel-opencl-icd"),
     ],
 )
-def test_why_an_intel_gpu_is_not_listed(tmp_path, files, level, advice):
+def test_why_an_intel_gpu_is_not_listed(tmp_path, monkeypatch, files, level, advice):
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)
     (finding,) = findings(tmp_path, files)
     assert finding.level == level and advice in finding.text
     assert findings(tmp_path, files, ["level_zero:gpu"]) == []
@@ -107,9 +108,9 @@ def test_a_missing_numba_dpex_gives_the_command_and_needs_no_restart(fresh_cache
         import importlib.util
         find = importlib.util.find_spec
         importlib.util.find_spec = lambda name, *more: None if name == "numba_dpex" else find(name, *more)
-        print(raises(js.CompileError, add_one[1], np.zeros(1)))
+        print(raises(js.CompileError, add_one[1], np.zeros(1, "f4")))
         importlib.util.find_spec = find
-        add_one[1](a := np.zeros(1))
+        add_one[1](a := np.zeros(1, "f4"))
         assert a[0] == 1
     """).stdout
     words = shlex.split(text.splitlines()[-1])

@@ -2,8 +2,15 @@
 
 from tests.support import suite
 
-EVERYWHERE = {}
+REASONS = {
+    "the rig does not repeat dpnp's and dpctl's own commands, so they have no results": [
+        "test_dpnp.py::",
+        "test_numba_dpex_suite.py::",
+        "test_docs.py::test_the_examples_run?interoperability.md",
+    ],
+    "the rig's Python has no scripts beside it": ["test_cli.py::test_devices_lists_selectors_that_work"],
+}
 
 
 def pytest_collection_modifyitems(items):
-    suite.skip(items, EVERYWHERE)
+    suite.skip(items, REASONS)

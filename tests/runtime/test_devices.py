@@ -140,7 +140,8 @@ def test_without_a_device_the_error_says_why_and_what_to_install():
     assert "JITSYCL_DEVICE=accelerator" in children.run(script, JITSYCL_DEVICE="accelerator").stdout
 
 
-def test_the_systems_drivers_stay_visible():
+def test_the_systems_drivers_stay_visible(monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)
     script = "print(os.environ['OCL_ICD_FILENAMES'], 'OCL_ICD_VENDORS' in os.environ)"
     said = children.run(script, OCL_ICD_FILENAMES="libigdrcl.so").stdout
     assert said.startswith("libigdrcl.so:/") and said.endswith("libintelocl.so False\n")

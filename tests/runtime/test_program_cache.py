@@ -41,8 +41,11 @@ def test_it_is_bounded_and_an_evicted_program_is_built_again(monkeypatch):
 
 
 def test_a_failed_build_carries_the_drivers_log():
-    image = js.kernel(lambda item, a: a.fill(np.sqrt(a[0])))[1].compile(np.zeros(1, "f4"))
-    programs, device = js.Context()._state.programs, js.current_device()._native
+    """On the CPU, as Level Zero ignores options that it does not know. `intel_gpu` has its logs."""
+    cpu = js.cpu_device()
+    with cpu.default_queue:
+        image = js.kernel(lambda item, a: a.fill(np.sqrt(a[0])))[1].compile(np.zeros(1, "f4"))
+    programs, device = js.Context(cpu)._state.programs, cpu._native
     with pytest.raises(js.CompileError, match="could not build") as caught:
         programs.get(dataclasses.replace(image, build_options="-cl-std=nonsense"), device)
     assert "OpenCL error" in caught.value.log

@@ -39,10 +39,14 @@ def interrupt_soon():
 """
 
 
+def python_path():
+    return os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+
+
 def start(script, prelude=PRELUDE, python=sys.executable, **environment):
     env = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
+        "PYTHONPATH": python_path(),
         **{name: str(value) for name, value in environment.items()},
     }
     return subprocess.Popen(

@@ -7,7 +7,7 @@ import tempfile
 import nbformat
 from nbclient import NotebookClient
 
-from tests.support.children import ROOT
+from tests.support.children import ROOT, python_path
 
 PATHS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
@@ -24,7 +24,7 @@ def client(notebook):
 
 
 def environment():
-    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
+    return {**os.environ, "PYTHONPATH": python_path()}
 
 
 def executed(path):

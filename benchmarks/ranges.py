@@ -44,6 +44,6 @@ def run():
                 for size in (prime, even)
             }
             ratios.append(timing.ratio(timing.race(runs), prime, even))
-        measure = f"`{kernel.__name__}` over a prime range, over the neighbouring power of two: worst of {len(PAIRS)}"
+        measure = f"`{kernel.__name__}` over a prime range, over its even neighbour: worst of {len(PAIRS)}"
         rows.append(timing.verdict(measure, max(ratios), 1.1))
     return rows

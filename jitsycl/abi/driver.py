@@ -7,6 +7,7 @@ orders work. A driver's queues are always in order. What it cannot tell, it answ
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Hashable, Sequence
@@ -243,13 +244,13 @@ class Context(Handle, abc.ABC):
         Its `launch` may block, and is called on a thread of its own.
         """
 
-    def urgent_queue(self, device: Any, profiling: bool = False) -> Queue:
+    def ungated_queue(self, device: Any, profiling: bool = False) -> Queue:
         """One whose commands are never held up behind a `gate`."""
         return self.queue(device, profiling)
 
-    def gate(self, device: Any) -> tuple[Event, Callable[[], None]] | None:
-        """An event that is done once the function has been called, if the back end has such a thing."""
-        return None
+    def gate(self, orders: Sequence[Order], device: Any) -> contextlib.AbstractContextManager[bool]:
+        """Hold back the later work of other libraries until the `with` block ends. False if it cannot."""
+        return contextlib.nullcontext(False)
 
     @abc.abstractmethod
     def allocate(self, device: Any, kind: str, nbytes: int) -> int | None:
@@ -283,7 +284,7 @@ class Device(Handle, abc.ABC):
     info: DeviceInfo
     #: The kind of code that it runs.
     target: str
-    #: Whether its code is better for 32-bit index arithmetic. A CPU's is often worse.
+    #: Whether its code is better for 32-bit index arithmetic. On a CPU and on NVIDIA's it measured no better.
     prefers_narrow_indices = False
     #: Whatever else decides the native binary that it builds from an image.
     build_settings = ""

@@ -192,8 +192,8 @@ class Resumption:
             changed.set(changed.get() | value.differs(_load(self._saved, word + ITEM_HEADER)))
             _store(self._saved, word + ITEM_HEADER, value)
         _store(self._saved, 0, choose(is_over, FREE, place))
-        for offset, word in enumerate(self._operands, 1):
-            _store(self._saved, offset, self._control_word(word))
+        for offset, own in enumerate(self._operands, 1):
+            _store(self._saved, offset, self._control_word(own))
         with emit.if_then((changed.get() & _is_at(place, Stop.PAUSED)).ir):
             self._atomic("exchange", Progress.RUNNABLE, self._control_word(Control.ROUND))
         with emit.if_then((is_over & self._member.equals(0)).ir):

@@ -11,6 +11,7 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from jitsycl import config
@@ -82,13 +83,13 @@ def _suspending(
     """A profile shows all its rounds as one launch."""
     listeners, context = timeline.listeners, queue._state.native
     if listeners and lane.timed is None:
-        lane.timed = context.urgent_queue(lane.device, True)
+        lane.timed = context.ungated_queue(lane.device, True)
 
     def command(native: Any, natives: Any) -> Any:
         native, issued = lane.timed if listeners else native, time.perf_counter()
         if report:
             report.attach(native, launch.words)
-        first, last = rounds.run(native, natives, timed=bool(listeners) or lane.profiling)
+        first, last = rounds.run(native, timed=bool(listeners) or lane.profiling)
         details = timeline.launch_details(launch.size, launch.local_size)
         for listener in listeners:
             listener.notes.append(
@@ -121,18 +122,27 @@ def submit(
         rounds = Rounds(queue._state.pool(queue.device._native), *launch[1:], ends)
     schedule, results = queue._schedule, [weakref.ref(memory) for memory in writes]
 
+    context, gated = queue._state.native, SimpleQueue[bool]()
+
     def start(native: Any, natives: Any) -> Any:
         # Stages of one pipeline must run together even if they share an array. Other kernels
         # that use its arrays are waited for, until a stage launched later joins them to it.
         for rival in rivals:
             while rival not in _pipeline(ends) and not rival._join(deadline_after(_RECHECK_SECONDS)):
                 pass
-        try:
+        if rounds is None:
             return command(native, natives)
+        try:
+            for earlier in natives:  # on the host, so that none of it can end up behind the gate
+                earlier.wait()
+            with context.gate(
+                [memory.foreign for memory in foreign if memory.foreign], lane.device
+            ) as closed:
+                gated.put(closed)
+                return command(native, ())
         finally:
-            event._host_seconds = rounds.seconds if rounds else None
-            if gate is not None:
-                gate[1]()
+            gated.put(False)
+            event._host_seconds = rounds.seconds
 
     def cancel() -> None:
         with schedule.lock:
@@ -183,7 +193,6 @@ def submit(
         )
         foreign = [memory for memory in (*reads, *writes) if memory.foreign is not None]
         theirs = [event for memory in foreign if memory.foreign for event in memory.foreign.pending()]
-        gate = queue._state.native.gate(lane.device) if foreign else None
         event = lane.submit(lambda native, natives: start(native, [*natives, *theirs]), order, hold=True)
         event._keep, event._ends, event._release = (program, foreign), ends, cancel
         event._ends_with(conclude)
@@ -193,11 +202,8 @@ def submit(
             ring.kernels[reading] = event
             if ring.state == rings.BROKEN and ring.broken_end == reading:
                 ring.state = rings.OPEN
-    if gate is None:
-        # Another library can only be told of work that the driver has. Until then, its arrays would
-        # be unguarded, so the launch blocks as it does for NumPy's.
+    # Without a gate, another library can only be told of work that the driver has. Until then, its arrays
+    # would be unguarded, so the launch blocks as it does for NumPy's.
+    if foreign and not (rounds and gated.get()):
         schedule.publish(event, foreign)
-    for memory in foreign:
-        if gate is not None and memory.foreign is not None:
-            memory.foreign.follow(gate[0])
     return event

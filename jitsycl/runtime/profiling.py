@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jitsycl.errors import InvalidStateError, InvalidValueError
+from jitsycl.errors import DeviceError, InvalidStateError, InvalidValueError
 from jitsycl.runtime.timeline import Listener, Note
 from jitsycl.units import format_seconds
 
@@ -34,9 +34,16 @@ class Total(NamedTuple):
 
 def _starts(notes: list[Note]) -> list[float]:
     """One device's commands on the host's clock: as early as can be, with none before it was issued."""
-    offsets = [note.event.started_after(notes[0].event) for note in notes if note.event]
-    origin = max(note.issued - offset for note, offset in zip(notes, offsets, strict=True))
-    return [origin + offset for offset in offsets]
+    offsets: list[float | None] = []
+    first = min(notes, key=lambda note: bool(note.lane and note.lane.dedicated))
+    for note in notes:
+        try:
+            offsets.append(note.event.started_after(first.event) if note.event else None)
+        except DeviceError:  # it ran in CUDA's second context, and started when it was issued
+            offsets.append(None)
+    pairs = list(zip(notes, offsets, strict=True))
+    origin = max((note.issued - offset for note, offset in pairs if offset is not None), default=0.0)
+    return [note.issued if offset is None else origin + offset for note, offset in pairs]
 
 
 class Profile:

@@ -139,7 +139,7 @@ class Queue(process.Local):
     def _new_lane(self, dedicated: bool = False, suspends: bool = False) -> Lane:
         context, device = self._state.native, self.device._native
         native = (
-            context.urgent_queue(device, self.profiling)
+            context.ungated_queue(device, self.profiling)
             if suspends
             else context.queue(device, self.profiling, dedicated)
         )

@@ -147,18 +147,17 @@ class Rounds:
         self._cancelled = True
         self._signal.set()
 
-    def run(
-        self, queue: driver.Queue, after: Sequence[Any], timed: bool
-    ) -> tuple[driver.Event, driver.Event]:
+    def run(self, queue: driver.Queue, timed: bool) -> tuple[driver.Event, driver.Event]:
         """Block until the kernel has ended. Gives its first launch and the last command."""
         for end in self._ends:
             end.ring.stand_ins[end.reading] = self._signal
         try:
-            queue.fill(self._device.address, b"\0", self._header, after)
+            queue.fill(self._device.address, b"\0", self._header, ())
             return self._run(queue, timed)
         finally:
             for end in self._ends:
                 end.ring.stand_ins[end.reading] = None
+            self._ends.clear()  # a ring keeps its last kernel's event, which keeps this
             queue.marker(()).wait()  # after an error, a copy may still be using the memory
             self._device.release()
             self._host.release()

@@ -96,6 +96,15 @@ def test_intels_gpu_compiler_builds_a_broad_sample(name):
         tools.build_for_gpu(code, device)
 
 
+def test_intels_gpu_compiler_builds_a_kernel_that_suspends(monkeypatch):
+    tools.require("ocloc")
+    monkeypatch.setenv("JITSYCL_PIPES", "suspend")
+    image = samples.image("pipes", target="spirv", aspects=())  # it needs no 64-bit atomics either
+    assert image.frame_words is not None
+    for device in ("tgllp", "dg2", "pvc"):
+        tools.build_for_gpu(image.code, device)
+
+
 @pytest.mark.parametrize("seed", [75, 200, 2700])
 def test_intels_gpu_compiler_builds_generated_kernels(seed):
     tools.require("ocloc")

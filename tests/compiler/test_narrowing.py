@@ -1,4 +1,4 @@
-"""32-bit index arithmetic, which GPUs get. Here the current device is given it, whatever it prefers."""
+"""32-bit index arithmetic, which Intel's GPUs get. Here a CPU is given it too."""
 
 import re
 
@@ -13,6 +13,8 @@ from tests.support import generator
 
 @pytest.fixture(autouse=True)
 def narrow(monkeypatch):
+    if js.current_device()._native.target != "spirv":
+        pytest.skip("only SPIR-V is narrowed")
     monkeypatch.setattr(js.current_device()._native, "prefers_narrow_indices", True)
 
 
@@ -63,7 +65,7 @@ def test_nothing_that_needs_64_bits_loses_them():
     scope = {"np": np}
     body = "".join(f"\n    out[i, {n}] = {text}" for n, text in enumerate(EXPRESSIONS))
     exec(
-        f"def table(item, a, big, out):\n    i, n = item.get_id(0), len(a)\n    x = int(np.int64(a[i])){body}",
+        f"def table(item, a, big, out):\n    i, n = item.get_id(0), len(a)\n    x = int(a[i]){body}",
         scope,
     )
     a = np.array([0, 1, -1, 2**31 - 1, -(2**31), 46341, -46341, 2**30], "i4")

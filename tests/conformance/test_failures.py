@@ -151,3 +151,34 @@ def test_print_matches_python(capsys):
 def test_every_item_prints_whole_lines(capsys):
     js.kernel(lambda item: print("item", item.get_id(0)))[300]().wait()
     assert sorted(capsys.readouterr().out.splitlines()) == sorted(f"item {n}" for n in range(300))
+
+
+def test_repeated_launches_each_have_their_own_report(capsys):
+    @js.kernel
+    def judge(item, a, n):
+        if n % 7 == 0:
+            print(n)
+        if n % 50 == 49:
+            raise ValueError(f"turn {n}")
+        a[0] += 1
+
+    a = js.zeros(1, "i4")
+    bound = judge[1].bind(a, 98)
+    for n in range(150):
+        judge[1](a, n)
+    bound(), bound()
+    with pytest.raises(js.KernelError) as caught:
+        js.wait()
+    errors = [caught.value, *caught.value.others]
+    assert [str(error).split()[2] for error in errors] == ["49", "99", "149"] and a.item() == 149
+    assert capsys.readouterr().out.split() == [*map(str, range(0, 150, 7)), "98", "98"]
+
+
+def test_a_log_that_overflowed_leaves_nothing_for_the_next_launch(device, capsys):
+    if device.backend == "sim":
+        pytest.skip("the simulator prints by itself")
+    count = js.kernel(lambda item, first: print(first + item.get_id(0), 0.5 * first))
+    count[100_000](0).wait()
+    assert "printed too much" in capsys.readouterr().err
+    count[1](8).wait()
+    assert capsys.readouterr() == ("8 4.0\n", "")

@@ -95,7 +95,7 @@ def test_a_kernels_failure_is_raised_and_the_profile_is_kept():
     assert [record.name for record in on_device(timeline)] == ["fail"]
 
 
-def test_a_kernel_on_a_pipe_is_recorded_only_if_it_has_ended():
+def test_a_kernel_on_a_pipe_is_recorded_only_if_it_has_ended(scheme):
     pipe, total = js.Pipe("i4"), js.zeros(1, "i4")
 
     @js.kernel
@@ -117,7 +117,7 @@ def test_a_kernel_on_a_pipe_is_recorded_only_if_it_has_ended():
     assert (on_device(unfinished), [r.name for r in on_device(finished)]) == ([], ["drain", "copy to host"])
 
 
-def test_work_that_waits_for_a_pipe_does_not_hold_up_the_end():
+def test_work_that_waits_for_a_pipe_does_not_hold_up_the_end(scheme):
     pipe, a, b = js.Pipe("i4"), js.zeros(1, "i4"), js.ones(2, "i4")
     with js.profile() as timeline:
         triple[2](b)

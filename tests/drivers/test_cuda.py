@@ -69,6 +69,38 @@ def test_other_libraries_take_our_arrays_with_no_copy_and_in_order(gpu, way):
     assert int(theirs.min()) == expected + 1
 
 
+def test_a_kernel_on_a_pipe_takes_their_array_without_blocking_and_their_work_follows_it(gpu):
+    cupy, pipe = pytest.importorskip("cupy"), js.Pipe("i4", 4)
+
+    @js.kernel
+    def total(item, a):
+        for value in pipe:
+            a[0] += value
+
+    # More streams than the GPU has hardware queues, all of which will wait for the kernel.
+    streams, a = [cupy.cuda.Stream() for _ in range(40)], cupy.ones(1, "i4")
+    a *= 1
+    for turn in range(3):
+        event = total[1](a)
+        for stream in streams:
+            with stream:
+                a *= 1
+        a *= 2
+        pipe.write(np.arange(100), timeout=20)
+        assert not event.done
+        pipe.close()
+        assert int(a[0]) == [9902, 29704, 69308][turn]
+        event.wait()
+        pipe.reset()
+
+
+def test_modules_load_while_a_kernel_waits_on_a_pipe(gpu):
+    cupy, pipe, a = pytest.importorskip("cupy"), js.Pipe("i4"), js.zeros(1, "i4")
+    js.kernel(lambda item, a: a.fill(pipe.read()))[1](a)
+    pipe.write(int(cupy.ElementwiseKernel("T x", "T y", "y = x + 41")(cupy.ones(1, "i4"))[0]))
+    assert a.item() == 42
+
+
 @pytest.mark.parametrize(
     "space", [(300_000, 300), (70_000 * 64, 1, 1), js.NdRange((70_000, 2), (1, 2)), 2**31 - 1], ids=str
 )

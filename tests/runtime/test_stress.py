@@ -107,6 +107,11 @@ def test_it_holds(name):
     assert children.run(SCRIPTS[name], children.PRELUDE + PIPE_KERNEL).stderr == ""
 
 
+@pytest.mark.parametrize("name", [name for name in SCRIPTS if "pipe" in name])
+def test_it_holds_for_a_kernel_that_suspends(name):
+    assert children.run(SCRIPTS[name], children.PRELUDE + PIPE_KERNEL, JITSYCL_PIPES="suspend").stderr == ""
+
+
 def test_exit_waits_for_work_in_flight_and_reports_what_nobody_heard():
     script = """
         a = js.zeros(1 << 20, "i4")

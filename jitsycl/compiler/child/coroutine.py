@@ -124,6 +124,28 @@ def _transfer(label: str, cells: dict[str, str], first: int, saving: bool) -> tu
     return parse("".join(f"  {line}\n" for line in lines)), word
 
 
+def _switch(value: str, default: str, cases: dict[int, str]) -> list[Instruction]:
+    listed = " ".join(f"i64 {number}, label {label}" for number, label in cases.items())
+    return [Instruction("", "switch", f"i64 {value}, label {default} [ {listed} ]")]
+
+
+def _route(listing: Listing, loops: dict[str, set[str]], resumes: dict[int, str]) -> dict[int, str]:
+    """Lead the way to each resume block through the headers of the loops round it, and give its first block.
+
+    A jump into the middle of a loop would be shorter, but some versions of Intel's GPU compiler crash on one.
+    """
+    ways = {n: [*(h for h, body in loops.items() if label in body), label] for n, label in resumes.items()}
+    for header in loops:
+        cases = {n: way[way.index(header) + 1] for n, way in ways.items() if header in way}
+        if cases:
+            listing.blocks[f"{header}.own"] = listing.blocks[header]
+            test = parse(f"  {header}.heading = load i64, ptr %heading")
+            listing.blocks[header] = test + _switch(f"{header}.heading", f"{header}.own", cases)
+    for label in resumes.values():
+        listing.blocks[label][:0] = parse("  store i64 0, ptr %heading")
+    return {n: way[0] for n, way in ways.items()}
+
+
 def _split(listing: Listing) -> int:
     """Gives the frame's size in words."""
     start, first = next(iter(listing.blocks.items()))
@@ -137,7 +159,7 @@ def _split(listing: Listing) -> int:
             dispatch.append(Instruction(alloca.name, "getelementptr", f"i64, ptr %frame, i64 {words}"))
             words += -(-size_of(type_) // 8)
     first[:] = [instruction for instruction in first if instruction.opcode != "alloca"]
-    live, arrays, cases = _live_cells(listing, cells), words, []
+    live, loops, arrays, resumes, restorings = _live_cells(listing, cells), listing.loops(), words, {}, {}
     crossing = set().union(*(live[label] for label in live if label.startswith("%resume.")))
     for cell in dispatch:
         if cell.name in crossing and cells[cell.name].startswith("ptr"):
@@ -157,13 +179,14 @@ def _split(listing: Listing) -> int:
             f"  %place.{number} = or i64 {4 * number}, %why.{number}\n  ret i64 %place.{number}"
         )
         block.remove(stop)
-        restoring, _ = _transfer(f"%restore.{number}", kept, arrays, saving=False)
-        listing.blocks[f"%restore.{number}"] = [*restoring, Instruction("", "br", f"label {resume}")]
-        cases.append(f"i64 {number}, label %restore.{number}")
-        words = max(words, end)
+        resumes[number], words = resume, max(words, end)
+        restorings[number], _ = _transfer(f"%restore.{number}", kept, arrays, saving=False)
+    for number, label in _route(listing, loops, resumes).items():
+        listing.blocks[f"%restore.{number}"] = [*restorings[number], Instruction("", "br", f"label {label}")]
     dispatch += parse(
-        f"  %stop = lshr i64 %place, 2\n  switch i64 %stop, label {start} [ {' '.join(cases)} ]"
+        "  %heading = alloca i64\n  %stop = lshr i64 %place, 2\n  store i64 %stop, ptr %heading"
     )
+    dispatch += _switch("%stop", start, {number: f"%restore.{number}" for number in resumes})
     listing.blocks = {"%dispatch": dispatch, **listing.blocks}
     return words
 

@@ -76,6 +76,28 @@ class Listing:
                 found[successor].append(label)
         return found
 
+    def loops(self) -> dict[str, set[str]]:
+        """The blocks of each loop, by its header, with outer loops first."""
+        entry = next(iter(self.blocks))
+        path, seen, pending = {entry: iter(self.successors(entry))}, {entry}, []
+        while path:
+            label, successors = next(reversed(path.items()))
+            successor = next(successors, None)
+            if successor is None:
+                del path[label]
+            elif successor in path:
+                pending.append((successor, label))
+            elif successor not in seen:
+                seen.add(successor)
+                path[successor] = iter(self.successors(successor))
+        bodies, predecessors = {header: {header} for header, _ in pending}, self.predecessors()
+        while pending:
+            header, label = pending.pop()
+            if label not in bodies[header]:
+                bodies[header].add(label)
+                pending += [(header, earlier) for earlier in predecessors[label]]
+        return dict(sorted(bodies.items(), key=lambda loop: -len(loop[1])))
+
     def __str__(self) -> str:
         lines = [line for label, block in self.blocks.items() for line in (f"{label[1:]}:", *map(str, block))]
         return self._before + self.header + "\n".join(lines) + "\n" + self._after

@@ -7,6 +7,7 @@ runtime is what keeps them apart.
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Sequence
@@ -18,8 +19,9 @@ from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.cuda.calls import checked
 from jitsycl.drivers.cuda.foreign import DLPACK_TYPES, CudaArray, Described, StreamOrder
+from jitsycl.drivers.cuda.gates import UngatedQueue, closed_gate
 from jitsycl.drivers.cuda.program import CudaProgram
-from jitsycl.drivers.cuda.queue import CudaQueue, Gate
+from jitsycl.drivers.cuda.queue import CudaQueue
 from jitsycl.errors import UnsupportedError
 
 _ASPECTS = frozenset(
@@ -44,8 +46,8 @@ class CudaDevice(abi.Device):
         self.location.type, self.location.id = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
         #: Untimed and timed.
         self.spare_events: tuple[list[Any], list[Any]] = [], []
-        #: Those that are closed, each with a stream that waits for it.
-        self.gates: set[Gate] = set()
+        #: The flags of those that are closed.
+        self.gates: set[int] = set()
         self._unreleased: collections.deque[tuple[Any, Any]] = collections.deque()
         self._default_context = CudaContext(self)
 
@@ -148,12 +150,13 @@ class CudaContext(abi.Context):
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
         return CudaQueue(device, profiling)
 
-    def urgent_queue(self, device: CudaDevice, profiling: bool = False) -> abi.Queue:
-        return CudaQueue(device, profiling, urgent=True)
+    def ungated_queue(self, device: CudaDevice, profiling: bool = False) -> abi.Queue:
+        return UngatedQueue(device, profiling)
 
-    def gate(self, device: CudaDevice) -> tuple[abi.Event, Callable[[], None]]:
-        gate = Gate(device)
-        return gate.event, gate.open
+    def gate(
+        self, orders: Sequence[abi.Order], device: CudaDevice
+    ) -> contextlib.AbstractContextManager[bool]:
+        return closed_gate(orders, device) if orders else super().gate(orders, device)
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -56,14 +55,10 @@ class CudaEvent(abi.Event):
 
 
 class CudaQueue(abi.Queue):
-    def __init__(self, device: Any, profiling: bool = False, urgent: bool = False) -> None:
-        """Streams share a few hardware queues, but only with those of the same priority."""
+    def __init__(self, device: Any, profiling: bool = False) -> None:
         self._device, self._profiling = device, profiling
         device.enter()
-        priority = checked(cu.cuCtxGetStreamPriorityRange())[1] if urgent else 0
-        self._stream = checked(
-            cu.cuStreamCreateWithPriority(cu.CUstream_flags.CU_STREAM_NON_BLOCKING, priority)
-        )
+        self._stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
 
     def __del__(self) -> None:
         if hasattr(self, "_stream"):
@@ -163,24 +158,6 @@ class CudaQueue(abi.Queue):
 
     def native_handle(self) -> int:
         return int(self._stream)
-
-
-class Gate:
-    """An event that waits for the host. Other libraries' streams follow it for a kernel's last round."""
-
-    def __init__(self, device: Any) -> None:
-        self._device, self._queue = device, CudaQueue(device)
-        self._address = int(checked(cu.cuMemHostAlloc(4, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
-        self._flag = ctypes.c_uint32.from_address(self._address)
-        self._flag.value = 0
-        device.gates.add(self)
-        checked(cu.cuStreamWaitValue32(self._queue.native_handle(), self._address, 1, 0))
-        self.event = self._queue.marker(())
-
-    def open(self) -> None:
-        self._flag.value = 1
-        self._device.gates.discard(self)
-        self._device.release_later(cu.cuMemFreeHost, self._address)
 
 
 class _Graph:

@@ -30,7 +30,7 @@ def test_links_lead_somewhere():
         prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\(([^)#]*)#?(.*?)\)", prose):
             headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE)
-            assert not anchor or anchor in [h.lower().replace(",", "").replace(" ", "-") for h in headings]
+            assert not anchor or anchor in [re.sub("[,']", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_reference_has_every_public_name_and_true_signatures():

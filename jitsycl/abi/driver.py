@@ -7,7 +7,6 @@ orders work. A driver's queues are always in order. What it cannot tell, it answ
 from __future__ import annotations
 
 import abc
-import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Hashable, Sequence
@@ -244,14 +243,6 @@ class Context(Handle, abc.ABC):
         Its `launch` may block, and is called on a thread of its own.
         """
 
-    def ungated_queue(self, device: Any, profiling: bool = False) -> Queue:
-        """One whose commands are never held up behind a `gate`."""
-        return self.queue(device, profiling)
-
-    def gate(self, orders: Sequence[Order], device: Any) -> contextlib.AbstractContextManager[bool]:
-        """Hold back the later work of other libraries until the `with` block ends. False if it cannot."""
-        return contextlib.nullcontext(False)
-
     @abc.abstractmethod
     def allocate(self, device: Any, kind: str, nbytes: int) -> int | None:
         """An address in "device", "shared" or "host" memory, aligned to at least 64 bytes."""
@@ -286,6 +277,8 @@ class Device(Handle, abc.ABC):
     target: str
     #: Whether its code is better for 32-bit index arithmetic. On a CPU and on NVIDIA's it measured no better.
     prefers_narrow_indices = False
+    #: Whether a kernel with pipes had better suspend, even though it could wait.
+    prefers_suspension = False
     #: Whatever else decides the native binary that it builds from an image.
     build_settings = ""
     #: Without this, the runtime copies strided views with a kernel of its own.

@@ -66,7 +66,8 @@ def checked_range(kernel: str, space: Any) -> tuple[Shape, Shape | None]:
 def _traits(device: Device, arguments: Arguments) -> Traits:
     native = device._native
     narrow = native.prefers_narrow_indices and arguments.are_narrow
-    return Traits(native.target, device.has("fp64"), narrow, pipe_launch.suspends_on(native))
+    shares = any(array._memory.foreign is not None for _, _, array in arguments.arrays)
+    return Traits(native.target, device.has("fp64"), narrow, pipe_launch.suspends_on(native, shares))
 
 
 class Launcher:

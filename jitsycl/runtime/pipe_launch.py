@@ -11,7 +11,6 @@ import sys
 import time
 import weakref
 from collections.abc import Sequence
-from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from jitsycl import config
@@ -39,11 +38,15 @@ class Launch(NamedTuple):
     words: list[Any]
 
 
-def suspends_on(device: driver.Device) -> bool:
-    """Which scheme a device's kernels use. Waiting relies on the order of an x86's loads and stores."""
+def suspends_on(device: driver.Device, shares_memory: bool = False) -> bool:
+    """Which scheme a kernel uses. Waiting relies on the order of an x86's loads and stores.
+
+    If it `shares_memory` with another library, suspending would block the launch until the kernel's end.
+    """
     if device.target == "sim":  # it runs the Python function, which it can leave at any place as it is
         return False
-    return config.forces_suspension() or not (device.sees_host_memory_live() and _IS_X86)
+    can_wait = _IS_X86 and device.sees_host_memory_live()
+    return config.forces_suspension() or not can_wait or (device.prefers_suspension and not shares_memory)
 
 
 def _pipeline(ends: Sequence[End]) -> set[Event]:
@@ -83,13 +86,13 @@ def _suspending(
     """A profile shows all its rounds as one launch."""
     listeners, context = timeline.listeners, queue._state.native
     if listeners and lane.timed is None:
-        lane.timed = context.ungated_queue(lane.device, True)
+        lane.timed = context.queue(lane.device, True)
 
     def command(native: Any, natives: Any) -> Any:
         native, issued = lane.timed if listeners else native, time.perf_counter()
         if report:
             report.attach(native, launch.words)
-        first, last = rounds.run(native, timed=bool(listeners) or lane.profiling)
+        first, last = rounds.run(native, natives, timed=bool(listeners) or lane.profiling)
         details = timeline.launch_details(launch.size, launch.local_size)
         for listener in listeners:
             listener.notes.append(
@@ -122,27 +125,15 @@ def submit(
         rounds = Rounds(queue._state.pool(queue.device._native), *launch[1:], ends)
     schedule, results = queue._schedule, [weakref.ref(memory) for memory in writes]
 
-    context, gated = queue._state.native, SimpleQueue[bool]()
-
     def start(native: Any, natives: Any) -> Any:
         # Stages of one pipeline must run together even if they share an array. Other kernels
         # that use its arrays are waited for, until a stage launched later joins them to it.
         for rival in rivals:
             while rival not in _pipeline(ends) and not rival._join(deadline_after(_RECHECK_SECONDS)):
                 pass
-        if rounds is None:
-            return command(native, natives)
-        try:
-            for earlier in natives:  # on the host, so that none of it can end up behind the gate
-                earlier.wait()
-            with context.gate(
-                [memory.foreign for memory in foreign if memory.foreign], lane.device
-            ) as closed:
-                gated.put(closed)
-                return command(native, ())
-        finally:
-            gated.put(False)
-            event._host_seconds = rounds.seconds
+        last = command(native, natives)
+        event._host_seconds = rounds.seconds if rounds else None
+        return last
 
     def cancel() -> None:
         with schedule.lock:
@@ -200,10 +191,10 @@ def submit(
             memory.note_concurrent(event, memory in writes)
         for ring, reading, _ in ends:
             ring.kernels[reading] = event
+            ring.signal(reading)
             if ring.state == rings.BROKEN and ring.broken_end == reading:
                 ring.state = rings.OPEN
-    # Without a gate, another library can only be told of work that the driver has. Until then, its arrays
-    # would be unguarded, so the launch blocks as it does for NumPy's.
-    if foreign and not (rounds and gated.get()):
-        schedule.publish(event, foreign)
+    # Another library can only be told of work that the driver has. Until then, its arrays would
+    # be unguarded, so the launch blocks as it does for NumPy's.
+    schedule.publish(event, foreign)
     return event

@@ -39,7 +39,7 @@ def _starts(notes: list[Note]) -> list[float]:
     for note in notes:
         try:
             offsets.append(note.event.started_after(first.event) if note.event else None)
-        except DeviceError:  # it ran in CUDA's second context, and started when it was issued
+        except DeviceError:  # it ran in a CUDA context of its own, and started when it was issued
             offsets.append(None)
     pairs = list(zip(notes, offsets, strict=True))
     origin = max((note.issued - offset for note, offset in pairs if offset is not None), default=0.0)

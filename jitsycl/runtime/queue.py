@@ -137,12 +137,8 @@ class Queue(process.Local):
         return self._lanes[0]
 
     def _new_lane(self, dedicated: bool = False, suspends: bool = False) -> Lane:
-        context, device = self._state.native, self.device._native
-        native = (
-            context.ungated_queue(device, self.profiling)
-            if suspends
-            else context.queue(device, self.profiling, dedicated)
-        )
+        device = self.device._native
+        native = self._state.native.queue(device, self.profiling, dedicated and not suspends)
         return Lane(self._schedule, device, native, self.profiling, dedicated, suspends)
 
     @property

@@ -78,7 +78,7 @@ class ReportBuffers:
 
     @functools.cached_property
     def _queue(self) -> driver.Queue:
-        return self._context.ungated_queue(self._device)
+        return self._context.queue(self._device)
 
     def read(self, buffer: Buffer, first: int, count: int) -> np.ndarray[Any, Any]:
         """Some words of a buffer whose launch is over."""

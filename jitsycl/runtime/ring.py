@@ -36,7 +36,7 @@ class Signal:
         if self._tokens.empty():
             self._tokens.put(None)
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float | None) -> None:
         with contextlib.suppress(queue.Empty):
             self._tokens.get(timeout=seconds)
 

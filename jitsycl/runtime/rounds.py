@@ -31,8 +31,7 @@ _BUDGETS = 1, 12, 120, 840, 840 * 8, 840 * 64, 840 * 512
 _ROUND_SECONDS = 0.01
 #: Up to this many bytes of rings come back in the same copy as the progress. More wait for their counts.
 _SMALL_COPY = 2**19
-#: Only a kernel of the other scheme changes a ring without a signal.
-_RECHECK_SECONDS = 0.05
+_RECHECK_SECONDS = 0.001
 
 
 class _End:
@@ -51,6 +50,11 @@ class _End:
     @property
     def nbytes(self) -> int:
         return -(-self.size * self.itemsize // 64) * 64
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether the other end is a kernel that waits while it runs, and so gives no signals."""
+        return self.ring.stand_ins[not self.reading] is None and self.ring.running(not self.reading)
 
     def has_news(self) -> bool:
         """Whether a call that failed in the last round could end otherwise now."""
@@ -147,12 +151,14 @@ class Rounds:
         self._cancelled = True
         self._signal.set()
 
-    def run(self, queue: driver.Queue, timed: bool) -> tuple[driver.Event, driver.Event]:
+    def run(
+        self, queue: driver.Queue, after: Sequence[Any], timed: bool
+    ) -> tuple[driver.Event, driver.Event]:
         """Block until the kernel has ended. Gives its first launch and the last command."""
         for end in self._ends:
             end.ring.stand_ins[end.reading] = self._signal
         try:
-            queue.fill(self._device.address, b"\0", self._header, ())
+            queue.fill(self._device.address, b"\0", self._header, after)
             return self._run(queue, timed)
         finally:
             for end in self._ends:
@@ -184,8 +190,14 @@ class Rounds:
             if ended == self._units:
                 return first, last
             if not paused and (drawn == self._units or drawn - ended == self._slots):
-                while self._cancelled == cancelled and not any(end.has_news() for end in self._ends):
-                    self._signal.wait(_RECHECK_SECONDS)
+                self._wait_for_news(cancelled)
+
+    def _wait_for_news(self, cancelled: bool) -> None:
+        while True:
+            must_poll = any(end.is_silent for end in self._ends)  # first: it may end just after a last move
+            if self._cancelled != cancelled or any(end.has_news() for end in self._ends):
+                return
+            self._signal.wait(_RECHECK_SECONDS if must_poll else None)
 
     def _round(
         self, queue: driver.Queue, number: int, budget: int, cancelled: bool, progress: memoryview

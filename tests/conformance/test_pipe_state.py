@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from tests.support import generator
 
 WAIT = 60
 pytestmark = pytest.mark.usefixtures("scheme")
@@ -18,6 +19,11 @@ def feed(pipe, values):
 
 
 @pytest.mark.needs("fp16")
+@pytest.mark.parametrize("seed", range(4000, 4004))
+def test_generated_kernels_that_wait_between_their_statements(seed):
+    generator.check(seed, waits=True)
+
+
 def test_numbers_of_every_kind_live_through_waits_in_helpers():
     down, up = js.Pipe("i4", 1), js.Pipe("c8", 1)
 

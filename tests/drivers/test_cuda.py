@@ -79,7 +79,7 @@ def test_a_kernel_on_a_pipe_takes_their_array_without_blocking_and_their_work_fo
 
     # More streams than the GPU has hardware queues, all of which will wait for the kernel.
     streams, a = [cupy.cuda.Stream() for _ in range(40)], cupy.ones(1, "i4")
-    a *= 1
+    a *= 1  # loading its module later would wait for them
     for turn in range(3):
         event = total[1](a)
         for stream in streams:
@@ -92,6 +92,30 @@ def test_a_kernel_on_a_pipe_takes_their_array_without_blocking_and_their_work_fo
         assert int(a[0]) == [9902, 29704, 69308][turn]
         event.wait()
         pipe.reset()
+
+
+def test_a_kernel_that_suspends_feeds_one_that_waits_with_their_array(gpu):
+    cupy, first, second = pytest.importorskip("cupy"), js.Pipe("i4", 4), js.Pipe("i4", 4)
+
+    @js.kernel
+    def double(item):
+        for value in first:
+            second.write(2 * value)
+        second.close()
+
+    @js.kernel
+    def total(item, a):
+        for value in second:
+            a[0] += value
+
+    a = cupy.zeros(1, "i4")
+    double[1]()
+    first.write(np.arange(8), timeout=20)
+    event = total[1](a)
+    first.write(np.arange(8, 100), timeout=20)
+    first.close()
+    event.wait(20)
+    assert int(a[0]) == 9900
 
 
 def test_modules_load_while_a_kernel_waits_on_a_pipe(gpu):

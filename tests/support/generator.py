@@ -1,7 +1,8 @@
 """Seeded random kernels, each with a twin for CPython and NumPy.
 
 The twin is the same text, but for explicit casts wherever the number rules differ from NumPy's.
-Only exactly rounded operations are used, so results must be equal and not just close.
+Only exactly rounded operations are used, so results must be equal and not just close. Every fourth seed
+of a run also waits on a pipe, in the scheme that the device or JITSYCL_PIPES chooses.
 
     python -m tests.support.generator FIRST_SEED COUNT
 """
@@ -59,7 +60,9 @@ def meeting(a, b):
 
 
 class Program:
-    def __init__(self, seed):
+    def __init__(self, seed, waits=False):
+        """With `waits`, the kernel writes to a pipe before some statements. Its twin does not."""
+        self.pipe, self.waits = js.Pipe("i4", 1), random.Random(seed) if waits else None
         self.rng = rng = random.Random(seed)
         self.real = rng.choice(["float32", "float32", "float64"])
         if not js.current_device().has("fp64"):
@@ -240,12 +243,18 @@ class Program:
                 self.emit(
                     depth, form(f"if {{}}: {self.rng.choice(['break', 'continue'])}", None, self.condition(1))
                 )
+                first = len(self.lines)
                 self.statement(3)
-                self.lines[-1] = Expr(*("    " * depth + text.lstrip() for text in self.lines[-1][:2]), None)
+                self.lines[first:] = [
+                    Expr(*("    " * depth + text.lstrip() for text in line[:2]), None)
+                    for line in self.lines[first:]
+                ]
             self.indices.pop()
 
     def statement(self, depth):
         rng = self.rng
+        if self.waits and self.waits.random() < 0.5:
+            self.emit(depth, Expr("pipe.write(i)", "writes.append(i)", None))
         name, other = rng.sample(list(self.variables), 2)
         dtype = self.variables[name]
         self.loops += 1
@@ -314,8 +323,8 @@ class Program:
             ]
         )
 
-    def function(self, side):
-        scope = {"np": np, "js": js, "cast": cast}
+    def function(self, side, writes=None):
+        scope = {"np": np, "js": js, "cast": cast, "pipe": self.pipe, "writes": writes}
         exec(self.text(side), scope)
         return scope["generated"]
 
@@ -363,19 +372,21 @@ class Program:
         return js.asarray(host)
 
 
-def check(seed, target=None):
+def check(seed, target=None, waits=False):
     """Compare one kernel on the current device with its twin, and give its image for `target`."""
-    program = Program(seed)
+    program = Program(seed, waits)
     inputs = [program.values(dtype) for dtype in program.inputs.values()]
     expected = [*(np.zeros(ITEMS, dtype) for dtype in program.variables.values()), np.zeros((ITEMS, 4), bool)]
     args = [*map(program.on_device, inputs), *map(js.asarray, expected)]
-    twin = program.function("twin")
+    twin = program.function("twin", writes := [])
     with np.errstate(all="ignore"):
         for i in range(ITEMS):
             twin(js.Item([ITEMS], [i]), *inputs, *expected)
     assert expected[-1].all(), f"the generator mistyped seed {seed}:\n{program.text('twin')}"
     launch = js.kernel(program.function("kernel"), check=seed % 8 == 0)[ITEMS]
-    launch(*args).wait()
+    event = launch(*args)
+    assert sorted(program.pipe.read(len(writes), 60) if writes else ()) == writes
+    event.wait(60)
     for name, got, wanted in zip([*program.variables, "typed"], args[3:], expected, strict=True):
         np.testing.assert_array_equal(
             got.numpy(), wanted, f"{name} of seed {seed}:\n{program.text('kernel')}"
@@ -394,7 +405,7 @@ def main(first, count):
     for seed in range(first, first + count):
         print(f"seed {seed}", end="\r", flush=True)  # shows which one, should it crash
         try:
-            image = check(seed, "spirv")
+            image = check(seed, "spirv", waits=seed % 4 == 3)
             tools.validate(image.code)
             if seed % 25 == 0 and tools.available("ocloc"):
                 tools.build_for_gpu(

@@ -7,7 +7,6 @@ runtime is what keeps them apart.
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Sequence
@@ -19,9 +18,9 @@ from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.cuda.calls import checked
 from jitsycl.drivers.cuda.foreign import DLPACK_TYPES, CudaArray, Described, StreamOrder
-from jitsycl.drivers.cuda.gates import UngatedQueue, closed_gate
 from jitsycl.drivers.cuda.program import CudaProgram
 from jitsycl.drivers.cuda.queue import CudaQueue
+from jitsycl.drivers.cuda.side import SideContext, SideQueue
 from jitsycl.errors import UnsupportedError
 
 _ASPECTS = frozenset(
@@ -34,6 +33,7 @@ _OLDEST = (7, 5)
 class CudaDevice(abi.Device):
     target = "ptx"
     fill_widths = (1, 2, 4)
+    prefers_suspension = True  # a kernel that waits needs a side context
 
     def __init__(self, driver: CudaDriver, ordinal: int) -> None:
         self.driver, self.key = driver, ("cuda", ordinal)
@@ -46,8 +46,7 @@ class CudaDevice(abi.Device):
         self.location.type, self.location.id = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
         #: Untimed and timed.
         self.spare_events: tuple[list[Any], list[Any]] = [], []
-        #: The flags of those that are closed.
-        self.gates: set[int] = set()
+        self.sides: list[SideContext] = []
         self._unreleased: collections.deque[tuple[Any, Any]] = collections.deque()
         self._default_context = CudaContext(self)
 
@@ -74,9 +73,9 @@ class CudaDevice(abi.Device):
         self._unreleased.append((release, handle))
 
     def release_now(self) -> None:
-        """Unless a stream waits at a gate: releasing anything waits for the whole GPU."""
+        """Unless a kernel is waiting on a pipe: releasing anything waits for the whole GPU."""
         self.enter()
-        while self._unreleased and not self.gates:
+        while self._unreleased and not any(side.busy for side in self.sides):
             release, handle = self._unreleased.popleft()
             release(handle)
 
@@ -127,8 +126,7 @@ class CudaDevice(abi.Device):
         return bool(self._attribute(asked[aspect])) if aspect in asked else aspect in _ASPECTS or None
 
     def sees_host_memory_live(self) -> bool:
-        """It does, but loading any module would wait for a waiting kernel, and so might never end."""
-        return False
+        return bool(self._attribute("CAN_MAP_HOST_MEMORY"))
 
     def default_context(self) -> abi.Context:
         return self._default_context
@@ -148,15 +146,7 @@ class CudaContext(abi.Context):
         self.key, self.devices, self._device = object(), [device], device
 
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
-        return CudaQueue(device, profiling)
-
-    def ungated_queue(self, device: CudaDevice, profiling: bool = False) -> abi.Queue:
-        return UngatedQueue(device, profiling)
-
-    def gate(
-        self, orders: Sequence[abi.Order], device: CudaDevice
-    ) -> contextlib.AbstractContextManager[bool]:
-        return closed_gate(orders, device) if orders else super().gate(orders, device)
+        return (SideQueue if dedicated else CudaQueue)(device, profiling)
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()

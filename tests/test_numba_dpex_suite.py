@@ -20,6 +20,8 @@ FILES = """
     strided_dpnp_array_in_kernel supported_array_types_as_kernel_args usm_ndarray_args
 """.split()
 UNDEFINED = {"test_atomic_ref_compilation_local_accessor": "adds to local memory that it never initialises"}
+#: One item spins until its neighbour acts. On a GPU they share a sub-group, and it may spin for ever.
+NOT_IN_LOCKSTEP = {"test_atomic_fence"}
 THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
 
 
@@ -64,6 +66,8 @@ def _as_class(name):
     for key, member in vars(_load(THEIR_TESTS / "kernel_tests" / f"test_{name}.py")).items():
         if key in UNDEFINED:
             members[key] = staticmethod(pytest.mark.skip(reason=UNDEFINED[key])(member))
+        elif key in NOT_IN_LOCKSTEP:
+            members[key] = staticmethod(pytest.mark.needs("cpu")(member))
         elif key.startswith("test_"):
             members[key] = staticmethod(member)
         elif type(member).__module__ == "_pytest.fixtures":

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.children import ROOT
 
 #: Variables that choose devices or steer their drivers. A reader needs these, and no others.
-SETTINGS = re.compile(r"(JITSYCL|ONEAPI|SYCL|UR|ZE|ZES|OCL|CL_CONFIG|NEO|IGC|POCL)_|CUDA_VISIBLE_DEVICES")
+SETTINGS = re.compile(r"(JITSYCL|ONEAPI|SYCL|UR|ZE|ZES|OCL|CL_CONFIG|NEO|IGC|POCL|RIG)_|CUDA_VISIBLE_DEVICES")
 _SHORTEST_SECRET = 8
 _PATTERNS = {
     r"environ\(\{.*": "environ(...)",  # pytest shortens it, so its values would not be recognised

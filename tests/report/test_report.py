@@ -3,7 +3,7 @@ import socket
 from pathlib import Path
 
 import jitsycl as js
-from tests.report import parts
+from tests.report import parts, plan
 from tests.support import children
 
 
@@ -25,6 +25,18 @@ def test_it_goes_on_after_a_failure_a_crash_and_a_hang_and_is_on_disk_meanwhile(
         assert words in text
     assert "ZeroDivisionError" in text and "before the crash" in text and "before the hang" in text
     assert "LOOK: STARTED, AND NEVER ENDED" in text and "BEFORE THE HANG" in text
+
+
+def test_the_suite_goes_on_after_a_test_that_crashes_and_one_that_hangs_with_the_gil(tmp_path):
+    (tmp_path / "test_rough.py").write_text(
+        "import ctypes, os\n"
+        "def test_crash(): os.kill(os.getpid(), 9)\n"
+        "def test_hang(): ctypes.PyDLL(None).sleep(600)\n"
+        "def test_fine(): pass\n"
+    )
+    arguments = [*plan.PYTEST, "-p", "tests.conftest", "-o", "faulthandler_timeout=3", str(tmp_path)]
+    outcome, text = parts.run(parts.Part("tests", arguments, 120))
+    assert outcome == "FAILED" and "2 failed, 1 passed" in text and "in test_hang" in text
 
 
 def test_ctrl_c_keeps_what_there_is(tmp_path):

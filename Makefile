@@ -38,8 +38,9 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .venv/stock/.ready
+bench: .venv/.bench .venv/.test .venv/stock/.ready
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks instructions
 
 notebooks: .venv/.test
 	$(BIN)/python -m tests.support.notebooks

@@ -63,9 +63,10 @@ def test_ulp():
     compare([math.ulp], np.array([0.0, 1.0, -3e300, np.inf, np.finfo(float).max]))
 
 
-def test_ulp_of_float32():
-    x = np.float32([1, -3e30, 0.1])
-    assert each(math.ulp, x).tolist() == np.spacing(abs(x)).tolist()
+def test_the_steps_of_float32():
+    x = np.float32([1, -3e30, 0.1, np.inf, np.finfo("f4").max])
+    assert each(math.ulp, x).tolist() == [*np.spacing(abs(x[:3])), np.inf, 2.0**104]
+    assert each(math.nextafter, x, -x).tolist() == np.nextafter(x, -x).tolist()
 
 
 def test_math_on_integers():

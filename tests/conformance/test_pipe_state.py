@@ -18,12 +18,12 @@ def feed(pipe, values):
     threading.Thread(target=lambda: (pipe.write(values, WAIT), pipe.close())).start()
 
 
-@pytest.mark.needs("fp16")
 @pytest.mark.parametrize("seed", range(4000, 4004))
 def test_generated_kernels_that_wait_between_their_statements(seed):
     generator.check(seed, waits=True)
 
 
+@pytest.mark.needs("fp16")
 def test_numbers_of_every_kind_live_through_waits_in_helpers():
     down, up = js.Pipe("i4", 1), js.Pipe("c8", 1)
 

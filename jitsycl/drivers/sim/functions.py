@@ -26,6 +26,10 @@ def _flat(things: Any) -> Iterator[Number]:
         yield from [number(thing)] if is_number(thing) else _flat(thing or ())
 
 
+def _precision(operands: list[Number]) -> np.dtype[Any]:
+    return np.finfo(dtypes.meeting_dtype(numbers.real.get(), common_dtype(operands))).dtype
+
+
 def _python_result(result: Any, operands: list[Number]) -> Any:
     if isinstance(result, tuple):
         return tuple(_python_result(part, operands) for part in result)
@@ -40,10 +44,17 @@ def _python_result(result: Any, operands: list[Number]) -> Any:
             if wide
             else integer(result)
         )
-    precision = np.finfo(dtypes.meeting_dtype(numbers.real.get(), common_dtype(operands))).dtype
-    return Number(
-        cast(result, dtypes.python_dtype("c" if isinstance(result, complex) else "f", precision)), True
-    )
+    kind = "c" if isinstance(result, complex) else "f"
+    return Number(cast(result, dtypes.python_dtype(kind, _precision(operands))), True)
+
+
+def _step_of_float32(function: Any, args: list[Any]) -> float:
+    """A double's step, rounded to float32, would not be float32's."""
+    if function is math.nextafter:
+        return float(np.nextafter(*map(np.float32, args)))
+    size = abs(np.float32(args[0]))
+    below_the_largest = np.nextafter(np.finfo("f4").max, np.float32(0))
+    return math.inf if np.isinf(size) else float(np.spacing(np.minimum(size, below_the_largest)))
 
 
 def _outside_the_domain(function: Any, args: list[Any], error: Exception) -> Any:
@@ -74,6 +85,9 @@ def like_math(function: Any) -> Callable[..., Any]:
         if args and isinstance(args[0], str):
             return number(function(*args))
         operands, plain = list(_flat(args)), list(map(_plain, args))
+        if function in (math.ulp, math.nextafter) and not keywords and _precision(operands) == "f4":
+            if not all(x.literal for x in operands):
+                return _python_result(_step_of_float32(function, plain), operands)
         try:
             result = function(*plain, **{name: _plain(value) for name, value in keywords.items()})
         except (ValueError, OverflowError, ZeroDivisionError) as error:

@@ -51,7 +51,7 @@ def _python_result(result: Any, operands: list[Number]) -> Any:
 def _step_of_float32(function: Any, args: list[Any]) -> float:
     """A double's step, rounded to float32, would not be float32's."""
     if function is math.nextafter:
-        return float(np.nextafter(*map(np.float32, args)))
+        return float(np.nextafter(np.float32(args[0]), np.float32(args[1])))
     size = abs(np.float32(args[0]))
     below_the_largest = np.nextafter(np.finfo("f4").max, np.float32(0))
     return math.inf if np.isinf(size) else float(np.spacing(np.minimum(size, below_the_largest)))

@@ -10,17 +10,23 @@ import enum
 
 #: Words that an item saves ahead of its frame: its place, and its two operands for a group's operation.
 ITEM_HEADER = 3
+#: `Control.TRIES` is a multiple of this, which the number of tries in a polling loop is likely to divide. An
+#: idle item then pauses at the same try in each round, and is seen to be idle.
+TRY_CYCLE = 840
+#: A failed try may overdraw the fuel by this much, so that it is the tries that run out in such a loop.
+CYCLE_FUEL = 4 * TRY_CYCLE
 
 
 class Control(enum.IntEnum):
     """Hidden words that the host sets for each round."""
 
     ROUND = 0  # from 1, which finds every slot free. Only its low 32 bits count after that.
-    BUDGET = 1  # how many pipe calls an item may make before it pauses
-    CANCELLED = 2
-    ALONE = 3  # the range has one item, which needs no atomics
-    UNITS = 4  # along each of three axes, the fastest first
-    WINDOWS = 7  # a `Window` for each captured resource, by its index
+    FUEL = 1  # turns of loops and pipe calls, after which an item pauses at its next call
+    TRIES = 2  # failed tries, after which it pauses too
+    CANCELLED = 3
+    ALONE = 4  # the range has one item, which needs no atomics
+    UNITS = 5  # along each of three axes, the fastest first
+    WINDOWS = 8  # a `Window` for each captured resource, by its index
 
 
 class Window(enum.IntEnum):

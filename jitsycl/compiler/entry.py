@@ -309,11 +309,16 @@ def compile_kernel(
     finally:
         # It is meant to be weak, but its models hold their types, and those the user's constants.
         compilation.context.data_model_manager._cache.clear()
+    used = (source.resources[slot.value] for slot in compilation.slots if slot.kind == "resource")
+    if traits.suspends and not any(isinstance(resource, PipeSpec) for resource in used):
+        # It names a pipe and never calls it, as under `if DEBUG:`, so it gets an ordinary launch.
+        return compile_kernel(source, signature, options, traits._replace(suspends=False))
     if target.interpreted:
         emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
     else:
+        fuel = int(Control.FUEL) if traits.suspends else None
         job = target.job(compilation, entry.linked(), entry.name)
-        emitted = backend.emit(name, {**job, "narrowing": entry.narrowing(), "suspends": traits.suspends})
+        emitted = backend.emit(name, {**job, "narrowing": entry.narrowing(), "fuel_word": fuel})
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
         for kind in ("argument", "resource")

@@ -1,7 +1,8 @@
 """The memory through which launches report, kept for reuse so that a launch with nothing to say costs little.
 
-A buffer is in device memory, where atomics always work and nothing migrates. Its flag is one word of host
-memory, which a kernel sets with a plain store when it first fails or prints. Only then is the buffer copied.
+A buffer is never in shared memory, which would migrate, and as a rule is in device memory. Its flag is one
+word of host memory, which a kernel sets with a plain store when it first fails or prints. Only then is the
+buffer read.
 """
 
 from __future__ import annotations

@@ -7,7 +7,6 @@ that it has. So capacities, timeouts and tries mean what they do for a kernel th
 
 from __future__ import annotations
 
-import bisect
 import ctypes
 import math
 import time
@@ -18,20 +17,44 @@ import numpy as np
 
 from jitsycl.abi import driver
 from jitsycl.abi.image import Hidden
-from jitsycl.abi.suspension import Control, Progress, Window, cursor_word, ring_size, slot_words, window_word
+from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.suspension import (
+    CYCLE_FUEL,
+    TRY_CYCLE,
+    Control,
+    Progress,
+    Window,
+    cursor_word,
+    ring_size,
+    slot_words,
+    window_word,
+)
 from jitsycl.runtime import ring as rings
 from jitsycl.runtime.pool import Pool
 
 #: Bounds on the items that are under way at a time. More start as these end.
 _MOST_ITEMS, _MOST_SLOT_BYTES = 2**14, 2**28
 _PLAIN_GROUP = 64
-#: With a budget that the number of tries in a polling loop divides, an item pauses at the same one each time.
-_BUDGETS = 1, 12, 120, 840, 840 * 8, 840 * 64, 840 * 512
-#: A round should last about this long, at most: values and cancellations pass only between rounds.
-_ROUND_SECONDS = 0.01
 #: Up to this many bytes of rings come back in the same copy as the progress. More wait for their counts.
 _SMALL_COPY = 2**19
 _RECHECK_SECONDS = 0.001
+
+
+class _Pace:
+    """Chooses fuel for rounds of a few milliseconds, as values and cancellations pass only between them."""
+
+    _SHORT, _LONG, _MOST_FUEL = 0.002, 0.02, 2**20
+
+    def __init__(self) -> None:
+        self.fuel, self._shortest = 256, math.inf
+
+    def adjust(self, seconds: float, ran_out: bool) -> None:
+        # What a round takes whatever its fuel, such as restoring many items, must not count against it.
+        self._shortest = min(self._shortest, seconds)
+        if seconds > max(self._LONG, 8 * self._shortest):
+            self.fuel = max(1, int(self.fuel * max(self._LONG / 2, 4 * self._shortest) / seconds))
+        elif ran_out and seconds < max(self._SHORT, 1.5 * self._shortest):
+            self.fuel = min(self._MOST_FUEL, 4 * self.fuel)
 
 
 class _End:
@@ -71,6 +94,13 @@ class _End:
                 to = base + self.offset + place * self.itemsize
                 queue.copy(to, self.ring.address_of(self.count), run * self.itemsize, ())
             self.count += run
+
+    @property
+    def window(self) -> tuple[int, int, int, int]:
+        """The device's ring may hold only some of the host's, and then its end is not the pipe's."""
+        is_partial = self.count == self.size and self.ring.ready_run(self.reading, self.count)
+        hides = is_partial and (self.reading or self.state == PipeSpec.ABANDONED)
+        return self.start, self.count, self.first, rings.OPEN if hides else self.state
 
     def moved(self, progress: memoryview) -> int:
         return min(self.count, (progress[cursor_word(self.index)] - self.start) % 2**32)
@@ -173,16 +203,13 @@ class Rounds:
             memoryview((ctypes.c_char * self._returned).from_address(self._host.address)), np.uint8
         )
         progress = landed[: self._header].data.cast("I")
-        # Seconds for each call of an item. It starts high, so that a slow kernel's first values come at once.
-        number, pace, first = 0, _ROUND_SECONDS, None
+        number, pace, first = 0, _Pace(), None
         while True:
-            number, cancelled = number + 1, self._cancelled
-            budget = _BUDGETS[max(0, bisect.bisect(_BUDGETS, _ROUND_SECONDS / pace) - 1)]
-            started = time.perf_counter()
-            launch, last = self._round(queue, number, budget, cancelled, progress)
+            number, cancelled, started = number + 1, self._cancelled, time.perf_counter()
+            launch, last = self._round(queue, number, pace.fuel, cancelled, progress)
             first, self.seconds = first or launch, self.seconds + (launch.duration() if timed else 0)
             paused = progress[Progress.RUNNABLE] == number % 2**32
-            pace = max((time.perf_counter() - started) / budget, pace / 4 if paused else pace)
+            pace.adjust(time.perf_counter() - started, paused)
             for end in reversed(self._ends):  # room for more comes before the results that it led to
                 end.settle(progress, landed)
                 end.ring.signal(end.reading)
@@ -200,18 +227,16 @@ class Rounds:
             self._signal.wait(_RECHECK_SECONDS if must_poll else None)
 
     def _round(
-        self, queue: driver.Queue, number: int, budget: int, cancelled: bool, progress: memoryview
+        self, queue: driver.Queue, number: int, fuel: int, cancelled: bool, progress: memoryview
     ) -> tuple[driver.Event, driver.Event]:
         device, host = self._device.address, self._host.address
-        for word, value in (
-            (Control.ROUND, number),
-            (Control.BUDGET, budget),
-            (Control.CANCELLED, cancelled),
-        ):
-            self._set(("control", word), int(value))
+        self._set(("control", Control.ROUND), number)
+        self._set(("control", Control.FUEL), fuel)
+        self._set(("control", Control.TRIES), TRY_CYCLE * max(1, fuel // CYCLE_FUEL))
+        self._set(("control", Control.CANCELLED), int(cancelled))
         for end in self._ends:
             end.open(queue, device)
-            for field, value in zip(Window, (end.start, end.count, end.first, end.state), strict=True):
+            for field, value in zip(Window, end.window, strict=True):
                 self._set(("control", window_word(end.index, field)), value)
         launch = queue.launch(self._program, *self._range, self._words, ())
         at_once = self._returned <= _SMALL_COPY

@@ -77,6 +77,17 @@ def test_nothing_that_needs_64_bits_loses_them():
     assert_array_equal(got, expected)
 
 
+def test_names_beyond_ascii():
+    def pick(a, θ):
+        while θ > 3:
+            θ -= len(a)
+        return a[θ]
+
+    a, out = np.arange(3, dtype="i4"), np.zeros(1, "i4")
+    js.kernel(lambda item, a, ω, out: out.fill(pick(a, ω) + pick(a, ω + 1)))[1](a, 10, out)
+    assert out[0] == 3
+
+
 def test_counters_that_pass_32_bits():
     @js.kernel
     def count(item, a, out):

@@ -113,6 +113,61 @@ def test_a_pipe_larger_than_one_copy(device):
     assert_array_equal(up.read(count, WAIT), np.arange(count))
 
 
+def test_a_large_pipe_is_drained_before_it_counts_as_closed(device):
+    each = 3 if device.backend == "sim" else 2**14 + 9
+    pipe, total = js.Pipe("i1", 64 * each), js.zeros(64, "i4")
+
+    @js.kernel
+    def add(item, total):
+        for _ in range(each):
+            total[item.get_id(0)] += pipe.read()
+
+    pipe.write(np.ones(64 * each, "i1"))
+    pipe.close()
+    add[64](total).wait(WAIT)
+    assert total.tolist() == [each] * 64
+
+
+def test_a_kernel_may_name_a_pipe_that_it_never_calls():
+    log = js.Pipe("i4", 7)
+
+    @js.kernel
+    def measure(item, out, verbose: js.Const):
+        if verbose:
+            log.write(1)
+        out[item.get_id(0)] = log.capacity
+
+    out = np.zeros(3, "i4")
+    measure[3](out, False)
+    assert out.tolist() == [7] * 3 and log.try_read() == (False, None)
+
+
+def test_cancelling_is_prompt_after_a_cheap_loop_has_turned_costly(device):
+    orders, answers = js.Pipe("i4"), js.Pipe("i4")
+
+    @js.kernel
+    def work(item, turns):
+        steps, ticks = 0, 0
+        while True:
+            ok, order = orders.try_read()
+            if ok:
+                steps = order
+                answers.write(ticks)
+            ticks += 1
+            for _ in range(steps):
+                js.AtomicRef(turns, 1).fetch_add(1)
+            turns[0] += steps > 0
+
+    turns = js.zeros(2, "u4")
+    event = work[1](turns)
+    time.sleep(0.5)
+    orders.write(100 if device.backend == "sim" else 1_000_000)
+    answers.read(timeout=WAIT)
+    event.cancel()
+    event.wait(WAIT)
+    assert turns[0] < 2000
+
+
 def test_a_group_keeps_its_local_memory_and_its_barriers():
     down, up = js.Pipe("i4", 3), js.Pipe("i4", 2)
 

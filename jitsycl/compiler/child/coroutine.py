@@ -124,6 +124,16 @@ def _transfer(label: str, cells: dict[str, str], first: int, saving: bool) -> tu
     return parse("".join(f"  {line}\n" for line in lines)), word
 
 
+def _meter(listing: Listing, fuel_word: int) -> None:
+    """Each turn of a loop burns one unit of fuel. Done after optimizing, so that it hinders nothing."""
+    for header in listing.loops():
+        listing.blocks[header][:0] = parse(
+            f"  {header}.tank = getelementptr i64, ptr %control, i64 {fuel_word}\n"
+            f"  {header}.fuel = load i64, ptr {header}.tank\n"
+            f"  {header}.left = sub i64 {header}.fuel, 1\n  store i64 {header}.left, ptr {header}.tank"
+        )
+
+
 def _switch(value: str, default: str, cases: dict[int, str]) -> list[Instruction]:
     listed = " ".join(f"i64 {number}, label {label}" for number, label in cases.items())
     return [Instruction("", "switch", f"i64 {value}, label {default} [ {listed} ]")]
@@ -198,11 +208,12 @@ def _without_registers(module: str, machine: Any) -> Listing:
     return Listing(str(parsed), _STEP)
 
 
-def resolve(module: str, original: str, machine: Any) -> tuple[str, int]:
+def resolve(module: str, original: str, machine: Any, fuel_word: int) -> tuple[str, int]:
     """The optimized `module` with the state machine inlined, and the size of its frame in words."""
     listing = _without_registers(module, machine)
     _cut(listing)
     listing = _without_registers(str(listing), machine)
+    _meter(listing, fuel_word)
     words = _split(listing)
     listing.header = Listing(original, _STEP).header  # what LLVM has inferred since is no longer true
     text = re.sub(

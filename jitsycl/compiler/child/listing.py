@@ -38,6 +38,7 @@ class Instruction:
 
 
 def parse(text: str) -> list[Instruction]:
+    assert not _INSTRUCTION.sub("", text).strip(), f"cannot read all of:\n{text}"
     return [Instruction(*found) for found in _INSTRUCTION.findall(text)]
 
 
@@ -54,8 +55,9 @@ class Listing:
         found = re.search(rf"^(define .*@{re.escape(function)}\(.*\n)((?s:.*?))^}}", module, flags=re.M)
         assert found is not None, f"there is no function {function}"
         self._before, self.header, self._after = module[: found.start()], found[1], module[found.end(2) :]
-        # Numbered values must be defined in order, and named ones need not.
-        body = re.sub(r"^(?=\d+:)", "n", re.sub(r"%(?=\d)", "%n", found[2]), flags=re.M)
+        # Names beyond ASCII are quoted. Numbered values must be defined in order, and named ones need not.
+        body = re.sub(r'(?:(?<=%)|^)"(.*?)"', lambda name: f"q{name[1].encode().hex()}", found[2], flags=re.M)
+        body = re.sub(r"^(?=\d+:)", "n", re.sub(r"%(?=\d)", "%n", body), flags=re.M)
         unlabelled, *pieces = re.split(r"^([-\w.$]+):.*\n", body, flags=re.M)
         assert not unlabelled, "the entry block has no label"
         #: By label, with its %. The entry is first.

@@ -58,9 +58,9 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         text = narrowing.narrowed(text, job["entry"], **job["narrowing"])
     # Assumptions have served their purpose, and would keep unused words alive.
     text = re.sub(r"^.*call void @llvm\.assume.*\n", "", text, flags=re.M)
-    frame_words = None
-    if job["suspends"]:
-        text, frame_words = coroutine.resolve(text, job["llvm"], machine)
+    frame_words, suspends = None, job["fuel_word"] is not None
+    if suspends:
+        text, frame_words = coroutine.resolve(text, job["llvm"], machine, job["fuel_word"])
     module = meetings.resolve(text, machine, job["entry"])
     passes.run(
         module,
@@ -73,7 +73,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.steered(text, vectorize=not job["suspends"])
+        text = intel_cpu.steered(text, vectorize=not suspends)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

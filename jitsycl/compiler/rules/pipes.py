@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from jitsycl.abi.resources import PipeSpec, Report
-from jitsycl.abi.suspension import Control, Stop, Window, cursor_word, ring_size, window_word
+from jitsycl.abi.suspension import CYCLE_FUEL, Control, Stop, Window, cursor_word, ring_size, window_word
 from jitsycl.compiler import suspension
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, atomics, messages, storage
@@ -91,7 +91,7 @@ class _End(abc.ABC):
     @abc.abstractmethod
     def close(self) -> None: ...
 
-    def end_call(self) -> None:  # noqa: B027 - optional
+    def end_call(self, failed: Value) -> None:  # noqa: B027 - optional
         """What follows each of the kernel's calls."""
 
     def wait(self, move: _Move) -> Value:
@@ -101,13 +101,13 @@ class _End(abc.ABC):
             Abandoned,
             "it would wait for ever, on a pipe that was dropped unclosed",
         )
-        self.end_call()
+        self.end_call(wrap(False))
         return outcome
 
     def once(self, move: _Move) -> Value:
         self.end_if(self.cancelled())  # a loop round a try must be releasable too
         outcome = self.attempt(move)
-        self.end_call()
+        self.end_call(outcome.differs(_DONE))
         return outcome
 
     @staticmethod
@@ -225,11 +225,13 @@ class _SuspendingEnd(_End):
         _repeat(step)
         return outcome.get()
 
-    def end_call(self) -> None:
+    def end_call(self, failed: Value) -> None:
         """Pause now and then, since the host sees values, and the kernel new ones, only between rounds."""
-        left = suspension.get(Control.BUDGET) - 1
-        suspension.put(Control.BUDGET, left.ir)
-        with builder().if_then((left <= 0).ir):
+        fuel = suspension.get(Control.FUEL) - choose(failed, 0, 1)
+        tries = suspension.get(Control.TRIES) - choose(failed, 1, 0)
+        suspension.put(Control.FUEL, fuel.ir)
+        suspension.put(Control.TRIES, tries.ir)
+        with builder().if_then(((fuel <= choose(failed, -CYCLE_FUEL, 0)) | (tries <= 0)).ir):
             suspension.stop(Stop.PAUSED)
 
     def cancelled(self) -> Value:
@@ -238,7 +240,7 @@ class _SuspendingEnd(_End):
     def close(self) -> None:
         self._shared("add", 1, self._shared("load", 1).equals(0))
         suspension.note_effect()
-        self.end_call()
+        self.end_call(wrap(False))
 
 
 def _end(pipe: Value, reading: bool) -> _End:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +34,6 @@ _OLDEST = (7, 5)
 class CudaDevice(abi.Device):
     target = "ptx"
     fill_widths = (1, 2, 4)
-    prefers_suspension = True  # a kernel that waits needs a side context
 
     def __init__(self, driver: CudaDriver, ordinal: int) -> None:
         self.driver, self.key = driver, ("cuda", ordinal)
@@ -127,6 +127,11 @@ class CudaDevice(abi.Device):
 
     def sees_host_memory_live(self) -> bool:
         return bool(self._attribute("CAN_MAP_HOST_MEMORY"))
+
+    @property
+    def prefers_suspension(self) -> bool:  # type: ignore[override]
+        """Waiting needs a side context, but lets other libraries' work follow without blocking."""
+        return not any(library in sys.modules for library in ("cupy", "torch", "numba.cuda.api"))
 
     def default_context(self) -> abi.Context:
         return self._default_context

@@ -4,7 +4,7 @@ Loading a module waits until every kernel of its context has ended. In the prima
 waiting kernel would therefore deadlock the first launch of any other, ours or CuPy's. The price
 is that the GPU shares its time among contexts, in slices of about a millisecond.
 
-Only a kernel that takes another library's array waits. Their stream must follow its end, and the end of
+Kernels wait only beside another library, such as CuPy. Its stream must follow a kernel's end, and the end of
 one that suspends has no event until its last launch. A stream that waited for the host to say so would
 block the hardware queues and driver calls that those launches need.
 """

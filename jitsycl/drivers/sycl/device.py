@@ -114,7 +114,7 @@ class SyclDevice(abi.Device):
             global_mem_size=device.global_mem_size,
             local_mem_size=device.local_mem_size,
             max_mem_alloc_size=device.max_mem_alloc_size,
-            sub_group_sizes=tuple(device.sub_group_sizes),
+            sub_group_sizes=tuple(filter(None, device.sub_group_sizes)),  # PoCL lists 0
             uuid=None if identifier is None else str(uuid.UUID(bytes=bytes(identifier))),
             device_id=libsycl.intel_info(device, "device_id"),
             integrated=self.has("ext_oneapi_is_integrated_gpu"),

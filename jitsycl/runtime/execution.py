@@ -51,8 +51,8 @@ def _check_memory_fits(device: Device, image: KernelImage, name: str, words: lis
     info, limit = device.info, device._native.max_private_bytes
     if image.private_bytes > limit:
         raise LaunchValueError(
-            f"kernel '{name}': expected at most {info.name}'s {limit} bytes of private "
-            f"arrays, got {image.private_bytes}"
+            f"kernel '{name}': expected at most {limit} bytes of private arrays on {info.name}, got "
+            f"{image.private_bytes}. Those of a helper count once for each place that calls it."
         )
     needed = image.local_bytes(words)
     if needed > info.local_mem_size:

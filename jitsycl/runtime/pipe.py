@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.errors import InvalidStateError, InvalidValueError, PipeClosed, PipeTimeout
+from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError, PipeClosed, PipeTimeout
 from jitsycl.lang import dtypes
 from jitsycl.runtime import process, registry, transfer
 from jitsycl.runtime import ring as rings
@@ -47,6 +47,8 @@ class Pipe(PipeSpec):
     """Kernels use it by name. The host's calls go to the context that last ran such a kernel."""
 
     def __init__(self, dtype: Any, capacity: int = 1024) -> None:
+        if not hasattr(capacity, "__index__"):
+            raise InvalidTypeError(f"a pipe's capacity must be an integer, got {capacity!r}")
         self.dtype, self.capacity = dtypes.as_dtype(dtype), operator.index(capacity)
         if not 1 <= self.capacity < 2**31:
             raise InvalidValueError(f"a pipe's capacity must be at least 1 and below 2**31, got {capacity}")
@@ -136,7 +138,7 @@ class Pipe(PipeSpec):
         lock = ring.host_locks[reading]
         if not lock.acquire(timeout=-1 if timeout is None else max(0, timeout)):
             raise PipeTimeout(f"timed out after {timeout} s behind another thread: 0 values were moved")
-        if ring.kernels[reading] is not None and ring.running(reading):
+        if ring.kernels[reading] is not None and ring.is_held(reading):
             lock.release()
             raise InvalidStateError(
                 f"a kernel is {'reading from' if reading else 'writing to'} this pipe, so the host cannot"
@@ -235,7 +237,7 @@ class Pipe(PipeSpec):
     def reset(self, *, queue: Queue | None = None) -> None:
         """Make it empty and open again."""
         ring = self._hosts_ring(queue)
-        if ring.running(False) or ring.running(True) or any(lock.locked() for lock in ring.host_locks):
+        if ring.is_held(False) or ring.is_held(True) or any(lock.locked() for lock in ring.host_locks):
             raise InvalidStateError("a pipe cannot be reset while it is in use")
         ring.reset()
 
@@ -246,7 +248,7 @@ class Pipe(PipeSpec):
     def __reduce__(self) -> tuple[Any, ...]:
         """It arrives as a new pipe, with no link to this one."""
         ring = self._ring_in_use()
-        if ring and (ring.count or ring.state == rings.CLOSED or ring.running(False) or ring.running(True)):
+        if ring and (ring.count or ring.state == rings.CLOSED or ring.is_held(False) or ring.is_held(True)):
             raise InvalidStateError(
                 "a pipe cannot be pickled or copied while it has values, is closed or has a running kernel"
             )

@@ -61,12 +61,13 @@ def _pipeline(ends: Sequence[End]) -> set[Event]:
     return found
 
 
-def _refuse_misuse(name: str, ends: Sequence[End]) -> None:
+def _refuse_misuse(name: str, ends: Sequence[End], after: Sequence[Event]) -> None:
     for ring, reading, _ in ends:
         verb = "reading from" if reading else "writing to"
-        if ring.running(reading):
+        if ring.running(reading) and ring.kernels[reading] not in after:
             raise LaunchValueError(
-                f"kernel '{name}': another kernel is still {verb} this pipe, and an end takes one at a time"
+                f"kernel '{name}': another kernel is still {verb} this pipe, and an end takes one at a time. "
+                "Wait for its event, or launch with .on(after=event)."
             )
         if ring.host_locks[reading].locked() or (reading and len(ring.held)):
             raise LaunchValueError(f"kernel '{name}': the host is in the middle of {verb} this pipe")
@@ -160,6 +161,9 @@ def submit(
                 return None
         return error
 
+    for ring, reading, _ in ends:
+        if ring.kernels[reading] not in after:
+            ring.is_held(reading)
     with schedule.lock:
         queue._check_open()
         for lane in queue._side_lanes:
@@ -167,7 +171,7 @@ def submit(
         for ring, reading, _ in ends:
             if (earlier := ring.kernels[reading]) is not None:
                 earlier._lane.sweep()
-        _refuse_misuse(name, ends)
+        _refuse_misuse(name, ends, after)
         hazards = [event for memory in (*reads, *writes) for event in memory.hazards(memory in writes)]
         rivals = [event for event in hazards if event._release is not None]
         order = [

@@ -17,13 +17,14 @@ import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.runtime import process
-from jitsycl.runtime.event import Event
+from jitsycl.runtime.event import Event, deadline_after
 from jitsycl.runtime.memory import Memory
 from jitsycl.runtime.schedule import Schedule
 
 #: Values of the CLOSED word. A kernel stops on either. BROKEN lasts until the end whose kernel
 #: failed gets a new one. On `PipeSpec.ABANDONED` a kernel stops only if it would wait.
 OPEN, CLOSED, BROKEN = 0, 1, 2
+_ENDING_SECONDS, _CANCELLED_SECONDS = 0.5, 10.0
 
 
 class Signal:
@@ -116,6 +117,16 @@ class Ring:
     def running(self, reading: bool) -> bool:
         kernel = self.kernels[reading]
         return kernel is not None and not kernel._finished and not kernel._poll()
+
+    def is_held(self, reading: bool) -> bool:
+        """`running`, once a kernel that is about to end has had time to. Call it without the schedule's lock.
+
+        Its last value arrives, and `cancel` returns, a little before its event is done.
+        """
+        kernel = self.kernels[reading]
+        if kernel is not None and self.running(reading):
+            kernel._join(deadline_after(_CANCELLED_SECONDS if kernel.cancelled else _ENDING_SECONDS))
+        return self.running(reading)
 
     def ready(self, reading: bool, count: int = 1) -> bool:
         """Whether the next `count` slots can all be read, or written, at once."""

@@ -190,6 +190,29 @@ def test_cancel_and_closing_the_context_release_a_waiting_kernel():
     assert event.done and event.cancelled
 
 
+def test_an_end_is_free_once_its_kernel_has_moved_its_last_value_or_been_cancelled():
+    pipe = js.Pipe("i8")
+    produce, drain = producer(pipe), js.kernel(lambda item: print(pipe.read()))
+    for _ in range(30):
+        produce[1](2)
+        assert pipe.read(2, WAIT).tolist() == [0, 1]
+    pipe.reset()
+    drain[1]().cancel()
+    pipe.reset()
+
+
+def test_a_launch_may_take_an_end_over_from_one_that_it_follows():
+    pipe = js.Pipe("i8", 1)
+    produce = producer(pipe)
+    produce[1].on(after=produce[1](3))(2)
+    assert pipe.read(5, WAIT).tolist() == [0, 1, 2, 0, 1]
+    with js.Graph() as graph:
+        produce[1](2), produce[1](3)
+    event = graph.replay()
+    assert pipe.read(5, WAIT).tolist() == [0, 1, 0, 1, 2]
+    event.wait(WAIT)
+
+
 def test_closed_pipes():
     pipe = js.Pipe("i4")
     pipe.write(1)

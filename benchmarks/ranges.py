@@ -28,22 +28,24 @@ def waves(item, a, b, out):
     out[i] = math.sin(a[i]) * math.exp(b[i])
 
 
+def _ratio(kernel, expected, prime, even):
+    a, b, out = (js.full(math.prod(even), value, "f4") for value in (1, 1, 0))
+    kernel[prime](a, b, out)
+    assert math.isclose(js.algorithms.sum(out), expected * math.prod(prime), rel_tol=1e-4)
+
+    def burst(size):
+        return lambda: ([kernel[size](a, b, out) for _ in range(BURST)], js.wait())
+
+    return timing.ratio(timing.race({size: burst(size) for size in (prime, even)}, 31), prime, even)
+
+
 def run():
-    rows = []
-    for kernel, expected in ((triad, 4), (waves, math.sin(1) * math.e)):
-        ratios = []
-        for prime, even in PAIRS.items():
-            a, b, out = (js.full(math.prod(even), value, "f4") for value in (1, 1, 0))
-            kernel[prime](a, b, out)
-            assert math.isclose(js.algorithms.sum(out), expected * math.prod(prime), rel_tol=1e-4)
-            runs = {
-                size: lambda launch=kernel[size], args=(a, b, out): (
-                    [launch(*args) for _ in range(BURST)],
-                    js.wait(),
-                )
-                for size in (prime, even)
-            }
-            ratios.append(timing.ratio(timing.race(runs), prime, even))
-        measure = f"`{kernel.__name__}` over a prime range, over its even neighbour: worst of {len(PAIRS)}"
-        rows.append(timing.verdict(measure, max(ratios), 1.1))
-    return rows
+    return [
+        timing.verdict(
+            f"`{kernel.__name__}{list(prime)}` over `{list(even)}`",
+            _ratio(kernel, expected, prime, even),
+            1.1,
+        )
+        for kernel, expected in ((triad, 4), (waves, math.sin(1) * math.e))
+        for prime, even in PAIRS.items()
+    ]

@@ -70,7 +70,7 @@ class Event(process.Local):
         except Error as error:
             self._error = error
 
-    def _join(self, deadline: float | None = None) -> bool:
+    def _join(self, deadline: float | None = None, poll: bool = True) -> bool:
         """Wait for the work to be over, without reporting errors. False if time ran out."""
         if self._finished:
             return True
@@ -80,7 +80,7 @@ class Event(process.Local):
                 return False
         native = self._native
         if native is not None and not native.done():
-            until = time.monotonic() + _POLL_SECONDS.get(self._lane.device.info.kind, 0)
+            until = time.monotonic() + poll * _POLL_SECONDS.get(self._lane.device.info.kind, 0)
             until = until if deadline is None else min(until, deadline)
             while not native.done():
                 if time.monotonic() >= until:

@@ -27,7 +27,7 @@ class Step(NamedTuple):
 class _Recorded(Event):
     """What a call gives while it is only being recorded."""
 
-    def _join(self, deadline: float | None = None) -> bool:
+    def _join(self, deadline: float | None = None, poll: bool = True) -> bool:
         raise InvalidStateError(
             "work in a js.Graph has not run yet: wait for it, or read its result, after replay()"
         )

@@ -97,7 +97,7 @@ class Lane:
             self.sweep()
             halfway = self.in_flight[limit // 2] if len(self.in_flight) >= limit else None
         if halfway is not None and threading.current_thread() is not self._worker:
-            self.schedule.join([halfway])
+            self.schedule.join([halfway], poll=False)  # the device has the other half to go on with
         self.sweep_at = min(MAX_IN_FLIGHT, len(self.in_flight) + _SWEEP_EVERY)
 
     def sweep(self) -> None:

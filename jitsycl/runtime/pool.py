@@ -48,7 +48,7 @@ class _OthersWork:
     def _poll(self) -> bool:
         return all(native.done() for native in self._natives)
 
-    def _join(self, deadline: None) -> bool:
+    def _join(self, deadline: None, poll: bool) -> bool:
         for native in self._natives:
             native.wait()
         return True

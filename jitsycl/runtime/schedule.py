@@ -87,12 +87,12 @@ class Schedule:
         for event in self.in_flight():
             event.cancel()
 
-    def join(self, events: Iterable[Event], deadline: float | None = None) -> bool:
+    def join(self, events: Iterable[Event], deadline: float | None = None, poll: bool = True) -> bool:
         if process.forked:
             process.refuse_after_fork()
         try:
             for event in events:  # noqa: SIM110 - a generator would slow a blocking launch
-                if not event._join(deadline):
+                if not event._join(deadline, poll):
                     return False
             return True
         except KeyboardInterrupt:

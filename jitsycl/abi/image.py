@@ -103,6 +103,11 @@ class KernelImage:
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
 
+    @property
+    def first_hidden(self) -> int:
+        """The hidden words follow those of the arguments."""
+        return self.word_count - len(self.hidden)
+
     def with_plain_hidden(self, words: Sequence[Any], size: Sequence[int]) -> list[Any]:
         """All the words of a launch over `size`, but for the addresses of any resources and of a report."""
         return [

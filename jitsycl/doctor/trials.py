@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -10,13 +9,12 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jitsycl.doctor.finding import Finding
-from jitsycl.drivers.sycl import ze_loader
+from jitsycl.drivers.sycl import mapped_files, ze_loader
 from jitsycl.errors import Error
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
@@ -50,9 +48,8 @@ def _list() -> None:
         _answer(devices=[(d.id, f"{d.backend}:{d.info.kind}", d.name) for d in registry.devices()])
     finally:
         _answer(loader=ze_loader.installed())  # by now it may be skipped
-        with contextlib.suppress(OSError):
-            files = re.findall(r"/.*/lib(?:sycl|ur_loader)\.so.*", Path("/proc/self/maps").read_text())
-            _answer(libraries=sorted(set(files)))
+        files = re.findall(r"/.*/lib(?:sycl|ur_loader)\.so.*", mapped_files())
+        _answer(libraries=sorted(set(files)))
 
 
 @kernel

@@ -108,10 +108,10 @@ def run(
     writes: list[Memory],
     after: Sequence[Event],
 ) -> Event:
-    first_hidden, words = len(words), image.with_plain_hidden(words, global_size)
+    words = image.with_plain_hidden(words, global_size)
     program = _program(queue, image, source, local_size, words)
     reads, writes, ends = list(reads), list(writes), []
-    for word, (kind, index) in enumerate(image.hidden, first_hidden):
+    for word, (kind, index) in enumerate(image.hidden, image.first_hidden):
         resource = source.resources[index] if kind == "resource" else None
         if isinstance(resource, PipeSpec):
             ends.append(End(resource._ring(queue), index in image.pipes_read, index))  # type: ignore[attr-defined]

@@ -48,15 +48,14 @@ class Reporter:
         self.buffers, self.sites, self.codes = buffers, image.sites, source.codes
         self.name, self.ndim = source.function.__name__, ndim
         self.prints = any(site.kind == "print" for site in image.sites)
-        first_hidden = image.word_count - len(image.hidden)
         self.buffer_word, self.flag_word = (
-            first_hidden + image.hidden.index(Hidden("report", n)) for n in (0, 1)
+            image.first_hidden + image.hidden.index(Hidden("report", n)) for n in (0, 1)
         )
 
 
 def can_report(image: KernelImage) -> bool:
     """False also if LLVM has shown that none of its failures can happen."""
-    kinds = dict(enumerate((kind for kind, _ in image.hidden), image.word_count - len(image.hidden)))
+    kinds = dict(enumerate((kind for kind, _ in image.hidden), image.first_hidden))
     return any(kinds.get(word) == "report" for word, _ in image.parameters)
 
 

@@ -131,7 +131,7 @@ class Rounds:
         ends: Sequence[rings.End],
     ) -> None:
         self._program, self._words, image = program, words, program.image
-        self._numbers = {hidden: n for n, hidden in enumerate(image.hidden, len(words) - len(image.hidden))}
+        self._numbers = {hidden: n for n, hidden in enumerate(image.hidden, image.first_hidden)}
         self._cancelled, self._signal = False, rings.Signal()
         #: Seconds on the device, if the queue is timed.
         self.seconds = 0.0

@@ -29,7 +29,7 @@ _LEVEL_ZERO = 1 << 17
 #: From Xe2 on, SYCL reads the state of an event from memory that only the GPU would write.
 _BLIND = os.environ["RIG_FAMILY"] in ("lnl", "bmg", "ptl")
 
-_SUBMIT = {"Queue_SubmitRange": capi.submit_range, "Queue_SubmitNDRange": capi.submit_nd_range}
+_submit = capi.submit_nd_range
 _images = {}  # by kernel reference
 _programs = {}  # the CPU's, by image
 _times = {}  # by event reference; the driver's own are all zero
@@ -62,12 +62,12 @@ def _cpu_program(kernel):
         return _programs[image.digest]
 
 
-def _launch(submit, kernel, queue, *arguments_and_sizes):
+def _launch(kernel, queue, *arguments_and_sizes):
     program = _cpu_program(kernel)
 
     def repeat():
         with _lock:
-            event = submit(program.kernel, _cpu().addressof_ref(), *arguments_and_sizes[:-2], None, 0)
+            event = _submit(program.kernel, _cpu().addressof_ref(), *arguments_and_sizes[:-2], None, 0)
         assert event, f"the CPU refused to repeat a launch of {program.image.name}"
         capi.wait(event)
         capi.delete_event(event)
@@ -118,8 +118,9 @@ def _shadowed(submit, effect, queue_at=0):
 
 def _shadowed_preparation(prepare):
     def prepared_call(name, result, *args):
-        submit, effect = prepare(name, result, *args), functools.partial(_launch, _SUBMIT[name])
-        return lambda: _settle(submit(), args[1], effect, args)
+        assert name == "Queue_SubmitNDRange", f"the shadow cannot repeat {name}"
+        submit = prepare(name, result, *args)
+        return lambda: _settle(submit(), args[1], _launch, args)
 
     return prepared_call
 
@@ -146,9 +147,7 @@ def _note_kernel(program, name, value):
 
 def install():
     SyclProgram.__setattr__ = _note_kernel
-    capi.submit_range, capi.submit_nd_range = (
-        _shadowed(submit, functools.partial(_launch, submit), queue_at=1) for submit in _SUBMIT.values()
-    )
+    capi.submit_nd_range = _shadowed(_submit, _launch, queue_at=1)
     capi.prepared_call = _shadowed_preparation(capi.prepared_call)
     capi.memcpy = _shadowed(capi.memcpy, _copy)
     capi.fill = {n: _shadowed(fill, functools.partial(_fill, n)) for n, fill in capi.fill.items()}
@@ -157,5 +156,5 @@ def install():
     capi.event_start, capi.event_end = _timed(capi.event_start, 0), _timed(capi.event_end, 1)
     if _BLIND:
         capi.event_status = _waiting(capi.event_status)
-        for name in ("submit_range", "submit_nd_range", "memcpy", "barrier"):
+        for name in ("submit_nd_range", "memcpy", "barrier"):
             setattr(capi, name, _without_timed_dependencies(getattr(capi, name)))

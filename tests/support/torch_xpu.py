@@ -110,7 +110,7 @@ def from_dlpack(array):
     layout, _ = dlpack.imported(array)
     context = _devices[0].sycl_platform.default_context
     place = layout.ctypes.data, context.addressof_ref()
-    if capi.POINTER_KINDS[capi.pointer_kind(*place)] != "device":
+    if capi.pointer_kind(*place) != "device":
         raise RuntimeError("this is not device memory of the default context")
     index = _devices.index(capi.take("Device", capi.pointer_device(*place)))
     return Tensor(layout, layout.ctypes.data, layout.size, index)

@@ -91,9 +91,8 @@ class CudaProgram(abi.Program):
             )
 
         # The geometry's words are appended to a launch's, and so are counted from the end.
-        first_hidden = image.word_count - len(image.hidden)
         geometry = {
-            first_hidden + n: value - len(Geometry)
+            image.first_hidden + n: value - len(Geometry)
             for n, (kind, value) in enumerate(image.hidden)
             if kind == "geometry"
         }

@@ -45,7 +45,6 @@ def prepared_call(name: str, result: Any, *words: Any) -> Callable[[], Any]:
     return functools.partial(function, *converted)
 
 
-submit_range = _function("Queue_SubmitRange", P, P, P, P, P, N, P, N, P, N)
 submit_nd_range = _function("Queue_SubmitNDRange", P, P, P, P, P, N, P, P, N, P, N)
 memcpy = _function("Queue_MemcpyWithEvents", P, P, P, P, N, P, N)
 barrier = _function("Queue_SubmitBarrierForEvents", P, P, P, N)
@@ -64,9 +63,8 @@ COMPLETE = 3
 
 allocate = {kind: _function(f"aligned_alloc_{kind}", P, N, N, P) for kind in ("device", "shared", "host")}
 free = _function("free_with_context", None, P, P)
-pointer_kind = _function("USM_GetPointerType", c_int, P, P)
+_pointer_type = _function("USM_GetPointerType", c_int, P, P)
 pointer_device = _function("USM_GetPointerDevice", P, P, P)
-POINTER_KINDS = (None, "device", "shared", "host")
 
 delete_bundle = _function("KernelBundle_Delete", None, P)
 delete_kernel = _function("Kernel_Delete", None, P)
@@ -93,6 +91,12 @@ def _wrapper(module: Any, name: str) -> Any:
 
 as_method = declare(ctypes.pythonapi, "PyInstanceMethod_New", ctypes.py_object, ctypes.py_object)
 wrap_event = _wrapper(_sycl_event, "SyclEvent_Make")
+
+
+def pointer_kind(address: int, context: int) -> str | None:
+    """None if it is not memory of that context."""
+    kind: int = _pointer_type(address, context)
+    return (None, "device", "shared", "host")[kind]
 
 
 class Owned:

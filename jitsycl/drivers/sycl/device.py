@@ -29,7 +29,6 @@ _INTEL = "Intel"
 #: The same bit in OpenCL's and Level Zero's capabilities of access to memory.
 _ATOMIC_ACCESS = 1 << 1
 
-native_handle = native.handle
 #: Those whose native handles have been given out. SYCL would take a sub-device's for a new device.
 exported: weakref.WeakSet[SyclDevice] = weakref.WeakSet()
 

@@ -35,7 +35,7 @@ def queue_for(layout: np.ndarray[Any, Any], number: int) -> Any:
     named = devices[number : number + 1] if number >= 0 else []
     for device in (*named, *devices):
         context = device.sycl_platform.default_context
-        kind = capi.POINTER_KINDS[capi.pointer_kind(layout.ctypes.data, context.addressof_ref())]
+        kind = capi.pointer_kind(layout.ctypes.data, context.addressof_ref())
         if kind is not None or not layout.size:
             # Host memory and empty arrays belong to no one device.
             owner = (
@@ -84,7 +84,7 @@ class UsmArray(QueueOrder, abi.Foreign):
         super().__init__(driver, queue, type(owner).__module__.startswith("dpnp"))
         self.context = driver.adopt(queue.sycl_context)
         self.device = device = driver.adopt(queue.sycl_device)
-        kind = capi.POINTER_KINDS[capi.pointer_kind(base, queue.sycl_context.addressof_ref())]
+        kind = capi.pointer_kind(base, queue.sycl_context.addressof_ref())
         if kind is None and 0 not in self.shape:
             raise InvalidValueError(
                 f"this {type(owner).__name__} does not point to memory of its own context"

@@ -11,8 +11,7 @@ from typing import Any
 from jitsycl.abi import driver as abi
 from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.drivers import shapes
-from jitsycl.drivers.sycl import capi
-from jitsycl.drivers.sycl.device import native_handle
+from jitsycl.drivers.sycl import capi, native
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.spares import Spares
 from jitsycl.errors import DeviceError
@@ -160,7 +159,7 @@ class SyclQueue(abi.Queue):
         return event
 
     def native_handle(self) -> int:
-        return native_handle(self.to_dpctl(), "queue")
+        return native.handle(self.to_dpctl(), "queue")
 
     def to_dpctl(self) -> Any:
         self._idle = None

@@ -53,7 +53,7 @@ class Hidden(NamedTuple):
 class Field(NamedTuple):
     """A number within a message."""
 
-    dtype: str
+    dtype: str  # or "wide", for an integer of two words
     python: bool
     conversion: str  # "", "r", "s" or "a", as after the "!" of an f-string
     spec: str
@@ -66,7 +66,7 @@ class Site(NamedTuple):
     keeps its cached image.
     """
 
-    kind: str  # the exception's class name, or "print"
+    kind: str  # the exception's class name, "print" or "warning"
     function: int  # index among the captured code objects
     offset: int
     parts: tuple[str | Field, ...]
@@ -100,8 +100,15 @@ class KernelImage:
     #: The function's own name, and how long it took to compile, in whichever process did that.
     name: str = ""
     compile_seconds: float = 0.0
+    #: The axes of the range along which no item asks where it is, if the kernel writes.
+    unread_axes: tuple[int, ...] = ()
+    #: What the compiler read of Python's objects beyond its key's fingerprint, and the digest after that.
+    reads: tuple[str, ...] = ()
+    reads_digest: str = ""
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
+    #: The warnings that this process has given for it.
+    warned: set[Any] = dataclasses.field(default_factory=set, repr=False)
 
     @property
     def first_hidden(self) -> int:
@@ -152,7 +159,7 @@ class KernelImage:
         described = {
             f.name: getattr(self, f.name)
             for f in dataclasses.fields(self)
-            if f.name not in ("code", "python")
+            if f.name not in ("code", "python", "warned")
         }
         return json.dumps(described).encode() + b"\0" + self.code
 

@@ -50,7 +50,9 @@ class Report:
     ITEM = 4  # three ids
     VALUES = 8
     MAX_VALUES = 56
-    LOG = 64  # records, each a site number plus one and then its values
+    WARNED = 64  # a bit for each site that warns, in their order
+    MAX_WARNINGS = 2048
+    LOG = 96  # records, each a site number plus one and then its values
     LOG_WORDS = 2**17
 
 

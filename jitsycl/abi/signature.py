@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.lang.dtypes import float_bits
+from jitsycl.lang.dtypes import NUMBERS, float_bits
 
 #: Ids, and the extents of ordinary arrays, are below this. The compiler relies on it to prove
 #: that indices are not negative. SYCL refuses larger ranges, too.
@@ -47,6 +49,7 @@ class TupleArg(NamedTuple):
 
     items: tuple[Any, ...]
     fields: tuple[str, ...] | None
+    cls: type | None = None  # None for a plain tuple and for a record
 
     def labels(self, name: str) -> list[str]:
         """What to call its items in messages."""
@@ -74,15 +77,27 @@ class ConstArg:
         return f"Const[{getattr(self.value, '__name__', None) or repr(self.value)}]"
 
 
+_EXACT = frozenset([bool, int, str, bytes, type(None), type(...), type(NotImplemented)])
+_INEXACT = frozenset([float, complex, range, np.longlong, np.ulonglong, *(dtype.type for dtype in NUMBERS)])
+
+
+def is_value(thing: Any) -> bool:
+    """Whether it is of a built-in class, cannot change, and holds no other object."""
+    return type(thing) in _EXACT or type(thing) in _INEXACT or isinstance(thing, np.dtype)
+
+
 def constant_key(value: Any) -> Any:
     """Equal for constants that compile alike. Python's `==` confuses 1, 1.0 and True, and ±0."""
+    kind = type(value)
+    if kind in _EXACT or isinstance(value, np.dtype):
+        return kind, value
+    if kind in _INEXACT:
+        return kind, repr(value), kind is float and math.copysign(1, value)
     if isinstance(value, tuple):
-        return type(value), *map(constant_key, value)
-    if isinstance(value, int | str | np.dtype):
-        return type(value), value
-    if isinstance(value, float | complex | np.number | np.bool_ | range):
-        return type(value), repr(value)
-    return id(value)
+        return kind, *map(constant_key, tuple.__iter__(value))
+    if kind is frozenset:
+        return kind, frozenset(map(constant_key, value))
+    return (id(value.__func__), constant_key(value.__self__)) if kind is MethodType else id(value)
 
 
 Arg = ScalarArg | ArrayArg | LocalArg | TupleArg | ConstArg

@@ -2,24 +2,70 @@
 
 from __future__ import annotations
 
+import abc
 import itertools
 import linecache
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitsycl.abi.classes import module_of
 from jitsycl.errors import KernelError
+
+_HOST_LIBRARIES = frozenset("numpy scipy dpnp random numba cupy torch".split())
+#: A result's dtype and the arguments', each None unless it is a number's.
+Declared = tuple[Any, tuple[Any, ...]]
+
+
+class Helper(NamedTuple):
+    """What a `@device_func` or an `@njit` adds to its function."""
+
+    function: FunctionType
+    signatures: Sequence[Declared]
+    is_numba: bool
+    local_types: dict[str, str]
+
+
+class Unrecordable(Exception):
+    """A read of an object that did not come from the record, and that another process could not find."""
+
+
+class Reader(abc.ABC):
+    """The compiler's only way to Python's objects. All that it gives is in `digest`, and is guarded."""
+
+    #: What the compiler has asked that was not yet recorded.
+    reads: list[str]
+    #: The resources that were known before that.
+    first_resources: tuple[Any, ...]
+
+    @property
+    @abc.abstractmethod
+    def digest(self) -> str: ...
+
+    @abc.abstractmethod
+    def read(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """`function(*operands)`, or `classes.MISSING` if that fails. `function` must pickle by name."""
+
+    @abc.abstractmethod
+    def frozen(self, function: FunctionType) -> FunctionType | None:
+        """A copy whose globals, defaults and closure are as recorded. None for a library's function."""
+
+    @abc.abstractmethod
+    def helper(self, callee: Any) -> Helper | None: ...
 
 
 class Source(NamedTuple):
     """Images refer to `codes` and `resources` by index, in an order that is the same in every process."""
 
     function: FunctionType
-    codes: tuple[CodeType, ...]
-    resources: tuple[Any, ...]  # device globals, pipes and NumPy tables
+    codes: Sequence[CodeType]
+    resources: Sequence[Any]  # device globals, pipes and NumPy tables
+    #: While compiling, unless the function is one of our own.
+    reader: Reader | None = None
 
 
 def position(code: CodeType, offset: int) -> tuple[int, int | None, int | None]:
@@ -50,25 +96,67 @@ def kernel_error(
     )
 
 
+def warn_once(warned: set[Any], kernel: str, message: str, filename: str, line: int) -> Warning | None:
+    """Gives the warning if a filter has made it an error, which belongs to whoever waits for the launch."""
+    if (message, filename, line) not in warned:
+        warned.add((message, filename, line))
+        try:
+            text = f"kernel '{kernel}', {location(filename, line)}: {message}"
+            warnings.warn_explicit(text, RuntimeWarning, filename, line)
+        except RuntimeWarning as error:
+            return error
+    return None
+
+
 def closest_signature(declared: Sequence[Any], given: Sequence[Any]) -> Any:
-    """Of a `@device_func`'s (result, arguments) dtypes, those that `given` converts to best, if any."""
+    """Of a helper's signatures, the one that `given` converts to best, if any."""
 
     def cost(signature: Any) -> int:
-        return sum((a != b) + 4 * (not np.can_cast(a, b)) for a, b in zip(given, signature[1], strict=True))
+        return sum(
+            16 * ((a is None) != (b is None))
+            if a is None or b is None
+            else (a != b) + 4 * (not np.can_cast(a, b))
+            for a, b in zip(given, signature[1], strict=True)
+        )
 
     return min((s for s in declared if len(s[1]) == len(given)), key=cost, default=None)
 
 
 def python_function(callee: Any) -> FunctionType | None:
     """The function behind a plain function, a `@device_func` or an `@njit` dispatcher."""
-    if type(callee).__module__.startswith(("jitsycl.", "numba.")):
+    if module_of(type(callee)).startswith(("jitsycl.", "numba.")):
         callee = getattr(callee, "py_func", None)
     return callee if isinstance(callee, FunctionType) else None
 
 
+def _number_dtype(numba_type: Any) -> np.dtype[Any] | None:
+    is_number = isinstance(numba_type, sys.modules["numba"].types.Number | sys.modules["numba"].types.Boolean)
+    return np.dtype(str(numba_type)) if is_number else None
+
+
+def helper_of(callee: Any) -> Helper | None:
+    function = python_function(callee)
+    if function is None or function is callee:
+        return None
+    if not module_of(type(callee)).startswith("numba."):
+        return Helper(function, getattr(callee, "declared", ()), False, {})
+    # Until it is given signatures, a dispatcher only lists what the host has called it with.
+    fixed = [] if getattr(callee, "_can_compile", True) else callee.nopython_signatures
+    signatures = [(_number_dtype(s.return_type), tuple(map(_number_dtype, s.args))) for s in fixed]
+    local_types = {name: _number_dtype(type_) for name, type_ in getattr(callee, "locals", {}).items()}
+    return Helper(
+        function, signatures, True, {name: d.str for name, d in local_types.items() if d is not None}
+    )
+
+
+def is_of_host_library(function: Any) -> bool:
+    return function.__globals__.get("__name__", "").split(".")[0] in _HOST_LIBRARIES
+
+
 def numpy_twin(callee: Any) -> Any:
     """The NumPy function that means what a dpnp function means on scalars, or else `callee`."""
-    if (getattr(callee, "__module__", None) or "").startswith("dpnp"):
+    module = getattr(callee, "__module__", None) if callable(callee) else None
+    if isinstance(module, str) and module.split(".")[0] == "dpnp" and "dpnp" in sys.modules:
         for name, member in vars(sys.modules["dpnp"]).items():
             if member is callee and name in vars(np):
                 return vars(np)[name]

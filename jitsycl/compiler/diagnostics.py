@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -33,6 +35,23 @@ class Refusal(TypingError):
         return located
 
 
+@contextlib.contextmanager
+def refusing() -> Iterator[None]:
+    """Whatever goes wrong in a rule is a refusal of the statement that it was applied to."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except RecursionError as error:
+        raise Refusal("this nests too deeply to compile", "Use fewer levels of helpers or tuples.") from error
+    except Exception as error:
+        summary = (str(error).splitlines() or [""])[0][:200]
+        raise Refusal(
+            f"kernels cannot do this ({type(error).__name__}: {summary})",
+            "Check the kinds of the operands. jitsycl's docs/language.md lists what kernels can do.",
+        ) from error
+
+
 class KernelTypingError(CompileError, TypingError):
     """A `CompileError` that programs written for numba-dpex catch too."""
 
@@ -42,6 +61,11 @@ class KernelTypingError(CompileError, TypingError):
 
     def __reduce__(self) -> Any:
         return CompileError, self.args  # so that another process need not import Numba
+
+
+# A traceback shows the name that the docs give.
+KernelTypingError.__name__ = KernelTypingError.__qualname__ = CompileError.__name__
+KernelTypingError.__module__ = CompileError.__module__
 
 
 def is_ours(code: CodeType) -> bool:

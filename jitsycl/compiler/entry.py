@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import inspect
 import itertools
 import math
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,14 +17,15 @@ from llvmlite import binding, ir
 from numba.core.compiler_lock import global_compiler_lock
 
 from jitsycl.abi import signature as abi
+from jitsycl.abi.classes import record_class
 from jitsycl.abi.image import Hidden, KernelImage, Parameter
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.source import Source
 from jitsycl.abi.suspension import Control, Window, window_word
 from jitsycl.compiler import backend, dpex, resumption, rules, suspension, targets
-from jitsycl.compiler.compilation import Compilation
+from jitsycl.compiler.compilation import MAX_DEPTH, Compilation
 from jitsycl.compiler.contexts import TABLE
-from jitsycl.compiler.diagnostics import Refusal, explain
+from jitsycl.compiler.diagnostics import Refusal, explain, refusing
 from jitsycl.compiler.rules import arrays, conversion
 from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.slots import Slot
@@ -38,6 +39,7 @@ from jitsycl.lang.memory import AddressSpace, MemoryScope
 rules.load()
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _HUGE_LIMIT = 2**48
+_FRAMES_FOR_A_HELPER = 40
 
 
 class _Entry:
@@ -82,8 +84,7 @@ class _Entry:
             return wrap(arg.value)
         if isinstance(arg, abi.TupleArg):
             items = [self._argument(*pair, words) for pair in zip(arg.items, arg.labels(name), strict=True)]
-            named: Any = collections.namedtuple
-            return bundle("tuple", items, arg.fields and named("Fields", arg.fields, rename=True))
+            return bundle("tuple", items, arg.cls or (arg.fields and record_class(arg.fields)))
         numbers, own = zip(*itertools.islice(words, abi.word_count(arg)), strict=True)
         if isinstance(arg, abi.ScalarArg):
             given = [Value(Scalar(self.words[n][0]), word) for n, word in zip(numbers, own, strict=True)]
@@ -106,7 +107,7 @@ class _Entry:
     def _build_body(self) -> ir.Function:
         """A function of the table and the arguments' words that calls the user's function."""
         compilation = self.compilation
-        signature, function = compilation.signature, compilation.source.function
+        signature, function = compilation.signature, compilation.objects.function(compilation.source.function)
         types = [TABLE, *(type_ for _, type_ in self.words)]
         body = ir.Function(self.module, ir.FunctionType(_I32, types), "body")
         body.attributes.add("alwaysinline")
@@ -128,9 +129,11 @@ class _Entry:
         return body
 
     def _provide(self, slot: Slot, words: Any) -> ir.Value:
+        if slot.kind == "copy":
+            return _I64(0)
         if slot.kind != "private":
             return next(words)
-        storage = builder().alloca(ir.ArrayType(slot.pointer.pointee, slot.value))
+        storage = builder().alloca(ir.ArrayType(slot.pointer.pointee, slot.value * slot.copies))
         storage.align = 8
         return builder().bitcast(storage, slot.pointer)
 
@@ -232,7 +235,7 @@ class _Entry:
         for slot in self.compilation.slots:
             if slot.kind == "local":
                 self.local_sizes[len(self.words)] = slot.value * slot.itemsize
-            if slot.kind not in ("private", "target"):
+            if slot.kind not in ("private", "copy", "target"):
                 code = {"local": "L", "geometry": "q"}.get(slot.kind, "P")
                 self._add_hidden(Hidden(slot.kind, slot.value * (slot.itemsize or 1)), code, slot.pointer)
         if self.compilation.traits.suspends:
@@ -292,6 +295,26 @@ def _aspects_in(llvm: str) -> set[str]:
     }
 
 
+@contextlib.contextmanager
+def _room_for_helpers() -> Iterator[None]:
+    """A helper is compiled from within the statement that calls it."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + MAX_DEPTH * _FRAMES_FOR_A_HELPER)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _unread_axes(compilation: Compilation) -> tuple[int, ...]:
+    """A kernel that reads no id at all may share out its work through atomics or a pipe."""
+    has_pipe = any(isinstance(resource, PipeSpec) for resource in compilation.source.resources)
+    shares_out = (compilation.atomic or has_pipe) and not compilation.axes_read
+    if shares_out or not (compilation.stores or compilation.atomic):
+        return ()
+    return tuple(axis for axis in range(compilation.signature.ndim) if axis not in compilation.axes_read)
+
+
 @global_compiler_lock
 def compile_kernel(
     source: Source, signature: abi.Signature, options: abi.Options, traits: abi.Traits
@@ -302,9 +325,11 @@ def compile_kernel(
     compilation = Compilation(source, signature, options, seen, traits)
     entry = _Entry(compilation)
     try:
-        entry.build()
+        with _room_for_helpers(), refusing():
+            entry.build()
+            llvm = "" if target.interpreted else entry.linked()
     except Refusal as refusal:
-        error = explain(name, refusal)
+        error = explain(name, refusal if refusal.trail else refusal.at(source.function.__code__, 0))
         raise error from error.__cause__
     finally:
         # It is meant to be weak, but its models hold their types, and those the user's constants.
@@ -317,7 +342,7 @@ def compile_kernel(
         emitted = backend.Emitted(b"", "", list(range(len(entry.words))))
     else:
         fuel = int(Control.FUEL) if traits.suspends else None
-        job = target.job(compilation, entry.linked(), entry.name)
+        job = target.job(compilation, llvm, entry.name)
         emitted = backend.emit(name, {**job, "narrowing": entry.narrowing(), "fuel_word": fuel})
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
@@ -338,9 +363,12 @@ def compile_kernel(
         pipes_read=tuple(sorted(compilation.pipes_read)),
         aspects=tuple(sorted(compilation.aspects | _aspects_in(emitted.llvm))),
         sites=tuple(compilation.sites),
-        private_bytes=sum(s.value * s.itemsize for s in compilation.slots if s.kind == "private"),
+        private_bytes=sum(s.value * s.itemsize * s.copies for s in compilation.slots if s.kind == "private"),
         frame_words=emitted.frame_words,
         build_options=target.build_options(options),
+        unread_axes=_unread_axes(compilation),
+        reads=tuple(source.reader.reads if source.reader else ()),
+        reads_digest=source.reader.digest if source.reader else "",
         name=name,
         compile_seconds=time.perf_counter() - start,
     )

@@ -3,31 +3,36 @@
 Numba's own solver merges every type that a variable passes through on the way to the answer, and
 types branches that cannot be taken. Neither suits rules in which a literal adapts to the other
 operand, or a helper that tests `x is None` or `a.ndim`. So this propagates types forward over
-Numba's SSA form, and only along edges that can run.
+the SSA form, and only along edges that can run. A statement is typed again only when an operand changes.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from types import CodeType
+import heapq
 from typing import Any
 
+import numpy as np
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks
 
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.abi.source import Helper
+from jitsycl.compiler.diagnostics import Refusal, is_ours, refusing
+from jitsycl.compiler.lifetimes import Lifetimes
 from jitsycl.compiler.operations import Operation, operation
-from jitsycl.compiler.rules import calls, messages
+from jitsycl.compiler.rules import calls, helpers, messages
 from jitsycl.compiler.rules.conversion import unify
-from jitsycl.compiler.types import NEVER, Compound, Constant, Type
+from jitsycl.compiler.ssa import Function, Place, is_phi, source_name
+from jitsycl.compiler.types import NEVER, Array, Compound, Constant, Type
 from jitsycl.compiler.values import Value, compilation
-
-#: Types only widen, and no chain of widenings is this long unless a tuple grows in a loop.
-_MAX_ROUNDS = 50
+from jitsycl.lang.memory import AddressSpace
 
 
 @dataclasses.dataclass
 class Inferred:
+    function: Function
+    args: tuple[Type, ...]
+    #: The `@njit` function that this is, or that it is called from.
+    numba: Helper | None
     types: dict[str, Type]
     #: The blocks that can run, each before those that it dominates.
     order: list[int]
@@ -37,14 +42,7 @@ class Inferred:
     #: The variables that loops carry from one round to the next.
     carried: set[str]
     has_loop: bool
-
-
-def is_phi(statement: Any) -> bool:
-    return (
-        isinstance(statement, ir.Assign)
-        and isinstance(statement.value, ir.Expr)
-        and statement.value.op == "phi"
-    )
+    lifetimes: Lifetimes
 
 
 def captured_argument(node: Any, argument_count: int) -> int | None:
@@ -56,91 +54,125 @@ def captured_argument(node: Any, argument_count: int) -> int | None:
     return None
 
 
+def meaning(statement: ir.Assign, function: Function, numba: Helper | None) -> Operation:
+    if numba and numba.function.__code__ is function.code and isinstance(statement.value, ir.Var):
+        if (declared := numba.local_types.get(source_name(statement.target))) is not None:
+            return Operation(lambda value: helpers.as_declared(value, np.dtype(declared)), [statement.value])
+    return operation(statement.value, function.scope)
+
+
 class _Inference:
-    def __init__(self, function: ir.FunctionIR, args: tuple[Type, ...]) -> None:
-        self.function, self.args = function, args
-        self.code: CodeType = function.func_id.code
-        self.scope = function.func_id.func.__globals__
-        graph = compute_cfg_from_blocks(function.blocks)
-        self.order: list[int] = graph.topo_order()
-        self.loop_heads = set(graph.loops())
+    def __init__(self, function: Function, args: tuple[Type, ...], numba: Helper | None) -> None:
+        self.function, self.args, self.numba = function, args, numba
         self.types: dict[str, Type] = {}
         self.edges: set[tuple[int, int]] = set()
         self.plain_asserts: set[int] = set()
-        self.results: list[tuple[Type, Any]] = []
+        self.results: dict[Place, Type] = {}
+        #: One may concern a first guess at a type, which is corrected later.
+        self.refusals: dict[Place, Refusal] = {}
+        #: For each block that can run, the last statement that control has got to.
+        self.progress: dict[int, int] = {}
+        self.waiting: set[Place] = set()
+        self.heap: list[Place] = []
+        #: What waits for the end of the first pass, so that a loop's types come from all its paths at once.
+        self.deferred: list[Place] | None = []
+        self.place = (-1, 0)
 
     def run(self) -> Inferred:
-        for _ in range(_MAX_ROUNDS):
-            before = dict(self.types), set(self.edges)
-            self.results = []
-            reached, refusals = [], []
-            for label in self.order:
-                if label == self.order[0] or any(end == label for _, end in self.edges):
-                    reached.append(label)
-                    try:
-                        self._block(label)
-                    except Refusal as refusal:
-                        # It may concern a first guess at a type, which a later round corrects.
-                        refusals.append(refusal)
-            if before == (self.types, self.edges):
-                if refusals:
-                    raise refusals[0]
-                heads = (self.function.blocks[label] for label in self.loop_heads)
-                carried = {s.target.name for head in heads for s in head.body if is_phi(s)}
-                has_loop = not set(reached).isdisjoint(self.loop_heads)
-                return Inferred(self.types, reached, self._result(), self.plain_asserts, carried, has_loop)
-        raise Refusal("a variable's type keeps changing in a loop").at(self.code, 0)
+        function = self.function
+        self._enter(min(function.blocks))
+        self._drain()
+        self.heap, self.deferred = sorted(self.deferred or ()), None
+        self._drain()
+        if self.refusals:
+            raise self.refusals[min(self.refusals)]
+        lifetimes = Lifetimes(function, self.types, self.edges)
+        if not is_ours(function.code):
+            lifetimes.refuse_reused_iterators()
+        lifetimes.refuse_late_binding()
+        heads = [function.blocks[label] for label in function.loops if label in self.progress]
+        carried = {s.target.name for head in heads for s in head.body if is_phi(s)}
+        return Inferred(
+            function, self.args, self.numba, self.types, sorted(self.progress), self._result(),
+            self.plain_asserts, carried, bool(heads), lifetimes,
+        )  # fmt: skip
+
+    def _schedule(self, place: Place) -> None:
+        if place not in self.waiting and place[1] <= self.progress.get(place[0], -1):
+            self.waiting.add(place)
+            if self.deferred is not None and place <= self.place:
+                self.deferred.append(place)
+            else:
+                heapq.heappush(self.heap, place)
+
+    def _enter(self, label: int) -> None:
+        self.progress.setdefault(label, 0)
+        for index, statement in enumerate(self.function.blocks[label].body):
+            self._schedule((label, index))
+            if not is_phi(statement):
+                break
+
+    def _drain(self) -> None:
+        while self.heap:
+            label, index = place = self.place = heapq.heappop(self.heap)
+            self.waiting.remove(place)
+            self.refusals.pop(place, None)
+            statement = self.function[place]
+            try:
+                with refusing():
+                    goes_on = self._statement(place, statement)
+            except Refusal as refusal:
+                goes_on = False
+                if self._explains_an_assert(label):
+                    self.plain_asserts.add(label)
+                else:
+                    self.refusals[place] = refusal.at(self.function.code, self._offset(statement))
+            if goes_on and index == self.progress[label] and not statement.is_terminator:
+                self.progress[label] += 1
+                self._schedule((label, index + 1))
+
+    def _offset(self, statement: Any) -> int:
+        # A phi has no place of its own, so blame the end of a path that leads to it.
+        blocks = self.function.blocks
+        path = blocks[max(statement.value.incoming_blocks)].body if is_phi(statement) else [statement]
+        return max(s.loc.col or 0 for s in path)
 
     def _result(self) -> Type:
         result = NEVER
-        for type_, statement in self.results:
+        for place, type_ in sorted(self.results.items()):
             merged = type_ if result is NEVER else unify(result, type_)
             if merged is None:
-                kinds = f"{Value(result).describe()} and {Value(type_).describe()}"
+                kinds = " and ".join(_told_apart(result, type_))
                 raise Refusal(
                     f"this function returns both {kinds}", "Return the same kind of value on every path."
-                ).at(self.code, statement.loc.col or 0)
+                ).at(self.function.code, self._offset(self.function[place]))
             result = merged
         return result
-
-    def _block(self, label: int) -> None:
-        for statement in self.function.blocks[label].body:
-            try:
-                if not self._statement(label, statement):
-                    return
-            except Refusal as refusal:
-                if self._explains_an_assert(label):
-                    self.plain_asserts.add(label)
-                    return
-                # A phi has no place of its own, so blame the end of a path that leads to it.
-                path = (
-                    self.function.blocks[max(statement.value.incoming_blocks)].body
-                    if is_phi(statement)
-                    else [statement]
-                )
-                raise refusal.at(self.code, max(s.loc.col or 0 for s in path)) from refusal.__cause__
 
     def _explains_an_assert(self, label: int) -> bool:
         loads = self.function.blocks[label].find_insts(ir.Assign)
         return any(isinstance(load.value, ir.Global) and load.value.name == "@pytest_ar" for load in loads)
 
-    def _statement(self, label: int, statement: Any) -> bool:
+    def _statement(self, place: Place, statement: Any) -> bool:
         """Type one statement. False if control cannot get past it."""
         if isinstance(statement, ir.Assign):
-            type_ = self._phi(label, statement) if is_phi(statement) else self._value(statement)
-            if type_ is not None:
-                self.types[statement.target.name] = type_
+            name = statement.target.name
+            type_ = self._phi(place[0], statement) if is_phi(statement) else self._value(statement)
+            if type_ is not None and type_ != self.types.get(name):
+                self.types[name] = type_
+                for use in self.function.uses[name]:
+                    self._schedule(use)
             return type_ is not NEVER
-        if isinstance(statement, ir.Branch):
-            condition = self._type_of(statement.cond)
-            taken = [statement.truebr, statement.falsebr]
-            if isinstance(condition, Constant):
+        if isinstance(statement, ir.Branch | ir.Jump):
+            taken = statement.get_targets()
+            if len(taken) == 2 and isinstance(condition := self._type_of(statement.cond), Constant):
                 taken = [taken[not condition.value]]
-            self.edges.update((label, end) for end in taken)
-        elif isinstance(statement, ir.Jump):
-            self.edges.add((label, statement.target))
+            for end in taken:
+                if (place[0], end) not in self.edges:
+                    self.edges.add((place[0], end))
+                    self._enter(end)
         elif isinstance(statement, ir.Return):
-            self.results.append((self._type_of(statement.value), statement))
+            self.results[place] = self._type_of(statement.value)
         elif isinstance(statement, ir.Raise) and statement.exception is not None:
             self._trial(statement, Operation(messages.raise_, [statement.exception]))
         elif not isinstance(statement, ir.Del):
@@ -148,52 +180,65 @@ class _Inference:
         return True
 
     def _value(self, statement: ir.Assign) -> Type:
-        if isinstance(statement.value, ir.Var):
-            return self._type_of(statement.value)
-        argument = captured_argument(statement.value, self.function.arg_count)
+        argument = captured_argument(statement.value, self.function.ir.arg_count)
         if argument is not None:
             return self.args[argument]
-        return self._trial(statement, operation(statement.value, self.scope))
+        if isinstance(statement.value, ir.Var) and self.numba is None:
+            return self._type_of(statement.value)
+        return self._trial(statement, meaning(statement, self.function, self.numba))
 
     def _trial(self, statement: Any, meaning: Operation) -> Type:
         types, known = tuple(map(self._type_of, meaning.operands)), compilation().result_types
-        key = meaning.key or id(statement), types
+        key = meaning.key or id(statement), types, id(self.numba)
         if key not in known:
-            with compilation().scratch_frame(self.code, statement.loc.col or 0):
+            with compilation().scratch_frame(self.function.code, statement.loc.col or 0, self.numba):
                 known[key] = meaning.emit(*map(Value, types)).type
         return known[key]
 
     def _type_of(self, variable: ir.Var) -> Type:
         if variable.name not in self.types:
-            raise Refusal(f"'{variable.unversioned_name}' is used before it is assigned")
+            raise Refusal(f"'{source_name(variable)}' is used before it is assigned")
         return self.types[variable.name]
 
     def _phi(self, label: int, statement: ir.Assign) -> Type | None:
         phi, name = statement.value, statement.target.name
-        merged = self.types.get(name) if label in self.loop_heads else None
+        merged = self.types.get(name) if label in self.function.loops else None
         for variable, start in zip(phi.incoming_values, phi.incoming_blocks, strict=True):
-            if (start, label) in self.edges and getattr(variable, "name", None) in self.types:
+            if (start, label) in self.edges and variable.name in self.types:
                 incoming = self.types[variable.name]
                 both = incoming if merged is None else unify(merged, incoming)
                 if both is None:
-                    raise self._conflict(statement.target.unversioned_name, merged, incoming)
+                    raise _conflict(source_name(statement.target), merged, incoming)
                 merged = both
         return merged
 
-    @staticmethod
-    def _conflict(name: str, first: Type, second: Type) -> Refusal:
-        subject = "this expression" if name.startswith("$") else f"'{name}'"
-        one, other = Value(first).describe(), Value(second).describe()
-        if one == other and isinstance(first, Constant | Compound):
-            return Refusal(
-                f"which {one} {subject} is depends on the path taken",
-                "Only numbers, arrays and tuples of them can vary: use it inside each branch.",
-            )
+
+def _told_apart(first: Type, second: Type) -> list[str]:
+    """Descriptions that differ, if the types do in any way that a user would know of."""
+    plain = [Value(type_).describe() for type_ in (first, second)]
+    if plain[0] == plain[1] and isinstance(first, Array):
+        spaces = (AddressSpace(type_.addrspace).name.lower() for type_ in (first, second))
+        return [f"{plain[0]} in {space} memory" for space in spaces]
+    if plain[0] == plain[1] and isinstance(first, Compound) and first.kind == "tuple":
+        for pair in zip(first.parts, second.parts, strict=False):
+            if unify(*pair) is None:
+                return [f"{plain[0]} holding {part}" for part in _told_apart(*pair)]
+    return plain
+
+
+def _conflict(name: str, first: Type, second: Type) -> Refusal:
+    subject = "this expression" if name.startswith("$") else f"'{name}'"
+    one, other = _told_apart(first, second)
+    if one == other:
         return Refusal(
-            f"{subject} is {one} on one path and {other} on another",
-            "Give it one kind of value, or use two variables.",
+            f"which {one} {subject} is depends on the path taken",
+            "Only numbers, arrays and tuples of them can vary: use it inside each branch.",
         )
+    return Refusal(
+        f"{subject} is {one} on one path and {other} on another",
+        "Give it one kind of value, or use two variables.",
+    )
 
 
-def infer(function: ir.FunctionIR, args: tuple[Type, ...]) -> Inferred:
-    return _Inference(function, args).run()
+def infer(function: Function, args: tuple[Type, ...], numba: Helper | None) -> Inferred:
+    return _Inference(function, args, numba).run()

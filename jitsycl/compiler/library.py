@@ -42,6 +42,66 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     return int(np.int64(result))
 
 
+def wide_divmod(a: int, b: int) -> tuple[int, int]:
+    if b == 0:
+        return b, b
+    x, y = abs(a), abs(b)
+    if (x | y) >> 64 == 0:
+        quotient, rest = int(np.uint64(x) // np.uint64(y)), int(np.uint64(x) % np.uint64(y))
+    else:
+        quotient = rest = x - x
+        for n in range(127, -1, -1):
+            quotient, rest = quotient << 1, rest << 1 | x >> n & 1
+            if rest >= y or rest < 0:
+                quotient, rest = quotient | 1, rest - y
+    if (a < 0) != (b < 0):
+        quotient, rest = (~quotient, y - rest) if rest else (-quotient, rest)
+    return quotient, -rest if b < 0 else rest
+
+
+def _wide_modular_product(a: int, b: int, modulus: int) -> int:
+    if (a | b) >> 63 == 0:
+        return a * b % modulus
+    product = a - a
+    while b:
+        if b & 1:
+            product += a - modulus if product >= modulus - a else a
+        a += a - modulus if a >= modulus - a else a
+        b >>= 1
+    return product
+
+
+def wide_modular_power(base: int, exponent: int, modulus: int) -> int:
+    if modulus <= 0 or exponent < 0:
+        raise ValueError("pow() in a kernel needs a positive modulus and no negative exponent")
+    square, result = base % modulus, 1 % modulus
+    while exponent:
+        if exponent & 1:
+            result = _wide_modular_product(result, square, modulus)
+        square = _wide_modular_product(square, square, modulus)
+        exponent >>= 1
+    return result
+
+
+def wide_to_float(n: int, scale: Any) -> Any:
+    """`scale` is 1 in the float's type. Bits that are shifted out stay in the lowest, so it rounds once."""
+    size = abs(n)
+    while np.uint64(size >> 64):
+        size = size >> 1 & 2**127 - 1 | size & 1
+        scale += scale
+    return (-scale if n < 0 else scale) * np.uint64(size)
+
+
+def power_wraps(base: int, exponent: int, result: int) -> bool:
+    """Whether `result` is not the true power, which dividing it shows."""
+    if -1 <= base <= 1:
+        return False
+    while exponent > 0 and result and result % base == 0:
+        result //= base
+        exponent -= 1
+    return exponent != 0 or result != 1
+
+
 def gcd(a: Any, b: Any) -> Any:
     while b:
         a, b = b, a % b
@@ -52,10 +112,12 @@ def lcm(a: Any, b: Any) -> Any:
     return abs(a) // gcd(a, b) * abs(b)
 
 
-def isqrt(n: Any) -> Any:
+def isqrt(n: Any, bit: Any) -> Any:
+    """`bit` is the largest power of 4 in an integer type that holds `n`."""
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
-    rest, root, bit = np.uint64(n), np.uint64(0), np.uint64(2**62)
+    root = bit - bit
+    rest = root + n
     while bit:
         if rest >= root + bit:
             rest -= root + bit
@@ -88,8 +150,9 @@ def comb(n: int, k: int) -> int:
     return ways
 
 
-def bit_length(n: Any) -> int:
-    rest, length = -np.uint64(n) if n < 0 else np.uint64(n), 0
+def bit_length(n: int) -> int:
+    """Of a wide integer."""
+    rest, length = abs(n), 0
     while rest:
         rest >>= 1
         length += 1
@@ -138,13 +201,94 @@ def fsum(items: Any) -> float:
     return total + lost if abs(total) < np.inf else total
 
 
+def byte_bounds(view: Any) -> Any:
+    """Stands for where a view's bytes begin and end, counted from its first element."""
+
+
+def shares_memory(first: Any, second: Any) -> Any:
+    """Stands for whether two views' bytes lie within each other's bounds."""
+
+
+def element(view: Any, n: int) -> Any:
+    """Stands for the 0-D view of the `n`th element in C order."""
+
+
+def store(target: Any, value: Any) -> None:
+    """Stands for `target[...] = value`, where the two are known not to overlap harmfully."""
+
+
+def distance(first: Any, second: Any) -> Any:
+    """Stands for how many bytes the start of `second` lies beyond that of `first`."""
+
+
 def fill(view: Any, value: Any) -> None:
     for n in range(len(view)):
-        view[n] = value
+        store(view[n, ...], value)
 
 
 def assign(view: Any, values: Any) -> None:
     if len(view) != len(values):
         raise ValueError(f"cannot assign {len(values)} values to {len(view)} elements")
     for n in range(len(view)):
-        view[n] = values[n]
+        store(view[n, ...], values[n])
+
+
+def _lies_among(target: Any, values: Any, first: int, last: int) -> bool:
+    """Whether an element overlaps one of `values` whose number, in C order, is in `range(first, last)`."""
+    if not shares_memory(target, values):
+        return False
+    if values.ndim == 0:
+        return first <= 0 < last
+    start, stop, step, inner = 0, len(values), abs(values.strides[0]), values[0, ...].size
+    if step:  # only rows within reach of it
+        low, high = byte_bounds(values[0, ...])
+        low, high = distance(values, target) - high, distance(values, target) + target.itemsize - low
+        low, high = (low, high) if values.strides[0] > 0 else (-high, -low)
+        start, stop = max(start, low // step + 1), min(stop, -(-high // step))
+    for n in range(start, stop):
+        if _lies_among(target, values[n, ...], first - n * inner, last - n * inner):
+            return True
+    return False
+
+
+def _overwrites(view: Any, values: Any, backwards: bool) -> bool:
+    """Whether copying in that order would change an element before it has been read."""
+    for n in range(view.size):
+        target = element(view, n)
+        if distance(target, element(values, n)) or view.dtype != values.dtype:
+            if _lies_among(target, values, 0 if backwards else n + 1, n if backwards else values.size):
+                return True
+    return False
+
+
+def _direction(view: Any, values: Any) -> int:
+    """1 or -1 if the elements' addresses rise or fall in step in both views, and otherwise 0."""
+    if view.strides != values.strides:
+        return 0
+    rises, falls, reach = True, True, max(view.itemsize, values.itemsize)
+    for size, stride in reversed(tuple(zip(view.shape, view.strides))):  # noqa: B905 - both have its ndim
+        if size > 1:
+            rises, falls = rises and stride >= reach, falls and -stride >= reach
+            reach += (size - 1) * abs(stride)
+    return int(rises) - int(falls and not rises)
+
+
+def copy(view: Any, values: Any) -> None:
+    """As NumPy assigns views that may overlap, but with no room for a temporary. Both have one ndim."""
+    if not shares_memory(view, values) or view.shape != values.shape:
+        store(view, values)
+        return
+    direction = _direction(view, values)
+    backwards = direction * distance(view, values) < 0 if direction else _overwrites(view, values, False)
+    if backwards and not direction and _overwrites(view, values, True):
+        raise ValueError("these views overlap in a way that needs a temporary: copy through a PrivateArray")
+    for step in range(view.size):
+        n = view.size - 1 - step if backwards else step
+        store(element(view, n), element(values, n))
+
+
+def refuse_overlap(view: Any, part: Any) -> None:
+    if shares_memory(view, part):
+        for n in range(view.size):
+            if _lies_among(element(view, n), part, 0, part.size):
+                raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")

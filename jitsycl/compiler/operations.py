@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from numba.core import ir
 
+from jitsycl.abi.classes import SPECIAL_METHODS
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, sequences
-from jitsycl.compiler.values import Value, apply, wrap
+from jitsycl.compiler.rules import arrays, calls, sequences
+from jitsycl.compiler.values import RULES, Value, apply, bundle, compilation, wrap
 
 
 class Operation(NamedTuple):
@@ -22,6 +23,36 @@ class Operation(NamedTuple):
 
 def _applying(function: Any, *operands: ir.Var, then: tuple[Any, ...] = ()) -> Operation:
     return Operation(lambda *values: apply(function, *values, *then), list(operands), (function, then))
+
+
+def _operating(function: Any, *operands: ir.Var) -> Operation:
+    return Operation(lambda *values: calls.operate(function, list(values)), list(operands), function)
+
+
+def _in_place(expr: ir.Expr) -> Operation:
+    def emit(target: Value, operand: Value) -> Value:
+        if compilation().objects.overridden(target):
+            if (own := RULES[SPECIAL_METHODS](expr.fn, [target, operand], {})) is not None:
+                return own
+        if target.kind == "tuple" and target.type.detail is list:
+            raise Refusal("a captured list cannot change in a kernel", "Use js.PrivateArray(n, dtype).")
+        result = calls.operate(expr.immutable_fn, [target, operand])
+        if target.kind != "array":
+            return result
+        arrays.store(target, result)  # a 0-D view
+        return target
+
+    return Operation(emit, [expr.lhs, expr.rhs], expr.fn)
+
+
+def _gather(expr: ir.Expr) -> Operation:
+    def emit(*values: Value) -> Value:
+        pairs = zip(values, expr.items, strict=True)
+        return bundle(
+            "tuple", [p for v, (_, starred) in pairs for p in (sequences.fixed_items(v) if starred else [v])]
+        )
+
+    return Operation(emit, [item for item, _ in expr.items])
 
 
 def _refusing(cause: str, advice: str = "") -> Operation:
@@ -52,7 +83,7 @@ def _make_function(expr: ir.Expr, scope: dict[str, Any]) -> Operation:
 
     def emit(*values: Value) -> Value:
         captured = values[0].parts if expr.closure is not None else []
-        defaults = values[-1].constant("a default") if expr.defaults is not None else None
+        defaults = values[-1].parts if expr.defaults is not None else []
         return calls.make_closure(expr.code, scope, captured, defaults)
 
     return Operation(emit, given)
@@ -70,11 +101,11 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
         case "call":
             return _call(node)
         case "binop":
-            return _applying(node.fn, node.lhs, node.rhs)
+            return _operating(node.fn, node.lhs, node.rhs)
         case "inplace_binop":
-            return _applying(node.immutable_fn, node.lhs, node.rhs)
+            return _in_place(node)
         case "unary":
-            return _applying(node.fn, node.value)
+            return _operating(node.fn, node.value)
         case "cast":
             return operation(node.value, scope)
         case "getattr":
@@ -83,8 +114,10 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
             return _applying(operator.getitem, node.value, node.index)
         case "static_getitem":
             return _applying(operator.getitem, node.value, then=(node.index,))
-        case "build_tuple":
-            return Operation(lambda *items: wrap(items), list(node.items))
+        case "build_tuple" | "build_set":  # only the constant of `x in {1, 2}` gets this far
+            return Operation(lambda *items: bundle("tuple", items), list(node.items))
+        case "gather":
+            return _gather(node)
         case "exhaust_iter":
             return Operation(lambda value: sequences.unpack(value, node.count), [node.value])
         case "getiter":
@@ -92,13 +125,11 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
         case "iternext":
             return Operation(sequences.advance, [node.value])
         case "pair_first" | "pair_second":
-            return Operation(lambda pair: pair.parts[node.op == "pair_second"], [node.value])
+            return Operation(lambda pair: pair.part(node.op == "pair_second"), [node.value])
         case "make_function":
             return _make_function(node, scope)
         case "null" | "undef":
             return Operation(lambda: wrap(None), [])
-        case "build_set":  # only the constant of `x in {1, 2}` gets this far
-            return Operation(lambda *items: wrap(items), list(node.items))
         case "build_list":
             return _refusing(
                 "kernels cannot use lists",

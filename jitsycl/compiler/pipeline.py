@@ -7,21 +7,22 @@ types call it.
 from __future__ import annotations
 
 import copy
-import itertools
+import functools
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from numba.core import bytecode, compiler, errors, untyped_passes
+from numba.core import bytecode, compiler
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.targetconfig import ConfigStack
 
-from jitsycl.compiler import dpex
-from jitsycl.compiler.bytecode import Interpreter, refuse_unsupported
+from jitsycl.compiler import dpex, duplicates, loops, ssa
+from jitsycl.compiler.bytecode import Interpreter, label, refuse_unsupported
 from jitsycl.compiler.contexts import target_context
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.inference import Inferred
 from jitsycl.compiler.lowering import Lower
-from jitsycl.compiler.types import Type
+from jitsycl.compiler.types import leaf_types
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)
@@ -47,35 +48,49 @@ class _Compiler(dpex.KernelCompiler):
             manager.run(self.state)
 
 
-def read(function: FunctionType) -> Any:
-    """The function as Numba IR in SSA form."""
+def _read(function: FunctionType, merged: dict[int, int], tests: dict[int, int]) -> ssa.Function:
+    """`merged` are the copies that lead to their originals, and `tests` those of loops' tests."""
     code = function.__code__
-    refuse_unsupported(code)
-    stage = _Compiler()
     # Numba reads the signature, which follows __wrapped__ to a function that may have another.
     bare = FunctionType(code, function.__globals__, closure=function.__closure__)
-    identity = stage.state.func_id = bytecode.FunctionIdentity.from_function(bare)
-    reader = Interpreter(identity)
+    bare.__module__ = __name__  # Numba would import the user's
+    reader = Interpreter(bytecode.FunctionIdentity.from_function(bare))
     try:
-        stage.state.func_ir = reader.interpret(bytecode.ByteCode(identity))
-        stage.run(untyped_passes.IRProcessing, untyped_passes.ReconstructSSA)
-    except errors.NotDefinedError as error:
-        cause = f"'{error.name}' is used before it is assigned"
-        raise Refusal(cause).at(code, reader.loc.col or 0) from error
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+        function_ir = reader.read(merged, [*tests, *tests.values()])
+        labels = {label(copy): label(original) for copy, original in tests.items()}
+        loops.join_continues(function_ir.blocks, reader.nested_headers())
+        if tests.keys() <= merged.keys():
+            loops.separate_headers(function_ir.blocks, labels)
+        else:
+            loops.continue_at_last_tests(function_ir.blocks, labels)
+        return ssa.Function(function_ir)
+    except Exception as error:
         refusal = Refusal("kernels cannot use this construct", "Write it with simpler statements.")
         raise refusal.at(code, reader.loc.col or 0) from error
-    return stage.state.func_ir
 
 
-def lower(function_ir: Any, args: tuple[Type, ...], inferred: Inferred) -> Any:
-    """Numba's compile result, whose `library` holds the LLVM IR and `fndesc` names the function."""
-    stage = _Compiler()
-    state = stage.state
-    # Numba takes the argument list from the IR, where a closure's captured values have no names.
+def readings(function: FunctionType) -> list[Callable[[], ssa.Function]]:
+    """Ways to read a function, to be tried in order until one can be typed.
+
+    The first follows the source. The others keep copies that CPython made, in which a variable can have
+    another type, as in `best = None; while best is None or ...`. All items of a group still run the same
+    copy of a loop's test at a time, and two copies of an exit that differ in type are not one operation.
+    """
+    refuse_unsupported(function.__code__)
+    tests, exits = duplicates.find(function.__code__)
+    choices = [tests | exits, *[exits] * bool(tests), *[{}] * bool(exits)]
+    return [functools.cache(functools.partial(_read, function, merged, tests)) for merged in choices]
+
+
+def lower(inferred: Inferred) -> Any:
+    """Numba's compile result, whose `library` holds the LLVM IR and `fndesc` names the function.
+
+    That takes a parameter for each number or array, however they are bundled.
+    """
+    stage, function_ir = _Compiler(), inferred.function.ir
+    state, args = stage.state, tuple(leaf for arg in inferred.args for leaf in leaf_types(arg))
     state.func_ir = copy.copy(function_ir)
-    extra = (f"captured{n}" for n in itertools.count())
-    names = tuple(itertools.islice(itertools.chain(function_ir.arg_names, extra), len(args)))
+    names = tuple(f"leaf{n}" for n in range(len(args)))
     state.func_id = state.func_ir.func_id = copy.copy(function_ir.func_id)
     state.func_ir.arg_names = state.func_id.arg_names = names
     state.typemap = {f"arg.{name}": type_ for name, type_ in zip(names, args, strict=True)}

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 
 class Slot(NamedTuple):
-    kind: str  # that of a `Hidden` word, "private", or "target" for one that the entry fills itself
+    #: That of a `Hidden` word, "target" for one that the entry fills itself, or "private". That is followed
+    #: by a "copy", which says where in its storage the next array is to lie.
+    kind: str
     value: int  # which resource, or how many elements
     pointer: ir.PointerType
     itemsize: int = 0
+    #: Of a private array: what made it, and for how many of its arrays at once there is room.
+    origin: Any = None
+    copies: int = 1

@@ -20,20 +20,23 @@ _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
 class Scalar(types.Type):
-    """A number. `python` tells Python's own from NumPy's, whose bools add differently."""
+    """A number. `python` tells Python's own from NumPy's, whose bools add differently.
 
-    def __init__(self, dtype: Any, python: bool = False) -> None:
+    A `wide` integer has 128 bits and a sign, and `dtype` only says what Python or NumPy would take it for.
+    """
+
+    def __init__(self, dtype: Any, python: bool = False, wide: bool = False) -> None:
         # By way of its string, since longlong equals int64 but has another class and character.
         self.dtype: np.dtype[Any] = np.dtype(np.dtype(dtype).str)
-        self.python = python
-        self.kind = self.dtype.kind
-        self.bits = self.dtype.itemsize * 8
+        self.python, self.wide = python, wide
+        self.kind = "i" if wide else self.dtype.kind
+        self.bits = 128 if wide else self.dtype.itemsize * 8
         builtin = {"b": "bool", "i": "int", "f": "float", "c": "complex"}
         super().__init__(builtin[self.kind] if python else str(self.dtype))
 
     @property
     def key(self) -> Hashable:
-        return self.dtype, self.python
+        return self.dtype, self.python, self.wide
 
 
 class Constant(types.Type):
@@ -57,11 +60,36 @@ class Compound(types.Type):
 
     def __init__(self, kind: str, parts: tuple[Type, ...], detail: Any = None) -> None:
         self.kind, self.parts, self.detail = kind, parts, detail
-        super().__init__(f"{kind} of {len(parts)}" if kind == "tuple" else kind)
+        inner = [part for part in parts if isinstance(part, Compound)]
+        #: How many values it holds at any depth, and the kinds of bundle among them and itself.
+        self.size: int = len(parts) + sum(part.size for part in inner)
+        self.kinds: frozenset[str] = frozenset([kind]).union(*(part.kinds for part in inner))
+        #: The parts that are not known while compiling, by their number, with their place in memory.
+        self.stored = {n: at for at, n in enumerate(n for n, part in enumerate(parts) if has_data(part))}
+        self._hash = hash(self.key)
+        name = getattr(detail, "__name__", kind) if kind == "tuple" else kind
+        super().__init__(f"{name} of {len(parts)}" if kind == "tuple" else kind)
 
     @property
     def key(self) -> Hashable:
         return self.kind, self.parts, self.detail
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Compound) and self.key == other.key)
+
+
+def has_data(type_: Type) -> bool:
+    return bool(type_.stored) if isinstance(type_, Compound) else not isinstance(type_, Constant)
+
+
+def leaf_types(type_: Type) -> list[Type]:
+    """Those of the numbers and arrays that a value is made of at run time."""
+    if isinstance(type_, Compound):
+        return [leaf for n in type_.stored for leaf in leaf_types(type_.parts[n])]
+    return [type_] if has_data(type_) else []
 
 
 class Array(dpex.USMNdArray):
@@ -95,6 +123,11 @@ class Array(dpex.USMNdArray):
 
 
 BOOL, INT = Scalar("?", python=True), Scalar("i8", python=True)
+#: A Python int that an int64 may not hold: `int()` of a uint64, or what comes of a constant beyond 64 bits.
+WIDE = Scalar("i8", python=True, wide=True)
+#: What is a uint64 on one path, and may be negative on another.
+MIXED = Scalar("u8", wide=True)
+WIDE_WORDS = ir.ArrayType(ir.IntType(64), 2)
 #: The result of a call that always raises.
 NEVER = Compound("never", ())
 
@@ -113,10 +146,10 @@ def register_type(dtype: np.dtype[Any]) -> ir.Type:
 
 class _ScalarModel(models.PrimitiveModel):
     def __init__(self, manager: Any, scalar: Scalar) -> None:
-        super().__init__(manager, scalar, register_type(scalar.dtype))
+        super().__init__(manager, scalar, WIDE_WORDS if scalar.wide else register_type(scalar.dtype))
 
     def get_data_type(self) -> ir.Type:
-        return memory_type(self.fe_type.dtype)
+        return WIDE_WORDS if self.fe_type.wide else memory_type(self.fe_type.dtype)
 
     def get_return_type(self) -> ir.Type:
         return self.be_type
@@ -124,7 +157,7 @@ class _ScalarModel(models.PrimitiveModel):
 
 class _CompoundModel(models.StructModel):
     def __init__(self, manager: Any, compound: Compound) -> None:
-        super().__init__(manager, compound, [(f"p{n}", t) for n, t in enumerate(compound.parts)])
+        super().__init__(manager, compound, [(f"p{n}", compound.parts[n]) for n in compound.stored])
 
     def get_return_type(self) -> ir.Type:
         return self.get_value_type()

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import enum
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from jitsycl.abi.resources import GlobalSpec
+from jitsycl.abi.classes import FORMATTING, MISSING, SPECIAL_METHODS
+from jitsycl.abi.source import Helper
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.types import Compound, Constant, Scalar, Type
+from jitsycl.compiler.types import Array, Compound, Constant, Scalar, Type, has_data
 
 if TYPE_CHECKING:
     from jitsycl.compiler.compilation import Compilation
@@ -31,6 +31,8 @@ ATTRIBUTES: dict[tuple[str, str], Callable[..., Any]] = {}
 METHODS: dict[tuple[str, str], Callable[..., Any]] = {}
 #: Functions that Python itself evaluates when all their arguments are Python constants.
 FOLDED: set[Any] = set()
+#: Values in one tuple, at all depths together.
+MAX_TUPLE = 16_384
 
 
 def rule(*functions: Any, fold: bool = False) -> Callable[[Rule], Rule]:
@@ -71,6 +73,8 @@ class Frame:
     scratch: bool = False
     code: CodeType | None = None
     offset: int = 0
+    #: The `@njit` function that this code is in or is called from.
+    numba: Helper | None = None
     caller: Frame | None = None
 
     @contextlib.contextmanager
@@ -114,14 +118,19 @@ def _operator(function: Any, reflected: bool = False) -> Callable[..., Value]:
 class Value:
     """A typed LLVM value. Python's operators on it emit code that follows the number rules."""
 
-    __slots__ = ("_ir", "type")
+    __slots__ = ("_ir", "_parts", "type")
 
-    def __init__(self, type_: Type, value: ir.Value | None = None) -> None:
-        self.type, self._ir = type_, value
+    def __init__(self, type_: Type, value: ir.Value | None = None, parts: list[Value] | None = None) -> None:
+        """A bundle stays as its `parts` where it can, since LLVM spells out its whole type at each use."""
+        self.type, self._ir, self._parts = type_, value, parts
 
     @property
     def ir(self) -> ir.Value:
-        return llvm_type(self.type)(None) if self._ir is None else self._ir
+        whole = llvm_type(self.type)(None) if self._ir is None else self._ir
+        if self._parts is not None:
+            for n, at in self.type.stored.items():
+                whole = builder().insert_value(whole, self._parts[n].ir, at)
+        return whole
 
     @property
     def is_constant(self) -> bool:
@@ -138,14 +147,26 @@ class Value:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        if isinstance(self.type, Array):
+            return self.type.element
         return self.type.dtype if isinstance(self.type, Scalar) else np.dtype(type(self.type.value))
+
+    def part(self, number: int) -> Value:
+        if self._parts is not None:
+            return self._parts[number]
+        at = None if self._ir is None else self.type.stored.get(number % len(self.type.parts))
+        return Value(self.type.parts[number], None if at is None else builder().extract_value(self._ir, at))
 
     @property
     def parts(self) -> list[Value]:
-        return [
-            Value(part, None if isinstance(part, Constant) else builder().extract_value(self.ir, n))
-            for n, part in enumerate(self.type.parts)
-        ]
+        return list(map(self.part, range(len(self.type.parts))))
+
+    @property
+    def leaves(self) -> list[Value]:
+        """The numbers and arrays that it is made of at run time."""
+        if isinstance(self.type, Compound):
+            return [leaf for n in self.type.stored for leaf in self.part(n).leaves]
+        return [] if self.is_constant else [self]
 
     def constant(self, what: str) -> Any:
         """The Python object that this value is known to be."""
@@ -193,61 +214,62 @@ def is_number(thing: Any) -> bool:
 def bundle(kind: str, parts: Sequence[Any], detail: Any = None) -> Value:
     values = [wrap(part) for part in parts]
     type_ = Compound(kind, tuple(value.type for value in values), detail)
-    whole = llvm_type(type_)(None)
-    for n, value in enumerate(values):
-        if not value.is_constant:
-            whole = builder().insert_value(whole, value.ir, n)
-    return Value(type_, whole)
+    if type_.size > MAX_TUPLE:
+        raise Refusal(
+            f"a tuple can hold {MAX_TUPLE:,} values in a kernel, and this one has {type_.size:,}",
+            "Use a NumPy array, captured or as an argument.",
+        )
+    return Value(type_, parts=values)
+
+
+def assembled(type_: Type, leaves: Iterator[ir.Value]) -> Value:
+    """The inverse of `Value.leaves`."""
+    if not has_data(type_):
+        return Value(type_)
+    if isinstance(type_, Compound):
+        return Value(type_, parts=[assembled(part, leaves) for part in type_.parts])
+    return Value(type_, next(leaves))
 
 
 def wrap(thing: Any) -> Value:
     """A Python object as a value in the kernel."""
     if isinstance(thing, Value):
         return thing
-    if isinstance(thing, tuple):
-        return bundle("tuple", thing, type(thing) if hasattr(thing, "_fields") else None)
-    if isinstance(thing, np.ndarray | GlobalSpec):
-        return wrap(RULES[GlobalSpec](thing))
-    if isinstance(thing, range):
-        return wrap(RULES[range](*map(wrap, (thing.start, thing.stop, thing.step))))
-    if isinstance(thing, list | dict | set):
-        raise Refusal(
-            f"kernels cannot use {type(thing).__name__}s", "Capture a tuple, a named tuple or a NumPy array."
-        )
-    if hasattr(type(thing), "__array__") and not isinstance(thing, np.generic):
-        raise Refusal(
-            f"kernels cannot capture this {type(thing).__name__}, only a NumPy array",
-            "Pass it as an argument, or use a js.DeviceGlobal.",
-        )
-    return Value(Constant(thing))
+    if type(thing) in (int, float, bool, str) or thing is None:
+        return Value(Constant(thing))
+    return RULES[object](thing)
 
 
 def is_plain(value: Value) -> bool:
-    """Whether this is a constant whose behaviour cannot change after it has been compiled in."""
-    plain = int | float | complex | str | None | np.generic | np.dtype | enum.Enum | type | FunctionType
-    return value.is_constant and isinstance(value.type.value, plain)
+    """Whether this is a constant on which Python's operators give the same, whatever else has changed."""
+    return value.is_constant and not compilation().objects.overridden(value) - FORMATTING
 
 
 def _fold(function: Any, args: Sequence[Value]) -> Value | None:
-    if not all(is_plain(arg) and not isinstance(arg.type.value, np.generic) for arg in args):
+    if not all(arg.is_constant and not isinstance(arg.type.value, np.generic) for arg in args):
         return None
     known = [arg.type.value for arg in args]
     if function in (operator.pow, pow, operator.lshift) and len(known) == 2:
-        if isinstance(known[1], int) and abs(known[1]) > 4096:
-            return None  # Python would build the whole big integer
-    try:
-        return wrap(function(*known))
-    except (ArithmeticError, ValueError, TypeError, LookupError):
-        return None  # the rule gives NumPy's answer, or explains
+        if isinstance(known[0], int) and isinstance(known[1], int) and known[1] > 4096 and abs(known[0]) > 1:
+            raise Refusal("this integer is too large for a kernel")
+    if function in (operator.is_, operator.is_not) or all(map(is_plain, args)):
+        try:
+            return wrap(function(*known))
+        except (ArithmeticError, ValueError, TypeError, LookupError):
+            return None  # the rule gives NumPy's answer, or explains
+    answer = compilation().objects.read(function, *known)
+    return None if answer is MISSING else wrap(answer)
 
 
 def apply(function: Any, *args: Any, **keywords: Any) -> Value:
-    """Emit the rule for `function`."""
+    """Emit the special method that stands for `function`, if an operand's class has one, or else its rule."""
     values = [wrap(arg) for arg in args]
+    named = {name: wrap(value) for name, value in keywords.items()}
+    if any(map(compilation().objects.overridden, (*values, *named.values()))):
+        if (result := RULES[SPECIAL_METHODS](function, values, named)) is not None:
+            return result
     folded = _fold(function, values) if function in FOLDED and not keywords else None
-    if folded is not None:
-        return folded
-    return wrap(RULES[function](*values, **{name: wrap(v) for name, v in keywords.items()}))
+    return wrap(RULES[function](*values, **named)) if folded is None else folded
 
 
 class Variable:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
 
+from jitsycl.abi import classes
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.abi.signature import NARROW_SPAN, Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg
 from jitsycl.errors import Error, InvalidTypeError, InvalidValueError, LaunchTypeError, LaunchValueError
@@ -84,6 +86,8 @@ class Arguments:
         words = self.words
         if isinstance(value, np.void) and value.dtype.names:
             return self._add_tuple(name, [value[field] for field in value.dtype.names], value.dtype.names)
+        if isinstance(value, int | float | complex | np.number) and classes.has_own_operators(type(value)):
+            return ConstArg(value)  # so that they can be called
         if isinstance(value, np.generic):
             dtype = dtypes.as_dtype(value.dtype)
             words += [float(value.real), float(value.imag)] if dtype.kind == "c" else [value.item()]
@@ -99,18 +103,25 @@ class Arguments:
             words += [value.real, value.imag]
             return COMPLEX
         if isinstance(value, tuple):
-            return self._add_tuple(name, value, getattr(value, "_fields", None))
+            items = list(tuple.__iter__(value))
+            return self._add_tuple(name, items, getattr(value, "_fields", None), classes.tuple_class(value))
         if isinstance(value, LocalAccessor):
             self.locals.append((name, value))
             words += [value.nbytes, *value.shape]
             return LocalArg(value.dtype, len(value.shape), value.shape)
-        if value is None or isinstance(value, GlobalSpec | PipeSpec | np.dtype) or callable(value):
+        if (
+            value is None
+            or isinstance(value, GlobalSpec | PipeSpec | np.dtype | enum.Enum)
+            or callable(value)
+        ):
             return ConstArg(value)
         array = None if isinstance(value, np.ndarray) else interop.device_array(value)
         return self._add_host_array(name, value) if array is None else self._add(name, array)
 
-    def _add_tuple(self, name: str, items: Any, fields: tuple[str, ...] | None) -> Arg:
-        return TupleArg(tuple(map(self._add, TupleArg(items, fields).labels(name), items)), fields)
+    def _add_tuple(
+        self, name: str, items: Any, fields: tuple[str, ...] | None, cls: type | None = None
+    ) -> Arg:
+        return TupleArg(tuple(map(self._add, TupleArg(items, fields).labels(name), items)), fields, cls)
 
     def _add_host_array(self, name: str, value: Any) -> Arg:
         if not hasattr(value, "__array__") and not hasattr(value, "__dlpack__"):

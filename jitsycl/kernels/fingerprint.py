@@ -1,49 +1,57 @@
-"""Finds everything that decides a kernel's code, without needing its source file.
+"""Records everything that decides a kernel's code, without needing its source file.
 
-The result is a digest for the caches, and guards that tell cheaply at each launch whether any
-name has been rebound since.
+The result is a digest for the caches, and guards that tell cheaply at each launch whether anything has
+changed since. A first walk finds what the kernel plainly reaches. The compiler sees Python's objects only
+through this record, which grows by whatever else it asks. An image lists those further reads, so that a
+later process can repeat them, and compare digests, without the compiler.
 """
 
 from __future__ import annotations
 
-import builtins
+import base64
 import dis
 import enum
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+import io
+import math
+import pickle
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from jitsycl import config
+from jitsycl.abi.classes import MISSING, module_of, package_of, tuple_class
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
-from jitsycl.abi.source import Source, numpy_twin, python_function
+from jitsycl.abi.signature import constant_key, is_value
+from jitsycl.abi.source import Helper, Reader, Source, Unrecordable, helper_of, is_of_host_library, numpy_twin
+from jitsycl.kernels.guards import Guards, outcome
 
-#: Their members are named and not examined. Their versions are in the cache's key.
+#: Their functions and classes are named and not examined. Their versions are in the cache's key.
 _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba jitsycl".split())
-#: An object whose attributes keep giving new objects has no end to examine.
+#: Of the first walk. An object whose attributes keep giving new objects has no end to examine.
 _MAX_DEPTH, _MAX_OBJECTS = 8, 500
-_MISSING = object()
 
 
 @functools.lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The globals that it loads, and every name that it could use as an attribute."""
+def _facts_of(code: CodeType) -> tuple[tuple[str, ...], frozenset[str], tuple[Any, ...]]:
+    """The globals that it loads, every name that it could use as an attribute, and its token."""
     instructions = list(dis.get_instructions(code))
     # Names that are no identifiers come from pytest's rewriting of asserts.
     loaded = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL" and i.argval.isidentifier()]
     attributes = [i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")]
-    return tuple(dict.fromkeys(loaded)), frozenset(attributes)
-
-
-@functools.lru_cache(maxsize=256)
-def _guard_code(test: str) -> CodeType:
-    """An attribute may be a property that has begun to fail."""
-    text = f"def is_current():\n try: return {test}\n except Exception: return False"
-    return compile(text, "<jitsycl guard>", "exec")
+    # Not where instructions come from, but which come from the same place: those are copies.
+    places: dict[Any, int] = {}
+    token = (
+        code.co_name, code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, code.co_freevars,
+        code.co_cellvars, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount,
+        code.co_flags & ~inspect.CO_NESTED,
+        [places.setdefault(i.positions, len(places)) for i in instructions],
+    )  # fmt: skip
+    return tuple(dict.fromkeys(loaded)), frozenset(attributes), token
 
 
 def _library_name(thing: Any) -> str | None:
@@ -52,148 +60,218 @@ def _library_name(thing: Any) -> str | None:
     elif isinstance(thing, FunctionType):
         # Not `__module__`, which a decorator may have copied from the function that it wraps.
         module, name = thing.__globals__.get("__name__", ""), thing.__qualname__
-        if module.startswith("jitsycl") and not module.startswith("jitsycl.lang"):
+        if module.startswith("jitsycl.") and not module.startswith("jitsycl.lang"):
             return None  # the algorithms' helpers are not part of the toolchain's digest
-    elif isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, ModuleType | None):
+    elif isinstance(thing, BuiltinFunctionType) and not isinstance(thing.__self__, ModuleType | type | None):
         return None
-    elif isinstance(thing, type | BuiltinFunctionType) or (
-        callable(thing) and type(thing).__module__.startswith("numpy")
-    ):
+    elif isinstance(thing, BuiltinFunctionType):
+        module, name = thing.__module__ or "builtins", thing.__qualname__
+    elif isinstance(thing, type):
+        module, name = module_of(thing), thing.__name__
+    elif callable(thing) and package_of(type(thing)) == "numpy":
         module, name = getattr(thing, "__module__", None) or "numpy", getattr(thing, "__name__", "")
     else:
         return None
     return f"{module}.{name}" if module.split(".")[0] in _LIBRARIES else None
 
 
-def _attribute(owner: Any, name: str) -> Any:
-    try:
-        return getattr(owner, name, _MISSING)
-    except Exception:  # a property that fails; the compiler says so if the kernel does use it
-        return _MISSING
+def _is_standard(thing: Any) -> bool:
+    """Whether it is a class of the standard library, which another process finds by its name."""
+    is_listed = isinstance(thing, type) and package_of(thing) in sys.stdlib_module_names
+    return is_listed and getattr(sys.modules.get(thing.__module__), thing.__name__, None) is thing
 
 
-class Fingerprint:
+def _number_token(value: Any) -> Any:
+    """By the built-in class's own methods. `repr` hides a nan's sign, and refuses a very long integer."""
+    if isinstance(value, np.generic):
+        return value.dtype.descr, np.generic.tobytes(value)
+    if isinstance(value, int):
+        return int.__format__(value, "x")
+    if isinstance(value, float):
+        return float.hex(value), math.copysign(1, value)
+    return complex.__repr__(value) if isinstance(value, complex) else str.__repr__(value)
+
+
+class Fingerprint(Reader):
     def __init__(self, function: FunctionType, constants: Iterable[Any] = ()) -> None:
+        self._kernel, self._hash = function, hashlib.sha256()
         self._tokens: list[Any] = []
-        self._seen: dict[int, tuple[int, Any]] = {}
+        #: Every object that has an identity, in the order in which it was reached.
+        self._objects: list[Any] = []
+        self._numbers: dict[int, int] = {}
         self._codes: list[CodeType] = []
         self._resources: list[Any] = []
         self._attribute_names: set[str] = set()
         #: Modules, classes and other objects, with the attributes examined so far and their depth.
         self._namespaces: list[tuple[Any, set[str], int]] = []
-        # Switching checks on or off counts as a rebinding, so that bound launches and graphs follow.
-        settings, name = config.CHECK_SETTING
-        self._bindings: list[tuple[dict[Any, Any], Any, Any]] = [
-            (settings, name, settings.get(name, _MISSING))
-        ]
-        self._attributes: list[tuple[Any, str, Any]] = []
-        self._tables: list[tuple[np.ndarray[Any, Any], Any, Any]] = []
-        #: False if the digest holds only within this process.
-        self.portable = True
+        self._unexamined: list[tuple[FunctionType, int]] = []
+        self._frozen: dict[int, FunctionType] = {}
+        self._helpers: dict[int, Helper] = {}
+        self._answers: dict[Hashable, Any] = {}
+        self._guards = Guards()
+        self.reads: list[str] = []
 
-        self._function(function, 0)
-        for constant in constants:
+        for constant in (function, *constants):
             self._value(constant, 0)
         self._examine_namespaces()
-        self.digest = hashlib.sha256(repr(self._tokens).encode()).hexdigest()
-        self.source = Source(function, tuple(self._codes), tuple(self._resources))
-        self.is_current = self._guard()
+        self.first_resources = tuple(self._resources)
 
-    def _guard(self) -> Callable[[], bool]:
-        """Every launch asks this, so it is written out with no loop."""
-        tests, values = [], [_MISSING]
-        for template, rows in (
-            ("{}.get({}, v0) is {}", self._bindings),
-            ("getattr({}, {}, v0) is {}", self._attributes),
-            ("({0}.shape, {0}.dtype) == ({1}, {2})", self._tables),
-        ):
-            for row in rows:
-                tests.append(template.format(*(f"v{len(values) + n}" for n in range(3))))
-                values += row
-        scope = {f"v{n}": value for n, value in enumerate(values)}
-        exec(_guard_code(" and ".join(tests)), scope)
-        return scope.pop("is_current")  # type: ignore[return-value]
+    @property
+    def digest(self) -> str:
+        self._hash.update("".join(map(repr, self._tokens)).encode())
+        self._tokens.clear()
+        return self._hash.hexdigest()
 
-    def _watch(self, owner: Any, name: str) -> Any:
-        value = _attribute(owner, name)
-        self._attributes.append((owner, name, value))
-        return value
+    def source(self, compiling: bool = False) -> Source:
+        """The compiler's grows with the record."""
+        if compiling:
+            return Source(self._kernel, self._codes, self._resources, self)
+        return Source(self._kernel, tuple(self._codes), tuple(self._resources))
+
+    def guard(self) -> Callable[[], bool]:
+        return self._guards.compiled()
+
+    def frozen(self, function: FunctionType) -> FunctionType | None:
+        return self._frozen.get(id(function))
+
+    def helper(self, callee: Any) -> Helper | None:
+        return self._helpers.get(id(callee))
+
+    def read(self, function: Callable[..., Any], *operands: Any) -> Any:
+        key = function, *map(constant_key, operands)
+        if key not in self._answers:
+            self.reads.append(self._encoded(function, operands))
+            self._tokens.append(self.reads[-1])
+            self._value(self._ask(function, *operands), _MAX_DEPTH)
+            self._examine_functions()
+        return self._answers[key]
+
+    def repeat(self, reads: Iterable[str]) -> None:
+        """Make an image's reads. Once an answer differs from the image's, later ones may make no sense."""
+        objects = self._objects
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, number: int) -> Any:
+                return objects[number] if number < len(objects) else None
+
+        for read in reads:
+            function, operands = Unpickler(io.BytesIO(base64.b64decode(read))).load()
+            self._tokens.append(read)
+            self._value(self._ask(function, *operands), _MAX_DEPTH)
+            self._examine_functions()
+
+    def _encoded(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> str:
+        numbers = self._numbers
+        for operand in operands:
+            has_name = _library_name(operand) or _is_standard(operand)
+            if not (id(operand) in numbers or is_value(operand) or has_name):
+                raise Unrecordable(type(operand).__name__)
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, thing: Any) -> int | None:
+                return numbers.get(id(thing))
+
+        Pickler(stream := io.BytesIO()).dump((function, operands))
+        return base64.b64encode(stream.getvalue()).decode()
+
+    def _ask(self, function: Callable[..., Any], *operands: Any) -> Any:
+        answer = self._answers[function, *map(constant_key, operands)] = outcome(function, *operands)
+        self._guards.answer(function, operands, answer)
+        return answer
 
     def _examine_namespaces(self) -> None:
-        """Any attribute name that the code mentions may be applied to any object that it reaches."""
+        """Any attribute name that the code mentions may be applied to any object that it reaches.
+
+        So the kernel's pipes and device globals, which decide how it is compiled, are known beforehand.
+        """
         progressed = True
         while progressed:
             progressed = False
+            self._examine_functions()
             for number, (owner, examined, depth) in enumerate(list(self._namespaces)):
                 for name in sorted(self._attribute_names - examined):
                     progressed = True
                     examined.add(name)
-                    value = _attribute(owner, name)
-                    if (
-                        value is not _MISSING
-                        and not inspect.ismethod(value)
-                        and getattr(value, "__self__", None) is not owner
-                    ):
+                    value = outcome(getattr, owner, name)
+                    if not (value is MISSING or inspect.ismethod(value) or _is_bound(value, owner)):
                         self._tokens.append((number, name))
-                        self._value(self._watch(owner, name), depth + 1)
+                        self._answers[getattr, constant_key(owner), constant_key(name)] = value
+                        self._guards.answer(getattr, (owner, name), value)
+                        self._value(value, depth + 1)
 
-    def _code(self, code: CodeType, scope: dict[str, Any]) -> None:
+    def _examine_functions(self) -> None:
+        """One after another, since a chain of helpers may be longer than Python's stack."""
+        while self._unexamined:
+            function, depth = self._unexamined.pop()
+            code, defaults, keywords = (
+                self._ask(getattr, function, name) for name in ("__code__", "__defaults__", "__kwdefaults__")
+            )
+            contents = [self._ask(getattr, cell, "cell_contents") for cell in function.__closure__ or ()]
+            keywords = keywords and self._ask(_items, keywords)
+            scope = {"__name__": function.__globals__.get("__name__", ""), "__builtins__": {}}
+            self._tokens.append(is_of_host_library(function))
+            self._code(code, function, scope)
+            self._value((defaults, keywords, *contents), depth)
+            cells = tuple(CellType() if content is MISSING else CellType(content) for content in contents)
+            frozen = self._frozen[id(function)] = FunctionType(
+                code, scope, function.__name__, defaults, cells
+            )
+            frozen.__kwdefaults__ = dict(keywords or ())
+            self._frozen[id(frozen)] = frozen
+
+    def _code(self, code: CodeType, function: FunctionType, scope: dict[str, Any]) -> None:
         self._codes.append(code)
-        loaded, attributes = _names_in(code)
+        loaded, attributes, token = _facts_of(code)
         self._attribute_names |= attributes
-        self._tokens.append(
-            (code.co_name, code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames,
-             code.co_freevars, code.co_cellvars, code.co_argcount, code.co_posonlyargcount,
-             code.co_kwonlyargcount, code.co_flags & ~inspect.CO_NESTED)
-        )  # fmt: skip
+        self._tokens.append(token)
         for constant in code.co_consts:
-            self._code(constant, scope) if isinstance(constant, CodeType) else self._value(constant, 0)
+            if isinstance(constant, CodeType):
+                self._code(constant, function, scope)
+            else:
+                self._value(constant, 0)
         for name in loaded:
-            value = scope.get(name, _MISSING)
-            self._bindings.append((scope, name, value))
-            self._value(vars(builtins).get(name, _MISSING) if value is _MISSING else value, 0)
-
-    def _function(self, function: FunctionType, depth: int) -> None:
-        self._code(self._watch(function, "__code__"), function.__globals__)
-        if function.__defaults__ or function.__kwdefaults__:
-            self._value(self._watch(function, "__defaults__"), depth)
-            self._value(tuple(sorted((self._watch(function, "__kwdefaults__") or {}).items())), depth)
-        for cell in function.__closure__ or ():
-            self._value(self._watch(cell, "cell_contents"), depth)
+            value = self._guards.binding(function.__globals__, name)
+            if value is MISSING:
+                value = self._guards.binding(function.__builtins__, name)  # type: ignore[attr-defined]
+            if value is not MISSING:
+                scope[name] = value
+            self._value(value, 0)
 
     def _value(self, value: Any, depth: int) -> None:
         tokens = self._tokens
-        if value is _MISSING:
+        if value is MISSING:
             tokens.append("missing")
-        elif isinstance(value, enum.Enum):
-            tokens.append((type(value).__qualname__, value.name))
-            self._object(value, depth)
-            self._value(value.value, depth)
-        elif isinstance(value, np.generic):
-            tokens.append((value.dtype.descr, value.tobytes()))
-        elif (
-            isinstance(value, int | float | complex | str | bytes | range | np.dtype)
-            or value is None
-            or value is ...
-        ):
-            tokens.append((type(value).__name__, hex(value) if type(value) is int else repr(value)))
-            if isinstance(value, str) and value.isidentifier():
+        elif isinstance(value, int | float | complex | str | np.number | np.bool_):
+            tokens.append((type(value).__name__, _number_token(value)))
+            if not is_value(value):  # of a class of its own, and maybe with attributes
+                self._object(value, depth)
+            elif isinstance(value, str) and value.isidentifier():
                 self._attribute_names.add(value)  # it may be given to getattr
-        elif isinstance(value, tuple | frozenset):
-            tokens.append((type(value).__name__, len(value)))
-            for item in value if isinstance(value, tuple) else sorted(value, key=repr):
+        elif isinstance(value, tuple):
+            tokens.append(tuple.__len__(value))
+            for item in (*tuple.__iter__(value), tuple_class(value)):
                 self._value(item, depth)
-            if hasattr(value, "_fields"):
-                self._object(type(value), depth)
+        elif isinstance(value, frozenset):
+            tokens.append("frozenset")
+            self._value((*sorted(value, key=repr),), depth)
+        elif is_value(value):
+            tokens.append(repr(value))
+        elif isinstance(value, slice):
+            tokens.append("slice")
+            self._value((value.start, value.stop, value.step), depth)
+        elif isinstance(value, MethodType):
+            tokens.append("method")
+            self._value((value.__func__, value.__self__), depth)
         else:
-            self._object(numpy_twin(value), depth)
+            self._object(value, depth)
 
     def _object(self, value: Any, depth: int) -> None:
         tokens = self._tokens
-        if id(value) in self._seen:
-            tokens.append(("again", self._seen[id(value)][0]))
+        if id(value) in self._numbers:
+            tokens.append(("again", self._numbers[id(value)]))
             return
-        self._seen[id(value)] = len(self._seen), value
+        self._numbers[id(value)] = len(self._objects)
+        self._objects.append(value)
         tokens.append(type(value).__qualname__)
         if isinstance(value, np.ndarray | GlobalSpec | PipeSpec):
             self._resources.append(value)
@@ -201,23 +279,37 @@ class Fingerprint:
                 [repr(getattr(value, name, None)) for name in ("dtype", "shape", "region", "capacity")]
             )
             if isinstance(value, np.ndarray):
-                self._tables.append((value, value.shape, value.dtype))
-        elif (name := _library_name(value)) is not None:
+                self._guards.table(value)
+        elif value is not self._kernel and (name := _library_name(numpy_twin(value))) is not None:
             tokens.append(name)
-        elif type(value).__module__.startswith("numba.core.types") or isinstance(value, np.finfo | np.iinfo):
+        elif isinstance(value, FunctionType):
+            self._unexamined.append((value, depth))
+        elif (helper := helper_of(value)) is not None:
+            self._helpers[id(value)] = helper
+            tokens.append(helper[1:])
+            for name in ("py_func", "_can_compile" if helper.is_numba else "declared"):
+                self._ask(getattr, value, name)
+            self._value(helper.function, depth)
+        elif module_of(type(value)).startswith("numba.core.types") or isinstance(value, np.finfo | np.iinfo):
             tokens.append(repr(value))
-        elif (function := python_function(value)) is not None:
-            tokens.append(repr(getattr(value, "declared", None)))
-            self._function(function, depth)
-        elif isinstance(value, property):
-            self._value(value.fget, depth)
-        elif depth >= _MAX_DEPTH or len(self._namespaces) >= _MAX_OBJECTS:
-            self.portable = False
-        elif not isinstance(value, list | dict | set) and not type(value).__module__.startswith(
-            ("jitsycl", "dpnp")
-        ):
+        elif isinstance(value, property | staticmethod | classmethod):
+            self._value(value.fget if isinstance(value, property) else value.__func__, depth)
+        elif not isinstance(value, list | dict | set) and not _is_of_a_library(type(value)):
             if isinstance(value, type):
-                tokens.append([(base.__module__, base.__qualname__) for base in value.__mro__])
-                self._value(getattr(value, "_fields", None), depth)
-                self._value(tuple(getattr(value, "_field_defaults", {}).items()), depth)
-            self._namespaces.append((value, set(), depth))
+                tokens.append([(module_of(base), base.__qualname__) for base in value.__mro__])
+            if depth < _MAX_DEPTH and len(self._namespaces) < _MAX_OBJECTS:
+                self._namespaces.append((value, set(), depth))
+            if isinstance(value, enum.Enum):
+                tokens.append(value._name_)
+
+
+def _is_of_a_library(cls: type) -> bool:
+    return package_of(cls) in _LIBRARIES - {"builtins"}
+
+
+def _is_bound(value: Any, owner: Any) -> bool:
+    return isinstance(value, BuiltinFunctionType) and value.__self__ is owner and not inspect.ismodule(owner)
+
+
+def _items(mapping: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+    return tuple(mapping.items())

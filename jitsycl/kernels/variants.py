@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Hashable
 from types import FunctionType
@@ -30,7 +31,7 @@ class Variant:
 
     def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint) -> None:
         self.image, self.signature = image, signature
-        self.source, self.is_current = fingerprint.source, fingerprint.is_current
+        self.source, self.is_current = fingerprint.source(), fingerprint.guard()
 
 
 def _without_local_shapes(types: tuple[Arg, ...]) -> tuple[Arg, ...]:
@@ -50,8 +51,18 @@ def _constants(types: tuple[Arg, ...]) -> list[Any]:
     return [leaf.value for leaf in leaves(types) if isinstance(leaf, ConstArg)]
 
 
+def _fingerprint(function: FunctionType, types: tuple[Arg, ...]) -> Fingerprint:
+    return Fingerprint(function, [*_constants(types), *_classes(types)])
+
+
+def _classes(types: tuple[Arg, ...]) -> list[type | None]:
+    return [
+        cls for type_ in types if isinstance(type_, TupleArg) for cls in (type_.cls, *_classes(type_.items))
+    ]
+
+
 def _described(type_: Arg) -> Any:
-    """For the cache's key. A constant's value is in the fingerprint."""
+    """For the cache's key. A constant's value and a tuple's class are in the fingerprint."""
     if isinstance(type_, TupleArg):
         return [*map(_described, type_.items), type_.fields]
     return "constant" if isinstance(type_, ConstArg) else type_
@@ -80,8 +91,8 @@ class Variants:
         variant = self._by_launch.get(key)
         if variant is None or not variant.is_current():
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
-            fingerprint = Fingerprint(self._function, _constants(types))
-            has_pipes = any(isinstance(resource, PipeSpec) for resource in fingerprint.source.resources)
+            fingerprint = _fingerprint(self._function, types)
+            has_pipes = any(isinstance(resource, PipeSpec) for resource in fingerprint.first_resources)
             if not has_pipes:
                 traits = traits._replace(suspends=False)
             elif traits.suspends:  # which `child.narrowing` cannot see through
@@ -113,16 +124,31 @@ class Variants:
 
     def identity(self, types: tuple[Arg, ...]) -> str:
         """The same in every process for the same code, options and argument types."""
-        fingerprint = Fingerprint(self._function, _constants(types))
+        fingerprint = _fingerprint(self._function, types)
         return repr((program_cache.toolchain(), fingerprint.digest, self._options, [*map(_described, types)]))
+
+    def _image(
+        self, signature: Signature, fingerprint: Fingerprint, options: Options, traits: Traits
+    ) -> KernelImage:
+        """An image fits if its further reads give what they gave it. Other answers lead to the next one."""
+        described = signature._replace(args=tuple(map(_described, signature.args)))
+        while True:
+            text = repr((fingerprint.digest, described))
+            fingerprint.reads.clear()
+            make = functools.partial(
+                program_cache.load_or_compile, text, fingerprint.source(True), signature, options, traits
+            )
+            image = self._images.get((text, options, traits), make)
+            if not fingerprint.reads:  # or it has just been compiled from this very record
+                fingerprint.repeat(image.reads)
+            if fingerprint.digest == image.reads_digest:
+                return image
 
     def _make(self, signature: Signature, fingerprint: Fingerprint, traits: Traits, check: bool) -> Variant:
         constants = _constants(signature.args)
         real = self._options.real
         if real is None:
-            declared = [
-                r.dtype for r in fingerprint.source.resources if not hasattr(r, "__array_interface__")
-            ]
+            declared = [r.dtype for r in fingerprint.first_resources if not hasattr(r, "__array_interface__")]
             declared += [
                 c.dtype
                 for c in constants
@@ -131,15 +157,9 @@ class Variants:
             widest = max([signature.float_bits(), *map(float_bits, declared)])
             real = "float64" if traits.fp64 and widest in (0, 64) else "float32"
         options = self._options._replace(real=real, check=check)
-        text = repr((fingerprint.digest, signature._replace(args=tuple(map(_described, signature.args)))))
-        image = self._images.get(
-            (text, options, traits),
-            lambda: program_cache.load_or_compile(
-                text if fingerprint.portable else None, fingerprint.source, signature, options, traits
-            ),
-        )
+        image = self._image(signature, fingerprint, options, traits)
         described = signature.describe(self._names) + " with checks" * check
         self._note(self.latest, (described, traits.target), image)
         if traits.target == "sim":
-            image = dataclasses.replace(image, python=(fingerprint.source, signature, options))
+            image = dataclasses.replace(image, python=(fingerprint.source(), signature, options))
         return Variant(image, signature, fingerprint)

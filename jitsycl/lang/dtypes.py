@@ -78,3 +78,18 @@ def fits(value: int, dtype: np.dtype[Any]) -> bool:
 def python_dtype(kind: str, real: np.dtype[Any]) -> np.dtype[Any]:
     """What a Python float ("f") or complex ("c") is in a kernel whose real type is `real`."""
     return real if kind == "f" else np.promote_types(real, "c8")
+
+
+def numba_dtype(declared: np.dtype[Any], given: np.dtype[Any], real: np.dtype[Any]) -> np.dtype[Any]:
+    """What a number becomes under an `@njit` signature, whose float64 stands for Python's float."""
+    if declared.char not in "dD":
+        return declared
+    return python_dtype(declared.kind, np.finfo(meeting_dtype(real, given)).dtype)
+
+
+def wrap_warning(dtype: np.dtype[Any]) -> str:
+    return f"an integer wrapped round, as {dtype} cannot hold it. Use a wider type, or cast if you mean that."
+
+
+def lost_digits_warning(dtype: np.dtype[Any]) -> str:
+    return f"an integer lost digits on its way to {dtype}. Use // or math.isqrt, or cast if you mean that."

@@ -13,7 +13,7 @@ import numpy as np
 from jitsycl.abi import driver
 from jitsycl.abi.image import Field, Hidden, KernelImage, Site
 from jitsycl.abi.resources import Report
-from jitsycl.abi.source import Source, kernel_error, position
+from jitsycl.abi.source import Source, kernel_error, position, warn_once
 from jitsycl.errors import DeviceError, Error, KernelError
 from jitsycl.runtime.report_buffers import Buffer, ReportBuffers
 
@@ -21,6 +21,8 @@ _CONVERSIONS: dict[str, Any] = {"": lambda value: value, "s": str, "r": repr, "a
 
 
 def _number(field: Field, words: Iterator[int]) -> Any:
+    if field.dtype == "wide":
+        return next(words) % 2**64 + (next(words) << 64)
     dtype = np.dtype(field.dtype)
     count = 2 if dtype.kind == "c" else 1
     raw = np.array(list(itertools.islice(words, count)), np.int64).astype(f"u{dtype.itemsize // count}")
@@ -47,6 +49,7 @@ class Reporter:
         # Not the source itself, which would keep its pipes from being collected.
         self.buffers, self.sites, self.codes = buffers, image.sites, source.codes
         self.name, self.ndim = source.function.__name__, ndim
+        self.warned = image.warned
         self.prints = any(site.kind == "print" for site in image.sites)
         self.buffer_word, self.flag_word = (
             image.first_hidden + image.hidden.index(Hidden("report", n)) for n in (0, 1)
@@ -102,11 +105,22 @@ class LaunchReport:
             buffer.dirty = min(buffer.dirty, 8 * (Report.LOG + used))
             if used:
                 self._print(reporter.buffers.read(buffer, Report.LOG, min(used, Report.LOG_WORDS)), used)
-            return self._failure(header) if header[Report.FAILED] else None
+            raised = self._warn(header)
+            return self._failure(header) if header[Report.FAILED] else raised
         except DeviceError as error:
             return error
         finally:
             reporter.buffers.idle[reporter.prints].append(buffer)
+
+    def _warn(self, header: np.ndarray[Any, Any]) -> Any:
+        reporter, raised = self._reporter, None
+        bits = int.from_bytes(header[Report.WARNED : Report.LOG].tobytes(), "little")
+        for number, site in enumerate(site for site in reporter.sites if site.kind == "warning"):
+            if bits >> number & 1:
+                code = reporter.codes[site.function]
+                place = code.co_filename, position(code, site.offset)[0]
+                raised = warn_once(reporter.warned, reporter.name, render(site, iter(())), *place) or raised
+        return raised
 
     def _print(self, words: np.ndarray[Any, Any], used: int) -> None:
         log, sites = iter(words.tolist()), self._reporter.sites
@@ -123,7 +137,7 @@ class LaunchReport:
         if site.kind == "Cancelled" and self._cancelled:
             return None
         code = reporter.codes[site.function]
-        message = render(site, iter(words[Report.VALUES : Report.LOG].tolist()))
+        message = render(site, iter(words[Report.VALUES : Report.WARNED].tolist()))
         item = tuple(words[Report.ITEM : Report.ITEM + reporter.ndim].tolist())
         line = position(code, site.offset)[0]
         return kernel_error(reporter.name, site.kind, message, code.co_filename, line, item)

@@ -8,7 +8,7 @@ import pytest
 
 import jitsycl as js
 
-NAMES, TABLE = [1, 2], np.zeros(2)
+NAMES, TABLE = {"x": 1}, np.zeros(2)
 
 
 def a_list(item, a):
@@ -91,7 +91,15 @@ def test_the_message_is_short_and_shows_the_line(kernel, culprit, words):
         (lambda item, a: a[a[0]], r"needs integers(.|\n)*int\(x\)"),
         (lambda item, a: a[0, 0], "is 1-D, got 2"),
         (lambda item, a: a.sum(), "no attribute 'sum'(.|\n)*shape"),
-        (lambda item, a: NAMES[0], "lists"),
+        (lambda item, a: NAMES["x"], "dicts"),
+        (lambda item, a: np.sum(a), r"numpy\.sum\(\)(.|\n)*Python's own sum"),
+        (lambda item, a: a @ a, "no `@`"),
+        (
+            lambda item, a: (a if a[0] else js.PrivateArray(2, a.dtype))[0],
+            "global memory(.|\n)*private memory",
+        ),
+        (lambda item, a: a[0, ...][0], r"a\[\(\)\]"),
+        (lambda item, a: int(a[0]) % 2**200, "128 bits"),
         (lambda item, a: sum(x for x in a), "generators"),
         (lambda item, a: [x for x in a][0], "lists"),  # noqa: RUF015
         (lambda item, a: js.PrivateArray(int(a[0]), a.dtype)[0], "known when the kernel is compiled"),

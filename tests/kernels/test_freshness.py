@@ -119,11 +119,13 @@ def test_changing_sizes_cause_a_bounded_number_of_compiles():
     assert work_since(before)[0] == 5
 
 
-def test_what_cannot_be_fingerprinted_is_not_stored(fresh_cache):
+def test_an_object_without_end_is_read_as_far_as_the_kernel_goes():
     class Endless:
         value = 4
         next = property(lambda self: Endless())
 
     chain, out = Endless(), np.zeros(1, real())
-    js.kernel(lambda item, out: out.fill(chain.next.value))[1].compile(out)
-    assert not list(fresh_cache.rglob("*.entry"))
+    kernel = js.kernel(lambda item, out: out.fill(chain.next.next.value))
+    for Endless.value in (4, 5):
+        kernel[1](out)
+        assert out[0] == Endless.value

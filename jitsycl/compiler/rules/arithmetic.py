@@ -13,12 +13,13 @@ from llvmlite import ir
 
 from jitsycl.compiler import library
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import complexes, messages, tuples
+from jitsycl.compiler.rules import complexes, messages, tuples, wide_integers
 from jitsycl.compiler.rules.conversion import (
     choose,
     common_type,
     complex_parts,
     convert,
+    exceeds_int,
     make_complex,
     number,
     promote,
@@ -27,8 +28,19 @@ from jitsycl.compiler.rules.conversion import (
     scalar_type,
 )
 from jitsycl.compiler.rules.floats import device_math, float_flags
-from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import Value, apply, builder, compilation, is_plain, rule, wrap
+from jitsycl.compiler.types import BOOL, INT, WIDE, Scalar
+from jitsycl.compiler.values import (
+    MAX_TUPLE,
+    RULES,
+    Value,
+    apply,
+    builder,
+    bundle,
+    compilation,
+    is_plain,
+    rule,
+    wrap,
+)
 
 _UNROLLED_POWER = 16
 
@@ -64,8 +76,8 @@ def _in_single_precision(operation: Callable[..., Value]) -> Callable[..., Value
 
 @rule(operator.add, fold=True)
 def add(a: Value, b: Value) -> Value:
-    if a.kind == b.kind == "tuple":
-        return wrap((*a.parts, *b.parts))
+    if tuples.are_alike(a, b):
+        return bundle("tuple", [*a.parts, *b.parts], list if a.type.detail is list else None)
     if messages.is_text(a) and messages.is_text(b):
         return messages.join([a, b])
     a, b = _operands("+", a, b, bools="?")
@@ -87,7 +99,8 @@ def multiply(a: Value, b: Value) -> Value:
     if "tuple" in (a.kind, b.kind):
         items, count = (a, b) if a.kind == "tuple" else (b, a)
         require_numbers("repeating a tuple", [count], "biu")
-        return wrap(tuple(items.parts) * count.constant("how often a tuple is repeated"))
+        times = min(count.constant("how often a tuple is repeated"), MAX_TUPLE + 1)
+        return bundle("tuple", items.parts * times, list if items.type.detail is list else None)
     a, b = _operands("*", a, b, bools="?")
     if a.type.kind == "c":
         return complexes.multiply(a, b)
@@ -157,6 +170,11 @@ def modulo(a: Value, b: Value) -> Value:
     return _divmod("%", a, b)[1]
 
 
+@rule(operator.matmul)
+def _matrix_product(a: Value, b: Value) -> Value:
+    raise Refusal(f"kernels have no `@` for {a.describe()} and {b.describe()}", "Sum the products in a loop.")
+
+
 @rule(divmod, fold=True)
 def _both(a: Value, b: Value) -> tuple[Value, Value]:
     return a // b, a % b
@@ -209,15 +227,19 @@ def power(a: Value, b: Value) -> Value:
     result = None if known is None else _constant_power(base, float(known))
     if result is None:
         result = complexes.power(base, exponent) if type_.kind == "c" else device_math("pow", base, exponent)
+        if type_.kind == "f" and common_type([b.type]).kind in "iu":  # rounding may have made it even
+            result = choose((b & 1).differs(0), device_math("copysign", result, base), result)
     return convert(result, type_)
 
 
 @rule(pow, fold=True)
 def _pow(base: Value, exp: Value, mod: Value | None = None) -> Value:
     if mod is None:
-        return power(base, exp)
-    operands = [convert(v, INT) for v in promote("pow() with a modulus", base, exp, mod, kinds="biu")]
-    return compilation().call(library.modular_power, operands)
+        return apply(operator.pow, base, exp)
+    require_numbers("pow() with a modulus", [base, exp, mod], "biu")
+    if any(exceeds_int(value) for value in (base, exp, mod)):
+        return compilation().call(library.wide_modular_power, [convert(v, WIDE) for v in (base, exp, mod)])
+    return compilation().call(library.modular_power, [convert(v, INT) for v in (base, exp, mod)])
 
 
 def _bitwise(name: str, symbol: str, a: Value, b: Value) -> Value:
@@ -276,7 +298,9 @@ def absolute(a: Value) -> Value:
 def truth(a: Value | None = None) -> Value:
     if a is None or a.kind == "tuple":
         return wrap(a is not None and bool(a.type.parts))
-    if is_plain(a):
+    if is_plain(a) or (
+        a.is_constant and compilation().objects.overridden(a).isdisjoint(("__bool__", "__len__"))
+    ):
         return wrap(bool(a.type.value))
     return convert(number(a, "a condition"), BOOL)
 
@@ -301,12 +325,13 @@ def _compare_exactly(symbol: str, a: Value, b: Value) -> ir.Value:
 
 
 def compare(function: Any, symbol: str, a: Value, b: Value) -> Value:
-    if a.kind == b.kind == "tuple":
+    if tuples.are_alike(a, b):
         return tuples.compare(function, a.parts, b.parts)
-    if symbol in ("==", "!=") and any(v.is_constant and v.kind != "number" for v in (a, b)):
-        return wrap(
-            function(a.type.value, b.type.value) if a.is_constant and b.is_constant else symbol == "!="
-        )
+    if symbol in ("==", "!=") and "text" not in (a.kind, b.kind):
+        if is_plain(a) and is_plain(b) and not a.kind == b.kind == "number":
+            return wrap(function(a.type.value, b.type.value))
+        if a.kind == b.kind == "tuple" or any(v.is_constant and v.kind != "number" for v in (a, b)):
+            return wrap(symbol == "!=")
     x, y = promote(f"`{symbol}`", a, b, kinds="biufc" if symbol in ("==", "!=") else "biuf")
     result_type = Scalar("?", x.type.python)
     if x.type.kind == "c":
@@ -321,6 +346,10 @@ def compare(function: Any, symbol: str, a: Value, b: Value) -> Value:
 for _name, _symbol in zip("lt le gt ge eq ne".split(), "< <= > >= == !=".split(), strict=True):
     _function = getattr(operator, _name)
     rule(_function, fold=True)(functools.partial(compare, _function, _symbol))
+
+
+for _function in wide_integers.OPERATORS:
+    RULES[_function] = wide_integers.extended(_function, RULES[_function])
 
 
 @rule(operator.is_, fold=True)

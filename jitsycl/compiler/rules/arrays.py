@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from jitsycl.compiler import library, suspension
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import messages
+from jitsycl.compiler.rules import messages, surprises
 from jitsycl.compiler.rules.conversion import (
     I32,
     I64,
@@ -22,8 +22,10 @@ from jitsycl.compiler.rules.conversion import (
     common_type,
     complex_parts,
     convert,
+    exceeds_int,
     make_complex,
     require_numbers,
+    scalar_type,
 )
 from jitsycl.compiler.types import BOOL, INT, Array, Scalar, memory_type
 from jitsycl.compiler.values import (
@@ -49,8 +51,8 @@ LOWEST_INDEX = -0x1_F3A9_1C5D_7E4B
 class Origin(NamedTuple):
     """The argument or resource that an array is a view of."""
 
-    kind: str  # "argument" or "resource"
-    index: int  # type: ignore[assignment]
+    kind: str  # "argument", "resource", "local" or "private"
+    index: Any
     name: str
     read_only: str = ""  # why, if it is
 
@@ -75,9 +77,13 @@ def _product(a: Value, b: Value) -> Value:
 
 
 def make_array(
-    type_: Array, data: ir.Value, shape: Sequence[Any], strides: Sequence[Any] | None = None
+    type_: Array,
+    data: ir.Value,
+    shape: Sequence[Any],
+    strides: Sequence[Any] | None = None,
+    copy: Value | None = None,
 ) -> Value:
-    """A view. Without `strides` it is contiguous."""
+    """A view. Without `strides` it is contiguous. `copy` is what `copy_number` is to give."""
     emit, sizes = builder(), [as_int(size) for size in shape]
     if strides is None:
         strides = [functools.reduce(_product, sizes[n + 1 :], as_int(1)) for n in range(len(sizes))]
@@ -89,7 +95,14 @@ def make_array(
     for name, values in (("shape", sizes), ("strides", strides)):
         for n, value in enumerate(values):
             whole = emit.insert_value(whole, as_int(value).ir, [model.get_field_position(name), n])
+    if copy is not None and type_.addrspace == AddressSpace.PRIVATE:
+        whole = emit.insert_value(whole, copy.ir, model.get_field_position("nitems"))
     return Value(type_, whole)
+
+
+def copy_number(array: Value) -> Value:
+    """Which copy of its storage a private array lies in. It is kept in a member that nothing else uses."""
+    return Value(INT, _member(array, "nitems"))
 
 
 def name_of(array: Value) -> str:
@@ -104,6 +117,7 @@ def _component(element: Value, n: int) -> ir.Value:
     return builder().gep(address(element), [I32(0), I32(n)], inbounds=True)
 
 
+@rule(np.ndarray.item)
 def load(element: Value) -> Value:
     """The value of a 0-D view. A record stays a view, as in NumPy."""
     emit, dtype, align = builder(), element.type.element, element.type.align
@@ -131,10 +145,9 @@ def mark_written(array: Value) -> None:
 def store(element: Value, value: Value) -> None:
     emit, dtype, align = builder(), element.type.element, element.type.align
     mark_written(element)
+    compilation().stores |= not frame().scratch and element.type.addrspace == AddressSpace.GLOBAL
     if dtype.names:
         return _store_record(element, value)
-    if value.kind == "array" and not value.type.ndim and not value.type.element.names:
-        value = load(value)
     require_numbers(f"an element of {name_of(element)}", [value])
     if value.is_constant and type(value.type.value) is int and dtype.kind in "iu":
         if not np.iinfo(dtype).min <= value.type.value <= np.iinfo(dtype).max:
@@ -163,26 +176,90 @@ def _store_record(record: Value, value: Value) -> None:
     if len(given) != len(names):
         raise Refusal(f"a record of {len(names)} fields cannot take {len(given)} values")
     for name, part in zip(names, given, strict=True):
-        _assign(field_view(record, name), part, may_overlap=False)
+        _fill(field_view(record, name), part)
 
 
-def _assign(view: Value, value: Value, may_overlap: bool = True) -> None:
+def _dimensions(value: Value, view: Value) -> int:
+    """How many of the view's axes the value covers."""
+    if value.kind != "tuple":
+        return value.type.ndim if value.kind == "array" else 0
+    if not value.type.parts:
+        return 1
+    inner = value.part(0)
+    if view.type.element.names:  # a tuple is a record, unless it holds records
+        return int(inner.kind == "array" and bool(inner.type.element.names) and not inner.type.ndim)
+    return 1 + _dimensions(inner, view)
+
+
+@rule(library.store)
+def _fill(view: Value, value: Value) -> None:
     if not view.type.ndim:
         return store(view, value)
     mark_written(view)
-    given_dims = value.type.ndim if value.kind == "array" else int(value.kind == "tuple")
-    if value.kind == "tuple" and view.type.element.names:
-        given_dims = 0
-    elif value.kind == "tuple" and value.type.parts and value.parts[0].kind == "tuple":
-        given_dims = view.type.ndim
-    if may_overlap and value.kind == "array" and given_dims and view.type.addrspace == value.type.addrspace:
-        if view.type.origins & value.type.origins:
-            raise Refusal(
-                f"cannot assign one part of {name_of(view)} to another in one step, as they may overlap",
-                "Copy the elements in a loop, in an order that is safe.",
-            )
-    compilation().call(library.fill if given_dims < view.type.ndim else library.assign, [view, value])
+    compilation().call(
+        library.fill if _dimensions(value, view) < view.type.ndim else library.assign, [view, value]
+    )
     return None
+
+
+def _may_overlap(view: Value, other: Value) -> bool:
+    """Arguments and device globals may be views of the same memory. A captured table is a copy."""
+    if other.kind != "array" or view.type.addrspace != other.type.addrspace:
+        return False
+    if view.type.addrspace == AddressSpace.GLOBAL:
+        return not all(origin.read_only for origin in other.type.origins)
+    return bool(view.type.origins & other.type.origins)
+
+
+def _assign(view: Value, value: Value) -> None:
+    if view.type.ndim and value.kind == "array" and scalar_type(value.type):
+        value = load(value)
+    if scalar_type(value.type):
+        surprises.check_store(value, view.type.element)
+    if view.type.ndim and _may_overlap(view, value) and value.type.ndim <= view.type.ndim:
+        spare = view.type.ndim - value.type.ndim
+        shape, strides = (
+            [*shape_of(view)[:spare], *shape_of(value)],
+            [wrap(0)] * spare + _integers(value, "strides"),
+        )
+        mark_written(view)
+        compilation().call(library.copy, [view, _view(value, as_int(0), shape, strides)])
+        return
+    for part in value.leaves if value.kind == "tuple" and view.type.ndim else ():
+        if _may_overlap(view, part):
+            compilation().call(library.refuse_overlap, [view, part])
+    _fill(view, value)
+
+
+@rule(library.distance)
+def _distance(first: Value, second: Value) -> Value:
+    start, end = (builder().ptrtoint(address(view), I64) for view in (first, second))
+    return Value(INT, builder().sub(end, start))
+
+
+@rule(library.byte_bounds)
+def _bounds(view: Value) -> tuple[Value, Value]:
+    low, high = as_int(0), as_int(view.type.element.itemsize)
+    for size, stride in zip(shape_of(view), _strides(view), strict=True):
+        reach = (size - 1) * stride
+        low, high = low + apply(min, reach, 0), high + apply(max, reach, 0)
+    return low, high
+
+
+@rule(library.shares_memory)
+def _shares_memory(first: Value, second: Value) -> Value:
+    (low, high), (other_low, other_high), apart = _bounds(first), _bounds(second), _distance(first, second)
+    return (low < other_high + apart) & (other_low + apart < high)
+
+
+@rule(library.element)
+def _element(view: Value, number: Value) -> Value:
+    offset = as_int(0)
+    for axis, (size, stride) in reversed(
+        list(enumerate(zip(shape_of(view), _integers(view, "strides"), strict=True)))
+    ):
+        offset, number = offset + (number % size if axis else number) * stride, number // size
+    return _view(view, offset, [], [])
 
 
 def field_view(array: Value, name: str) -> Value:
@@ -203,7 +280,9 @@ def field_view(array: Value, name: str) -> Value:
     inner = [math.prod(described.shape[n + 1 :]) for n in range(described.ndim)]
     align = math.gcd(array.type.align, offset, Array(dtype, 0, array.type.addrspace).align)
     type_ = array.type.view(array.type.ndim + described.ndim, dtype, align)
-    return make_array(type_, start, [*shape_of(array), *described.shape], [*outer, *inner])
+    return make_array(
+        type_, start, [*shape_of(array), *described.shape], [*outer, *inner], copy_number(array)
+    )
 
 
 def field(array: Value, name: str) -> Value:
@@ -243,14 +322,14 @@ def _sliced(bounds: Value, size: Value) -> tuple[Value, Value, Value]:
     ends = [choose(forwards, lowest, highest), choose(forwards, highest, lowest)]
     for n, bound in enumerate(given[:2]):
         if bound is not None:
-            bound = as_int(bound)
+            bound = as_int(apply(max, apply(min, bound, 2**62), -(2**62)) if exceeds_int(bound) else bound)
             ends[n] = choose(bound < 0, apply(max, bound + size, lowest), apply(min, bound, highest))
     return ends[0], apply(len, apply(range, *ends, step)), step
 
 
 def _view(array: Value, offset: Value, shape: list[Value], strides: list[Value]) -> Value:
     start = builder().gep(address(array), [offset.ir], inbounds=True)
-    return make_array(array.type.view(len(shape)), start, shape, strides)
+    return make_array(array.type.view(len(shape)), start, shape, strides, copy_number(array))
 
 
 def item(array: Value, position: Value) -> Value:
@@ -294,7 +373,10 @@ def select(array: Value, index: Value) -> Value:
 
 
 def getitem(array: Value, index: Value) -> Value:
-    return _loaded(select(array, index))
+    """With `...`, NumPy gives a view even of one element."""
+    indices = index.parts if index.kind == "tuple" else [index]
+    view = select(array, index)
+    return view if any(part.describe() == "ellipsis" for part in indices) else _loaded(view)
 
 
 @rule(operator.setitem)
@@ -325,6 +407,22 @@ method("array", "fill")(_assign)
 @attribute("array", "strides")
 def _strides(array: Value) -> tuple[Value, ...]:
     return tuple(stride * array.type.element.itemsize for stride in _integers(array, "strides"))
+
+
+def _complex_part(number: int, array: Value) -> Value:
+    dtype = array.type.element
+    if dtype.kind != "c":
+        if number or dtype.names:
+            raise Refusal(f"{array.describe()} has no {('real', 'imaginary')[number]} part to view")
+        return array
+    part = np.finfo(dtype).dtype
+    type_ = array.type.view(array.type.ndim, part, min(array.type.align, part.itemsize))
+    strides = [stride * 2 for stride in _integers(array, "strides")]
+    return make_array(type_, _component(array, number), shape_of(array), strides, copy_number(array))
+
+
+attribute("array", "real")(functools.partial(_complex_part, 0))
+attribute("array", "imag")(functools.partial(_complex_part, 1))
 
 
 @attribute("array", "T")

@@ -10,21 +10,23 @@ from typing import Any
 import numpy as np
 
 from jitsycl.compiler import library
-from jitsycl.compiler.bytecode import match_class
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, math_modules, sequences, ufuncs
+from jitsycl.compiler.rules import calls, math_modules, ufuncs
 from jitsycl.compiler.rules.conversion import (
     as_int,
     choose,
     complex_parts,
     convert,
+    exceeds_int,
     make_complex,
     number,
+    python_int,
     reinterpret,
     require_numbers,
+    scalar_type,
 )
 from jitsycl.compiler.rules.floats import device_math, is_finite
-from jitsycl.compiler.types import Scalar
+from jitsycl.compiler.types import INT, WIDE, Scalar
 from jitsycl.compiler.values import Value, apply, attribute, compilation, method, rule, wrap
 from jitsycl.lang import dtypes
 
@@ -45,10 +47,10 @@ rule(np.ulonglong)(functools.partial(cast, np.dtype("u8")))
 @rule(int, fold=True)
 def _int(x: Value) -> Value:
     x = number(x, "int()", "biuf")
-    return x if x.dtype == "u8" else convert(x, Scalar("i8", python=True))
+    return convert(x, WIDE if exceeds_int(x) else INT)
 
 
-rule(operator.index, fold=True)(as_int)
+rule(operator.index, fold=True)(python_int)
 
 
 @rule(float, fold=True)
@@ -67,7 +69,28 @@ def _complex(real: Value, imag: Value | None = None) -> Value:
 def _round(number: Value, ndigits: Value | None = None) -> Value:
     if ndigits is None or ndigits.describe() == "None":
         return math_modules.to_whole("rint", number)
+    type_ = scalar_type(number.type)
+    if type_ is not None and type_.python and type_.kind == "f":
+        return _round_exactly(convert(number, type_), as_int(ndigits, "round()'s digits"))
     return ufuncs.round_to(number, ndigits)
+
+
+def _round_exactly(x: Value, digits: Value) -> Value:
+    """Python rounds the float's exact value, where NumPy rounds its rounded product with a power of ten."""
+    unit, is_coarse = (
+        compilation().call(
+            library.integer_power, [convert(wrap(1), x.type), convert(wrap(10), x.type), abs(digits)]
+        ),
+        digits < 0,
+    )
+    scaled = choose(is_coarse, x / unit, x * unit)
+    error = choose(is_coarse, device_math("fma", -scaled, unit, x), device_math("fma", x, unit, -scaled))
+    nearest = device_math("rint", scaled)
+    seems_tied = abs(scaled - nearest).equals(0.5) & error.differs(0)
+    whole = choose(seems_tied, scaled + device_math("copysign", 0.5, error), nearest)
+    rounded = choose(whole.equals(0), whole, choose(is_coarse, whole * unit, whole / unit))
+    has_fraction = abs(scaled) < 2.0 ** (np.finfo(x.dtype).nmant + 1)
+    return choose(has_fraction, device_math("copysign", rounded, x), x)
 
 
 def _extreme(function: Any, beats: Any, *values: Value, key: Value | None = None) -> Value:
@@ -103,36 +126,6 @@ rule(all)(lambda iterable: _reduce(library.both, iterable, True))
 rule(math.fsum)(lambda seq: compilation().call(library.fsum, [seq]))
 
 
-def python_class(value: Value) -> type:
-    """The class that this value would have in CPython."""
-    if value.is_constant:
-        return type(value.type.value)
-    if isinstance(value.type, Scalar):
-        builtin = {"b": bool, "i": int, "f": float, "c": complex}
-        return builtin[value.type.kind] if value.type.python else value.dtype.type
-    if value.kind == "tuple":
-        return value.type.detail or tuple
-    return {"array": np.ndarray, "range": range, "slice": slice, "text": str}.get(value.kind, object)
-
-
-rule(type)(python_class)
-
-
-@rule(isinstance)
-def _isinstance(value: Value, classes: Value) -> bool:
-    return issubclass(python_class(value), classes.constant("the class"))
-
-
-@rule(match_class)
-def _match_class(subject: Value, cls: Value, positional: Value, names: Value) -> Any:
-    if not _isinstance(subject, cls):
-        return None
-    count, by_position = positional.type.value, getattr(cls.type.value, "__match_args__", None)
-    if by_position is None:  # as in `case int(n)`
-        return (subject,) * count
-    return tuple(apply(getattr, subject, name) for name in (*by_position[:count], *names.constant("names")))
-
-
 @rule(np.dtype, fold=True)
 def _dtype_of(spec: Value) -> np.dtype[Any]:
     return calls.constant_dtype(spec)
@@ -140,7 +133,6 @@ def _dtype_of(spec: Value) -> np.dtype[Any]:
 
 rule(np.finfo)(lambda dtype: np.finfo(calls.constant_dtype(dtype)))
 rule(np.iinfo)(lambda int_type: np.iinfo(calls.constant_dtype(int_type)))
-rule(len, fold=True)(sequences.length)
 
 attribute("number", "real")(lambda x: complex_parts(x)[0])
 attribute("number", "imag")(lambda x: complex_parts(x)[1])
@@ -149,7 +141,7 @@ method("number", "conjugate", "conj")(ufuncs.conjugate)
 method("number", "astype")(lambda x, dtype: cast(calls.constant_dtype(dtype), x))
 method("number", "bit_count")(lambda x: as_int(ufuncs.count_bits(x)))
 method("number", "bit_length")(
-    lambda x: compilation().call(library.bit_length, [number(x, "bit_length()", "iu")])
+    lambda x: compilation().call(library.bit_length, [convert(number(x, "bit_length()", "biu"), WIDE)])
 )
 
 
@@ -162,7 +154,7 @@ def _is_integer(x: Value) -> Value:
 @method("number", "view")
 def _view(x: Value, dtype: Value) -> Value:
     require_numbers("view()", [x], "iuf")
-    x, to = number(x, "view()"), calls.constant_dtype(dtype)
+    x, to = convert(x, Scalar(number(x, "view()").dtype)), calls.constant_dtype(dtype)
     if to.kind not in "iuf" or to.itemsize != x.dtype.itemsize:
         raise Refusal(f"cannot view {x.dtype} as {to}", "Pick an integer or float type of the same size.")
     return reinterpret(x, to)

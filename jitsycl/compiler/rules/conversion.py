@@ -9,13 +9,29 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitsycl.abi import classes
+from jitsycl.abi.signature import is_value
+from jitsycl.compiler import library
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.types import BOOL, INT, Array, Compound, Constant, Scalar, Type, register_type
-from jitsycl.compiler.values import Value, builder, bundle, compilation, is_number, wrap
+from jitsycl.compiler.types import (
+    BOOL,
+    INT,
+    MIXED,
+    WIDE,
+    WIDE_WORDS,
+    Array,
+    Compound,
+    Constant,
+    Scalar,
+    Type,
+    register_type,
+)
+from jitsycl.compiler.values import RULES, Value, builder, bundle, compilation, is_number, wrap
 from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
 from jitsycl.lang.memory import AddressSpace
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
+_TOO_LARGE = "Integers have at most 128 bits in a kernel, with their sign."
 
 
 def real_type() -> Scalar:
@@ -30,6 +46,8 @@ def scalar_type(type_: Type) -> Scalar | None:
     """The type that a number has on its own, or None for anything else."""
     if isinstance(type_, Scalar):
         return type_
+    if isinstance(type_, Array) and not type_.ndim and not type_.element.names:
+        return Scalar(type_.element)  # a 0-D view is read when it is used
     if not (isinstance(type_, Constant) and is_number(type_.value)):
         return None
     value = type_.value
@@ -39,11 +57,13 @@ def scalar_type(type_: Type) -> Scalar | None:
     if isinstance(value, bool):
         return BOOL
     if isinstance(value, int):
-        return Scalar("u8") if 2**63 <= value < 2**64 else INT
+        return INT if -(2**63) <= value < 2**63 else Scalar("u8") if 0 < value < 2**64 else WIDE
     return Scalar(python_dtype("c" if isinstance(value, complex) else "f", compilation().real), True)
 
 
 def _meet(first: Scalar, second: Scalar) -> Scalar:
+    if (first.wide or second.wide) and first.kind in "biu" and second.kind in "biu":
+        return MIXED if "u8" in (first.dtype, second.dtype) else WIDE
     return Scalar(meeting_dtype(first.dtype, second.dtype), first.python and second.python)
 
 
@@ -59,22 +79,32 @@ def _common_type(types: Sequence[Type]) -> Scalar:
     scalars = [scalar_type(type_) for type_ in types if not _is_int_literal(type_)]
     result = functools.reduce(_meet, filter(None, scalars), BOOL)
     for type_ in filter(_is_int_literal, types):
-        if not fits(type_.value, result.dtype):
+        if not result.wide and not fits(type_.value, result.dtype):
             result = _meet(result, scalar_type(type_) or INT)
     return result
+
+
+def shared_type(types: Sequence[Type]) -> Scalar:
+    """One that can hold each of these numbers. A uint64 cannot hold -1."""
+    type_ = common_type(types)
+    if type_.dtype == "u8" and any(
+        t.value < 0 if isinstance(t, Constant) else getattr(scalar_type(t), "kind", "") == "i" for t in types
+    ):
+        return MIXED
+    return type_
 
 
 def unify(first: Type, second: Type) -> Type | None:
     """The type of a variable that is `first` on one path and `second` on another."""
     if first == second:
         return first
-    if scalar_type(first) and scalar_type(second):
-        return common_type([first, second])
-    if isinstance(first, Array) and isinstance(second, Array):
-        if first.key[:3] != second.key[:3]:  # type: ignore[index]
-            return None
+    if isinstance(first, Array) and isinstance(second, Array) and first.key[:3] == second.key[:3]:  # type: ignore[index]
         origins, align = first.origins | second.origins, min(first.align, second.align)
         return Array(first.element, first.ndim, AddressSpace(first.addrspace), origins, align)
+    if scalar_type(first) and scalar_type(second):
+        # A number of a class with its own operators would lose them.
+        is_plain = not any(map(_has_own_operators, (first, second)))
+        return shared_type([first, second]) if is_plain else None
     if isinstance(first, Compound) and isinstance(second, Compound):
         alike = (first.kind, first.detail, len(first.parts)) == (
             second.kind,
@@ -85,6 +115,13 @@ def unify(first: Type, second: Type) -> Type | None:
         if alike and not any(part is None for part in parts):
             return Compound(first.kind, parts, first.detail)
     return None
+
+
+def _has_own_operators(type_: Type) -> bool:
+    if not isinstance(type_, Constant) or is_value(type_.value):
+        return False
+    objects = compilation().objects
+    return bool(objects.read(classes.has_own_operators, objects.class_of(type_.value)))
 
 
 def require_numbers(what: str, values: Sequence[Value], kinds: str = "biufc") -> None:
@@ -113,13 +150,58 @@ def number(value: Value, what: str, kinds: str = "biufc") -> Value:
     return promote(what, value, kinds=kinds)[0]
 
 
+def exceeds_int(value: Value) -> bool:
+    """Whether it is an integer that an int64 may not hold."""
+    type_ = scalar_type(value.type)
+    return type_ is not None and (type_.wide or type_.dtype == "u8")
+
+
+def python_int(value: Value | int, what: str = "this") -> Value:
+    value = wrap(value)
+    return convert(value, WIDE) if exceeds_int(value) else as_int(value, what)
+
+
 def as_int(value: Value | int, what: str = "this") -> Value:
     value = wrap(value)
     require_numbers(what, [value], "biu")
     return convert(value, INT)
 
 
+def words(value: Value) -> tuple[Value, Value]:
+    """An integer's low 64 bits as a uint64, and its high ones as an int."""
+    packed = convert(value, WIDE).ir
+    return Value(Scalar("u8"), builder().extract_value(packed, 0)), Value(
+        INT, builder().extract_value(packed, 1)
+    )
+
+
+def make_wide(low: Value, high: Value, type_: Scalar = WIDE) -> Value:
+    packed = builder().insert_value(WIDE_WORDS(None), as_int(low).ir, 0)
+    return Value(type_, builder().insert_value(packed, as_int(high).ir, 1))
+
+
+def _to_wide(value: Value, to: Scalar) -> Value:
+    if value.type.wide:
+        return Value(to, value.ir)
+    low = convert(value, INT)
+    high = wrap(0) if value.type.kind in "bu" else Value(INT, builder().ashr(low.ir, I64(63)))
+    return make_wide(low, high, to)
+
+
+def _from_wide(value: Value, to: Scalar) -> Value:
+    if to.kind != "f":
+        return convert(words(value)[0], to)
+    one = _constant(1, Scalar(to.dtype if to.bits > 16 else "f4"))
+    return convert(compilation().call(library.wide_to_float, [Value(WIDE, value.ir), one]), to)
+
+
 def _constant(value: Any, to: Scalar) -> Value:
+    if isinstance(value, int) and to.kind != "b":
+        bits = 1023 if to.kind in "fc" else 127 if to.wide else 64
+        if not -(2 ** (63 if bits == 64 else bits)) <= value < 2**bits:
+            raise Refusal(f"an integer of {value.bit_length()} bits is too large here", _TOO_LARGE * to.wide)
+    if to.wide:
+        return make_wide(wrap(int(value) % 2**64), wrap(int(value) >> 64), to)
     if to.kind == "c":
         part = Scalar(f"f{to.bits // 16}")
         pair = make_complex(_constant(value.real, part), _constant(value.imag, part))
@@ -152,6 +234,12 @@ def convert(value: Value, to: Type) -> Value:
         raise Refusal(f"cannot convert a complex number to {to}", "Take z.real, z.imag or abs(z).")
     if value.is_constant:
         return _constant(source.value, to)
+    if isinstance(source, Array):
+        return convert(RULES[np.ndarray.item](value), to)
+    if to.wide:
+        return _to_wide(value, to)
+    if source.wide and to.kind in "iuf":
+        return _from_wide(value, to)
     if source.dtype == to.dtype:
         return Value(to, value.ir)
     if to.kind == "b":
@@ -235,6 +323,11 @@ def choose(condition: Value, yes: Any, no: Any) -> Value:
             f"cannot pick between {yes.describe()} and {no.describe()} while the kernel runs",
             "Make them the same kind of value, or pick with a constant.",
         )
+    if isinstance(type_, Compound):
+        parts = [choose(condition, *pair) for pair in zip(yes.parts, no.parts, strict=True)]
+        return bundle(type_.kind, parts, type_.detail)
+    if isinstance(type_, Constant):
+        return yes
     return Value(type_, _select(condition.ir, convert(yes, type_).ir, convert(no, type_).ir))
 
 

@@ -19,12 +19,14 @@ from jitsycl.compiler.rules.conversion import (
     common_type,
     complex_parts,
     convert,
+    exceeds_int,
     number,
+    python_int,
     real_type,
     require_numbers,
 )
 from jitsycl.compiler.rules.floats import device_math
-from jitsycl.compiler.types import INT, Scalar
+from jitsycl.compiler.types import INT, WIDE, Scalar
 from jitsycl.compiler.values import Value, apply, compilation, rule, wrap
 
 SAME_NAME = (
@@ -149,7 +151,7 @@ def to_whole(name: str, x: Value) -> Value:
     x = number(x, f"{name}()", "biuf")
     if x.type.kind == "f":
         x = device_math(name, x)
-    return x if x.dtype == "u8" else convert(x, INT)
+    return convert(x, WIDE if exceeds_int(x) else INT)
 
 
 for _name in ("floor", "ceil", "trunc"):
@@ -167,7 +169,7 @@ def _isclose(a: Value, b: Value, *, rel_tol: Value | None = None, abs_tol: Value
 
 
 def _on_integers(helper: Any, *values: Value) -> Value:
-    return compilation().call(helper, [as_int(value, f"math.{helper.__name__}()") for value in values])
+    return compilation().call(helper, [python_int(value, f"math.{helper.__name__}()") for value in values])
 
 
 @rule(math.gcd, fold=True)
@@ -182,7 +184,10 @@ def _lcm(*integers: Value) -> Value:
 
 @rule(math.isqrt, fold=True)
 def _isqrt(n: Value) -> Value:
-    return as_int(compilation().call(library.isqrt, [number(n, "math.isqrt()", "biu")]))
+    n = number(n, "math.isqrt()", "biu")
+    if n.type.wide:
+        return compilation().call(library.isqrt, [n, convert(wrap(2**126), WIDE)])
+    return as_int(compilation().call(library.isqrt, [n, convert(wrap(2**62), Scalar("u8"))]))
 
 
 @rule(math.factorial, fold=True)

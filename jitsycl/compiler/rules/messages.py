@@ -12,16 +12,28 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitsycl.abi.classes import FORMATTING, MISSING, Record
 from jitsycl.abi.image import Field, Site
 from jitsycl.abi.resources import Report
+from jitsycl.abi.signature import is_value
 from jitsycl.compiler import suspension
 from jitsycl.compiler.bytecode import format_field
 from jitsycl.compiler.diagnostics import Refusal, is_ours
-from jitsycl.compiler.rules.conversion import I32, I64, as_int, complex_parts, convert, reinterpret
+from jitsycl.compiler.rules.conversion import (
+    I32,
+    I64,
+    as_int,
+    complex_parts,
+    convert,
+    number,
+    reinterpret,
+    scalar_type,
+)
+from jitsycl.compiler.rules.conversion import words as wide_words
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import call_external
-from jitsycl.compiler.types import INT, Scalar
-from jitsycl.compiler.values import Value, builder, bundle, compilation, frame, is_plain, rule, wrap
+from jitsycl.compiler.types import BOOL, INT, Scalar
+from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, is_plain, rule, wrap
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 _CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
@@ -42,27 +54,51 @@ def join(pieces: Sequence[Any]) -> Value:
 
 
 def _formatted(value: Value, conversion: str = "", spec: str = "") -> Value:
+    own = compilation().objects.overridden(value) & FORMATTING
+    if conversion and own:
+        return _formatted(apply(str if conversion == "s" else repr, value), "", spec)
+    if own and (value.is_constant or "__format__" in own):
+        return apply(format, value, spec)
+    if own and not spec:
+        return apply(str, value)
+    return _plainly(value, conversion, spec)
+
+
+def _plainly(value: Value, conversion: str, spec: str = "") -> Value:
+    if value.kind == "array" and scalar_type(value.type):
+        value = number(value, "print()")
     if value.kind == "tuple" and not spec:
-        named = value.type.detail
-        labels = [f"{name}=" for name in named._fields] if named else [""] * len(value.type.parts)
-        pieces: list[Any] = [named.__name__ if named else "", "("]
+        cls, objects = value.type.detail, compilation().objects
+        fields = objects.member(cls, "_fields") if cls and not issubclass(cls, Record) else MISSING
+        labels = [""] * len(value.type.parts) if fields is MISSING else [f"{name}=" for name in fields]
+        name = "" if fields is MISSING else objects.read(getattr, cls, "__name__")
+        pieces: list[Any] = [name, "[" if cls is list else "("]
         for n, (label, part) in enumerate(zip(labels, value.parts, strict=True)):
             pieces += [", " * (n > 0) + label, _formatted(part, "r")]
-        return join([*pieces, ",)" if labels == [""] else ")"])
+        return join([*pieces, "]" if cls is list else ",)" if labels == [""] else ")"])
     if value.kind == "text" and not spec:
         return value
-    if not is_plain(value) and not isinstance(value.type, Scalar):
+    is_known = value.is_constant and (is_value(value.type.value) or is_plain(value))
+    if not is_known and not isinstance(value.type, Scalar):
         raise Refusal(
             f"kernels cannot print or format {value.describe()}", "Print its elements one at a time."
         )
     sample = value.type.value if value.is_constant else value.dtype.type(1)
     try:
-        text = format(_CONVERSIONS[conversion](sample), spec)
+        if conversion and not is_value(sample):
+            sample = compilation().objects.read(_CONVERSIONS[conversion], sample)
+        elif conversion:
+            sample = _CONVERSIONS[conversion](sample)
+        text = format(sample, spec) if is_value(sample) else compilation().objects.read(format, sample, spec)
     except (TypeError, ValueError) as error:
         raise Refusal(f"cannot format {value.describe()} with '{spec}': {error}") from None
     if value.is_constant:
         return wrap(text)
-    return bundle("text", [value], (Field(value.dtype.str, value.type.python, conversion, spec),))
+    return bundle(
+        "text",
+        [value],
+        (Field("wide" if value.type.wide else value.dtype.str, value.type.python, conversion, spec),),
+    )
 
 
 @rule(format_field)
@@ -70,9 +106,13 @@ def _format_field(value: Value, conversion: Value, spec: Value | None = None) ->
     return _formatted(value, conversion.type.value, "" if spec is None else spec.constant("a format spec"))
 
 
-rule(str)(lambda value: _formatted(value, "s"))
-rule(repr)(lambda value: _formatted(value, "r"))
-rule(format)(lambda value, format_spec=None: _format_field(value, wrap(""), format_spec))
+rule(str)(lambda value: _plainly(value, "s"))
+rule(repr)(lambda value: _plainly(value, "r"))
+rule(format)(
+    lambda value, format_spec=None: _plainly(
+        value, "", format_spec.constant("a format spec") if format_spec is not None else ""
+    )
+)
 
 
 def report_word(offset: Value | int) -> ir.Value:
@@ -87,9 +127,10 @@ def _raise_flag() -> None:
     )
 
 
-def _count(name: str, offset: int, amount: int) -> Value:
-    """An atomic on the low half of a word, so that reporting needs no 64-bit atomics."""
+def _count(name: str, offset: int, amount: int, half: int = 0) -> Value:
+    """An atomic on half a word, so that reporting needs no 64-bit atomics."""
     pointer = builder().bitcast(report_word(offset), I32.as_pointer(int(AddressSpace.GLOBAL)))
+    pointer = builder().gep(pointer, [I32(half)])
     operand = convert(wrap(amount), Scalar("u4"))
     old = compilation().target.atomic(
         name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, operand
@@ -101,20 +142,46 @@ def _record(kind: str, text: Value) -> list[Value]:
     """The site's number, then a word for each real number in the message."""
     words = []
     for value in [] if text.is_constant else text.parts:
-        for part in complex_parts(value) if value.type.kind == "c" else [value]:
+        parts = (
+            complex_parts(value)
+            if value.type.kind == "c"
+            else wide_words(value)
+            if value.type.wide
+            else [value]
+        )
+        for part in parts:
             words.append(
                 as_int(reinterpret(part, f"u{part.dtype.itemsize}") if part.type.kind == "f" else part)
             )
     if len(words) > Report.MAX_VALUES:
         raise Refusal(f"a message can hold {Report.MAX_VALUES} numbers, and this one has {len(words)}")
-    sites, here = compilation().sites, frame()
-    if not here.scratch:
-        while here.caller and here.caller.code and here.code and is_ours(here.code):
-            here = here.caller
-        known = [code is here.code for code in compilation().source.codes]
-        parts = (text.type.value,) if text.is_constant else text.type.detail
-        sites.append(Site(kind, *((known.index(True), here.offset) if any(known) else (0, 0)), parts))
+    sites = compilation().sites
+    if not frame().scratch:
+        sites.append(_site(kind, text))
     return [as_int(len(sites) - 1), *words]
+
+
+def _site(kind: str, text: Value) -> Site:
+    here = frame()
+    while here.caller and here.caller.code and here.code and is_ours(here.code):
+        here = here.caller
+    known = [code is here.code for code in compilation().source.codes]
+    parts = (text.type.value,) if text.is_constant else text.type.detail
+    return Site(kind, *((known.index(True), here.offset) if any(known) else (0, 0)), parts)
+
+
+def warn_if(condition: Value, message: str) -> None:
+    """The item goes on. Each site has a bit, so that none can crowd out another."""
+    state, site = compilation(), _site("warning", wrap(message))
+    if (condition.is_constant and not condition.type.value) or len(state.warnings) == Report.MAX_WARNINGS:
+        return
+    state.sites.append(site)
+    half, bit = divmod(len(state.warnings), 32)
+    state.warnings.append(site)
+    with builder().if_then(convert(condition, BOOL).ir):
+        is_first = _count("or", Report.WARNED, 1 << bit, half).equals(0)
+        with builder().if_then(is_first.ir):
+            _raise_flag()
 
 
 def fail(kind: type[BaseException], *message: Any) -> None:

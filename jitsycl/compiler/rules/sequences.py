@@ -17,9 +17,18 @@ from jitsycl.compiler import library
 from jitsycl.compiler.bytecode import is_sequence
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, messages, pipes, tuples
-from jitsycl.compiler.rules.conversion import I64, as_int, bounded, choose, convert
+from jitsycl.compiler.rules.conversion import (
+    I64,
+    as_int,
+    bounded,
+    choose,
+    convert,
+    exceeds_int,
+    require_numbers,
+)
 from jitsycl.compiler.types import INT, Scalar
 from jitsycl.compiler.values import (
+    MAX_TUPLE,
     Value,
     Variable,
     apply,
@@ -27,6 +36,7 @@ from jitsycl.compiler.values import (
     builder,
     bundle,
     compilation,
+    frame,
     rule,
     wrap,
 )
@@ -35,6 +45,8 @@ _COUNTER = types.CPointer(INT, addrspace=0)
 _UNSIGNED = Scalar("u8")
 #: Years of running. With a bound, LLVM can tell that sums of counters and ids do not wrap.
 _LONGEST_LOOP = 2**56
+#: Stands for the end of a range that no loop will get to.
+_ENDLESS = 2**62
 
 
 def wrong_count(what: str, expected: int, given: int) -> Refusal:
@@ -45,16 +57,34 @@ def wrong_count(what: str, expected: int, given: int) -> Refusal:
 def _range(*bounds: Value) -> Value:
     if not 1 <= len(bounds) <= 3:
         raise Refusal(f"range() takes 1 to 3 values, got {len(bounds)}")
-    checked = [as_int(bound, "range()") for bound in bounds]
-    given = [wrap(int(b.type.value)) if b.is_constant else c for b, c in zip(bounds, checked, strict=True)]
-    start, stop, step = [wrap(0), *given, wrap(1)] if len(given) == 1 else [*given, wrap(1)][:3]
+    require_numbers("range()", bounds, "biu")
+    start, stop, step = [wrap(0), *bounds, wrap(1)] if len(bounds) == 1 else [*bounds, wrap(1)][:3]
+    is_endless = False
+    if exceeds_int(stop) and step.is_constant and 0 < step.type.value <= _ENDLESS // _LONGEST_LOOP:
+        beyond = (stop >= 2**63) & (abs(as_int(start)) < _ENDLESS // 2)
+        is_endless = stop.is_constant and not exceeds_int(start)
+        stop = wrap(_ENDLESS) if is_endless else choose(beyond, _ENDLESS, as_int(stop))
+    start, stop, step = (_bound(bound) for bound in (start, stop, step))
     if step.is_constant or compilation().options.check:
         messages.fail_if(step.equals(0), ValueError, "range() arg 3 must not be zero")
-    return bundle("range", [start, stop, step])
+    return bundle("range", [start, stop, step], "endless" if is_endless else None)
+
+
+def _bound(bound: Value) -> Value:
+    if bound.is_constant and exceeds_int(bound) and not -(2**63) <= bound.type.value < 2**63:
+        raise Refusal(f"range() cannot reach {bound.type.value} in a kernel", "Use a `while` loop.")
+    return wrap(int(bound.type.value)) if bound.is_constant else as_int(bound)
+
+
+def _finite(sequence: Value) -> Value:
+    """For what depends on where a sequence ends."""
+    if sequence.kind == "range" and sequence.type.detail:
+        raise Refusal("the end of this range is beyond 64 bits, so a kernel can only loop over it")
+    return sequence
 
 
 for _index, _name in enumerate(("start", "stop", "step")):
-    attribute("range slice", _name)(lambda whole, index=_index: whole.parts[index])
+    attribute("range slice", _name)(lambda whole, index=_index: _finite(whole).part(index))
 
 
 def range_length(start: Value, stop: Value, step: Value) -> Value:
@@ -74,6 +104,8 @@ def range_length(start: Value, stop: Value, step: Value) -> Value:
 def length(sequence: Value) -> Value:
     match sequence.kind:
         case "tuple":
+            if "__iter__" in compilation().objects.overridden(sequence):
+                raise Refusal(f"kernels cannot call the __iter__ of {sequence.describe()}", "Use its fields.")
             return wrap(len(sequence.type.parts))
         case "range":
             return range_length(*sequence.parts)
@@ -91,7 +123,7 @@ def item(sequence: Value, position: Value) -> Value:
     match sequence.kind:
         case "tuple":
             return (
-                tuples.getitem(sequence.parts, position)
+                tuples.getitem(sequence, position)
                 if position.is_constant
                 else tuples.pick(sequence.parts, position)
             )
@@ -117,7 +149,7 @@ def _looped_over(kind: str, sequences: Any, *extra: Value) -> Value:
 
 
 rule(enumerate)(lambda iterable, start=0: _looped_over("enumerate", [iterable], as_int(start)))
-rule(reversed)(lambda sequence: _looped_over("reversed", [sequence]))
+rule(reversed)(lambda sequence: _looped_over("reversed", [_finite(sequence)]))
 
 
 @rule(zip)
@@ -177,7 +209,7 @@ def advance(state: Value) -> Value:
     if count.is_constant and count.type.value == 0:
         return wrap((0, False))
     remains = _has_more(position, progress, count, sequence)
-    with compilation().scratch_frame():
+    with compilation().scratch_frame(frame().code):
         item_type = item(Value(sequence.type), Value(INT)).type
     result = Variable(Value(item_type))
     with emit.if_then(remains.ir):
@@ -188,6 +220,8 @@ def advance(state: Value) -> Value:
 
 def fixed_items(sequence: Value) -> list[Value]:
     count = length(sequence).constant("the length of this sequence")
+    if count > MAX_TUPLE:
+        raise Refusal(f"a tuple can hold {MAX_TUPLE:,} values in a kernel, and this one would have {count:,}")
     return [item(sequence, wrap(n)) for n in range(count)]
 
 
@@ -200,9 +234,10 @@ def unpack(sequence: Value, count: int) -> Value:
     messages.fail_if(
         actual.differs(count), ValueError, "cannot unpack ", actual, f" values into {count} names"
     )
-    return wrap(tuple(item(sequence, wrap(n)) for n in range(count)))
+    return bundle("tuple", [item(sequence, wrap(n)) for n in range(count)])
 
 
+rule(len, fold=True)(lambda obj: len(obj.type.parts) if obj.kind == "tuple" else length(_finite(obj)))
 rule(tuple)(lambda iterable: tuple(fixed_items(iterable)))
 rule(is_sequence)(lambda subject: subject.kind in ("tuple", "range"))
 
@@ -215,11 +250,11 @@ def _slice(*bounds: Value) -> Value:
 @rule(operator.contains, fold=True)
 def _contains(sequence: Value, wanted: Value) -> Value:
     if sequence.kind == "tuple":
-        matches = (apply(bool, wanted.equals(part)) for part in sequence.parts)
+        matches = (apply(bool, part.equals(wanted)) for part in sequence.parts)
         return functools.reduce(operator.or_, matches, wrap(False))
     if sequence.is_constant and isinstance(sequence.type.value, frozenset):
-        return _contains(wrap(tuple(sorted(sequence.type.value))), wanted)
-    return compilation().call(library.contains, [sequence, wanted])
+        return _contains(wrap(tuple(sorted(sequence.type.value, key=repr))), wanted)
+    return compilation().call(library.contains, [_finite(sequence), wanted])
 
 
 @rule(operator.getitem)
@@ -227,8 +262,8 @@ def _getitem(container: Value, index: Value) -> Any:
     if container.kind == "array":
         return arrays.getitem(container, index)
     if container.kind == "tuple":
-        return tuples.getitem(container.parts, index)
+        return tuples.getitem(container, index)
     if container.kind == "range":
         position = as_int(index, "a range index")
-        return item(container, choose(position < 0, position + length(container), position))
+        return item(container, choose(position < 0, position + length(_finite(container)), position))
     raise Refusal(f"{container.describe()} cannot be indexed")

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,20 +14,63 @@ import numpy as np
 from jitsycl.abi.resources import GlobalSpec, table_dtype
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, calls
+from jitsycl.compiler.rules.conversion import I64, as_int, choose
 from jitsycl.compiler.slots import Slot
-from jitsycl.compiler.types import Array, memory_type
-from jitsycl.compiler.values import METHODS, Value, compilation, frame, rule, wrap
+from jitsycl.compiler.types import INT, Array, Type, leaf_types, memory_type
+from jitsycl.compiler.values import METHODS, Value, builder, compilation, frame, rule, wrap
 from jitsycl.errors import Error
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
 
 
 def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Value:
-    kind = space.name.lower()
-    slot = Slot(kind, max(1, math.prod(shape)), memory_type(dtype).as_pointer(int(space)), dtype.itemsize)
-    origin = arrays.Origin(kind, frame().offset, f"a {kind} array")
-    type_ = Array(dtype, len(shape), space, frozenset([origin]))
-    return arrays.make_array(type_, compilation().provided(slot), shape)
+    kind, here, state = space.name.lower(), frame(), compilation()
+    origin = arrays.Origin(kind, (id(here.code), here.offset), f"a {kind} array")
+    type_, count = Array(dtype, len(shape), space, frozenset([origin])), max(1, math.prod(shape))
+    start = state.provided(
+        Slot(kind, count, memory_type(dtype).as_pointer(int(space)), dtype.itemsize, origin)
+    )
+    if space != AddressSpace.PRIVATE:
+        return arrays.make_array(type_, start, shape)
+    copy = Value(INT, state.provided(Slot("copy", len(state.slots), I64)))
+    return arrays.make_array(
+        type_, here.builder.gep(start, [(copy * count).ir], inbounds=True), shape, None, copy
+    )
+
+
+def private_origins(type_: Type) -> frozenset[Any]:
+    arrays = (leaf for leaf in leaf_types(type_) if isinstance(leaf, Array))
+    return frozenset(origin for array in arrays for origin in array.origins if origin.kind == "private")
+
+
+@contextlib.contextmanager
+def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
+    """Keep the private arrays that a statement makes apart from its `earlier` ones that are still needed.
+
+    Their storage gets one copy more than there can be of those, and the statement takes one that none is in.
+    A helper may already use several copies, so the number of a copy has a digit for each level of calls.
+    """
+    state, emit = compilation(), builder()
+    first, block, before = len(state.slots), emit.block, emit.block.instructions[-1:]
+    yield
+    made = [n for n in range(first, len(state.slots)) if state.slots[n].kind == "private"]
+    needed = earlier() if made else []
+    for number in made:
+        slot = state.slots[number]
+        same = [array for array in needed if slot.origin in array.type.origins]
+        if same:
+            resume, count = emit.block, len(same) + 1
+            emit.position_after(before[0]) if before else emit.position_at_start(block)
+            taken = [arrays.copy_number(array) // slot.copies % count for array in same]
+            free = as_int(0)
+            for digit in range(1, count):
+                free = choose(functools.reduce(operator.and_, (n.differs(digit) for n in taken)), digit, free)
+            cell = state.table_entry(number + 1)
+            outer = Value(INT, emit.load(cell))
+            emit.store((outer + free * slot.copies).ir, cell)
+            emit.position_at_end(resume)
+            emit.store(outer.ir, cell)
+            state.slots[number] = slot._replace(copies=slot.copies * count)
 
 
 def _constant_shape(shape: Value, what: str) -> tuple[int, ...]:
@@ -51,8 +98,7 @@ def _local(shape: Value, dtype: Value) -> Value:
     return allocate(AddressSpace.LOCAL, _constant_shape(shape, "LocalAccessor"), calls.constant_dtype(dtype))
 
 
-@rule(GlobalSpec)
-def _captured(resource: Any) -> Value:
+def resource(resource: Any) -> Value:
     """The launch passes its address, so that cached code holds none."""
     index = compilation().resource_index(resource)
     if isinstance(resource, GlobalSpec):

@@ -21,16 +21,18 @@ from jitsycl.compiler.rules.conversion import (
     promote,
     reinterpret,
     require_numbers,
+    words,
 )
 from jitsycl.compiler.rules.floats import as_floats, device_math
 from jitsycl.compiler.types import Scalar
-from jitsycl.compiler.values import Value, apply, builder, compilation, rule, wrap
+from jitsycl.compiler.values import Value, apply, builder, compilation, is_plain, rule, wrap
 
 
 def _as_numpy(result: Any) -> Any:
     if isinstance(result, tuple) or result.kind == "tuple":
         return tuple(map(_as_numpy, wrap(result).parts))
-    return convert(result, Scalar(number(result, "this").dtype))
+    result = number(result, "this")
+    return result if result.type.wide else convert(result, Scalar(result.dtype))
 
 
 def _define(names: str, implementation: Callable[..., Any]) -> None:
@@ -41,7 +43,7 @@ def _define(names: str, implementation: Callable[..., Any]) -> None:
             if len(values) != count:
                 raise sequences.wrong_count(f"np.{name}()", count, len(values))
             require_numbers(f"np.{name}()", values)
-            return _as_numpy(implementation(*(v if v.is_constant else _as_numpy(v) for v in values)))
+            return _as_numpy(implementation(*(v if is_plain(v) else _as_numpy(v) for v in values)))
 
         rule(ufunc)(emit)
 
@@ -150,6 +152,8 @@ def _with_integer_helper(helper: Any, a: Value, b: Value) -> Value:
 
 
 def count_bits(x: Value) -> Value:
+    if number(x, "a bit count", "iu").type.wide:
+        return operator.add(*map(count_bits, words(abs(x))))
     x = convert(abs(number(x, "a bit count", "iu")), Scalar(f"u{number(x, 'this').dtype.itemsize}"))
     return convert(Value(x.type, builder().ctpop(x.ir)), Scalar("u1"))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterable
 
 from llvmlite import ir
 
@@ -13,7 +14,7 @@ from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import atomics, messages, tuples
 from jitsycl.compiler.rules.conversion import as_int, bounded, require_numbers
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
-from jitsycl.compiler.values import Value, attribute, compilation, method, rule
+from jitsycl.compiler.values import Value, attribute, compilation, frame, method, rule
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import MemoryScope
 
@@ -36,6 +37,11 @@ def _all_dimensions(query: str) -> list[Value]:
     ]
 
 
+def _note_read(query: str, axes: Iterable[int]) -> None:
+    if query in _RANGE_OF and not frame().scratch:
+        compilation().axes_read.update(map(int, axes))
+
+
 def _along(query: str, item: Value, idx: Value | None = None, *, dim: Value | None = None) -> Value:
     dim = dim if idx is None else idx
     if dim is None:
@@ -48,15 +54,18 @@ def _along(query: str, item: Value, idx: Value | None = None, *, dim: Value | No
                 f"dimension {dim.type.value} does not exist in a {ndim}-D launch",
                 "Launch over more dimensions, as in kernel[rows, columns](...).",
             )
+        _note_read(query, [dim.type.value])
         return _all_dimensions(query)[dim.type.value]
     messages.fail_if(
         (dim < 0) | (dim >= ndim), IndexError, "dimension ", dim, f" does not exist in a {ndim}-D launch"
     )
+    _note_read(query, range(ndim))
     return tuples.pick(_all_dimensions(query), dim)
 
 
 def linear_id(query: str, item: Value | None = None) -> Value:
     position = as_int(0)
+    _note_read(query, range(compilation().signature.ndim))
     for index, size in zip(_all_dimensions(query), _all_dimensions(_RANGE_OF[query]), strict=True):
         position = position * size + index
     return bounded(position.ir, 0, INDEX_LIMIT)

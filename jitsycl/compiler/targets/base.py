@@ -12,7 +12,7 @@ from numba.core import cgutils
 from jitsycl.abi.signature import Options
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.values import Value, builder, compilation
-from jitsycl.lang.memory import MemoryOrder, MemoryScope
+from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
     from jitsycl.compiler.compilation import Compilation
@@ -48,6 +48,8 @@ class Target(abc.ABC):
     largest_group: int
     smallest_sub_group: int
     largest_sub_group: int
+    #: Where a module's own tables lie.
+    constant_space = AddressSpace.GLOBAL
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:  # noqa: B027 - optional
         """Tell the device's compiler what is known of the launch."""

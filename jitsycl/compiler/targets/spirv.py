@@ -13,7 +13,7 @@ from jitsycl.compiler import dpex
 from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external, geometry
 from jitsycl.compiler.types import memory_type
 from jitsycl.compiler.values import Value, builder, compilation
-from jitsycl.lang.memory import MemoryOrder, MemoryScope
+from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
     from jitsycl.compiler.compilation import Compilation
@@ -57,6 +57,7 @@ class Spirv(Target):
     kernel_convention = "spir_kernel"
     largest_group, smallest_sub_group = 8192, 4
     largest_sub_group = largest_group  # on PoCL, a whole row
+    constant_space = AddressSpace.CONSTANT
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size

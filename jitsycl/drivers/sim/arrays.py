@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from jitsycl.drivers.sim import races, scheduler
+from jitsycl.abi.classes import SPECIAL_METHODS
+from jitsycl.drivers.sim import races, scheduler, surprises
 from jitsycl.drivers.sim.functions import number_type
-from jitsycl.drivers.sim.numbers import Number, cast, integer, number
+from jitsycl.drivers.sim.numbers import Number, View, cast, integer, is_number, number
 from jitsycl.drivers.sim.races import Fault, History
 
 
@@ -36,7 +37,7 @@ class Space:
         self.histories: dict[int, History] = {}
 
 
-class SimArray:
+class SimArray(View):
     """`tracked` is false for memory that the kernel cannot write, which therefore has no races."""
 
     __slots__ = ("_name", "_space", "_tracked", "view_of")
@@ -100,8 +101,42 @@ class SimArray:
         self.access(writes=False)
         return Number(self.view_of[()], False)
 
+    def _bytes(self, shape: tuple[int, ...]) -> list[range]:
+        """Of each element, in C order, when it is broadcast to `shape`."""
+        view = np.broadcast_to(self.view_of, shape)
+        steps = (np.arange(size) * stride for size, stride in zip(shape, view.strides, strict=True))
+        starts = np.ravel(sum(np.ix_(*steps), view.ctypes.data))
+        return [range(start, start + view.itemsize) for start in starts.tolist()]
+
+    def _copy(self, source: SimArray) -> None:
+        """A device has no room for a temporary, so it needs an order that reads each element in time."""
+        shape, is_alike = self.view_of.shape, self.view_of.dtype == source.view_of.dtype
+        pairs = list(zip(np.ndindex(shape), self._bytes(shape), source._bytes(shape), strict=True))
+        for order in (pairs, pairs[::-1]):
+            written: set[int] = set()
+            for _, target, read in order:
+                if not written.isdisjoint(read):
+                    break
+                written.update(() if is_alike and target == read else target)
+            else:
+                for index, _, _ in order:
+                    self.select(index).fill(source.select(index[len(shape) - source.view_of.ndim :]))
+                return
+        raise ValueError("these views overlap in a way that needs a temporary: copy through a PrivateArray")
+
+    def _overlaps(self, value: Any) -> bool:
+        if isinstance(value, tuple | list):
+            return any(map(self._overlaps, value))
+        return isinstance(value, SimArray) and bool(np.shares_memory(self.view_of, value.view_of))
+
     def fill(self, value: Any) -> None:
-        view = self.view_of
+        view, value = self.view_of, number(value) if is_number(value) else value
+        value = tuple(value) if isinstance(value, list) else value
+        if view.ndim and self._overlaps(value):
+            if isinstance(value, tuple):
+                raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")
+            if view.shape[view.ndim - value.view_of.ndim :] == value.view_of.shape:
+                return self._copy(value)
         given = isinstance(value, tuple) or (isinstance(value, SimArray) and bool(value.view_of.ndim))
         if view.ndim:
             nested = (
@@ -118,12 +153,15 @@ class SimArray:
             for n, field in enumerate(view.dtype.names):
                 self.select(field).fill(value[n] if given or isinstance(value, SimArray) else value)
         else:
-            value = value[()] if isinstance(value, SimArray) else value
             self.access(writes=True, reads=False)
-            view[()] = cast(number(value), view.dtype)
+            surprises.check_conversion(value, view.dtype)
+            view[()] = cast(value, view.dtype)
+        return None
 
     def __getitem__(self, index: Any) -> Any:
-        return self.select(index)._value()
+        """With `...`, NumPy gives a view even of one element."""
+        is_view = any(part is ... for part in (index if isinstance(index, tuple) else (index,)))
+        return self.select(index) if is_view else self.select(index)._value()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.select(index).fill(value)
@@ -140,6 +178,10 @@ class SimArray:
             return SimDtype(view.dtype)
         if name == "T":
             return self.transpose()
+        if name in ("real", "imag"):
+            return self._like(getattr(view, name), f"{self._name}.{name}")
+        if is_number(self):
+            return getattr(number(self), name)
         raise AttributeError(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -155,7 +197,24 @@ class SimArray:
         return (self[n] for n in range(len(self)))
 
     def __repr__(self) -> str:
-        return repr(self.view_of)
+        return repr(number(self) if is_number(self) else self.view_of)
+
+
+def _on_the_element(name: str) -> Callable[..., Any]:
+    def apply(self: SimArray, *others: Any) -> Any:
+        if not is_number(self):
+            return getattr(object, name)(self, *others) if hasattr(object, name) else NotImplemented
+        result = getattr(number(self), name)(*others)
+        if name.startswith("__i") and hasattr(Number, f"__r{name[3:]}"):
+            self.fill(result)
+            return self
+        return result
+
+    return apply
+
+
+for _name in SPECIAL_METHODS.intersection(vars(Number)) - {"__repr__", "__array_ufunc__"}:
+    setattr(SimArray, _name, _on_the_element(_name))
 
 
 class SimDtype:

@@ -29,8 +29,8 @@ class SimEvent(abi.Event):
         self._start = time.perf_counter()
         try:
             action()
-        except KernelError as error:
-            self.error = error
+        except (KernelError, RuntimeWarning) as error:
+            self.error = error  # type: ignore[assignment]  # a filter can make a warning an error
         self._seconds = time.perf_counter() - self._start
 
     def done(self) -> bool:

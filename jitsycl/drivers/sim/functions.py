@@ -10,14 +10,34 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.drivers.sim import numbers
+from jitsycl.abi import classes
+from jitsycl.drivers.sim import mirrors, numbers, surprises
 from jitsycl.drivers.sim.numbers import Number, cast, common_dtype, integer, is_number, number
 from jitsycl.lang import dtypes
 
+#: The special methods that a function tries.
+_METHODS: dict[Any, tuple[str, ...]] = {
+    int: ("__int__", "__index__"),
+    float: ("__float__", "__index__"),
+    complex: ("__complex__", "__float__", "__index__"),
+    **{function: (f"__{function.__name__}__",) for function in (round, math.floor, math.ceil, math.trunc)},
+}
+_ON_INTEGERS = "int round floor ceil trunc pow gcd lcm isqrt factorial comb perm ldexp".split()
+
+
+def _own_method(function: Any, thing: Any) -> Any:
+    """What the user's class has for `function`."""
+    if isinstance(type(thing), mirrors.Mirror):
+        for name in _METHODS.get(function, ()):
+            if name in classes.overridden(mirrors.original(type(thing))):
+                return getattr(type(thing), name)
+    return None
+
 
 def _plain(thing: Any) -> Any:
-    if isinstance(thing, Number):
-        return thing.value if thing.literal else thing.value.item()
+    if is_number(thing):
+        value = number(thing).value
+        return value.item() if isinstance(value, np.generic) else value
     return [*map(_plain, thing)] if hasattr(thing, "__iter__") else thing
 
 
@@ -35,15 +55,11 @@ def _python_result(result: Any, operands: list[Number]) -> Any:
         return tuple(_python_result(part, operands) for part in result)
     if all(x.literal for x in operands):
         return number(result)
+    if isinstance(result, bool):
+        return Number(np.bool_(result), True)
     if isinstance(result, int):
-        wide = type(result) is int and any(x.dtype == numbers.UINT for x in operands) and result >= 2**63
-        return (
-            Number(np.bool_(result), True)
-            if type(result) is bool
-            else Number(np.uint64(result), False)
-            if wide
-            else integer(result)
-        )
+        is_wide = any(x.dtype == numbers.UINT or numbers.is_wide(x) for x in operands)
+        return numbers.wide_integer(result) if is_wide else integer(result)
     kind = "c" if isinstance(result, complex) else "f"
     return Number(cast(result, dtypes.python_dtype(kind, _precision(operands))), True)
 
@@ -78,13 +94,27 @@ def _outside_the_domain(function: Any, args: list[Any], error: Exception) -> Any
     return math.inf if isinstance(error, OverflowError) or name == "lgamma" or args == [0] else math.nan
 
 
+def _as_float(x: Any, operands: list[Number]) -> Any:
+    x = number(x)
+    if x.literal or x.dtype.kind not in "iu":
+        return _plain(x)
+    surprises.check_conversion(x, _precision(operands))
+    return float(cast(x, _precision(operands)))
+
+
 def like_math(function: Any) -> Callable[..., Any]:
     """Python's own function, with its result rounded to the kernel's types."""
 
     def call(*args: Any, **keywords: Any) -> Any:
         if args and isinstance(args[0], str):
             return number(function(*args))
+        if args and (method := _own_method(function, args[0])):
+            return (
+                call(result) if is_number(result := method(*args)) and isinstance(function, type) else result
+            )
         operands, plain = list(_flat(args)), list(map(_plain, args))
+        if function.__name__ not in _ON_INTEGERS or function is math.pow:
+            plain = [_as_float(x, operands) if is_number(x) else p for x, p in zip(args, plain, strict=True)]
         if function in (math.ulp, math.nextafter) and not keywords and _precision(operands) == "f4":
             if not all(x.literal for x in operands):
                 return _python_result(_step_of_float32(function, plain), operands)
@@ -130,7 +160,14 @@ def _np_round(a: Any, decimals: Any = 0) -> Number:
 
 
 def _round(x: Any, ndigits: Any = None) -> Any:
-    return like_math(round)(x) if ndigits is None else _np_round(x, ndigits)
+    if method := _own_method(round, x):
+        return method(x) if ndigits is None else method(x, ndigits)
+    if ndigits is None:
+        return like_math(round)(x)
+    x = number(x)
+    if numbers.is_wide(x) or (x.python and x.dtype.kind == "f"):
+        return _python_result(round(_plain(x), int(ndigits)), [x, number(ndigits)])
+    return _np_round(x, ndigits)
 
 
 def _extreme(function: Any) -> Callable[..., Any]:
@@ -140,7 +177,13 @@ def _extreme(function: Any) -> Callable[..., Any]:
         operands = list(map(number, candidates)) if all(map(is_number, candidates)) else []
         if all(x.literal for x in operands):
             return best
-        return Number(cast(best, common_dtype(operands)), all(x.python for x in operands))
+        dtype, best = common_dtype(operands), number(best)
+        if dtype.kind in "fc":
+            for x in operands:
+                surprises.check_conversion(x, dtype)
+        elif (dtype == numbers.UINT and best.value < 0) or any(map(numbers.is_wide, operands)):
+            return numbers.wide_integer(int(best))
+        return Number(cast(best, dtype), all(x.python for x in operands))
 
     return call
 
@@ -151,6 +194,9 @@ class _Range:
         self.start, self.stop, self.step = map(
             integer, (self._range.start, self._range.stop, self._range.step)
         )
+
+    def __iter__(self) -> Iterator[Number]:
+        return map(integer, self._range)
 
     def __len__(self) -> int:
         return len(self._range)
@@ -169,7 +215,7 @@ class _StandsFor(type):
         return cls.convert(*args, **keywords)
 
     def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing.plain if isinstance(thing, Number) else thing, cls.original)
+        return isinstance(mirrors.original(thing), cls.original)
 
     def __eq__(cls, other: object) -> bool:
         return cls.original is getattr(other, "original", other)
@@ -192,19 +238,24 @@ def number_type(original: type) -> Any:
 
 
 def as_dtype(spec: Any) -> np.dtype[Any]:
-    spec = getattr(spec, "original", spec)
+    spec = mirrors.original(spec)
     if spec is float or spec is complex:
         return dtypes.python_dtype("f" if spec is float else "c", numbers.real.get())
     return dtypes.as_dtype(spec)
 
 
-def _isinstance(thing: Any, classes: Any) -> bool:
-    if hasattr(thing, "view_of"):
-        thing = thing.view_of
-    return isinstance(thing.plain if isinstance(thing, Number) else thing, classes)
+def _isinstance(thing: Any, wanted: Any) -> bool:
+    if isinstance(wanted, tuple):
+        return any(_isinstance(thing, cls) for cls in wanted)
+    thing = thing.view_of if isinstance(thing, numbers.View) else mirrors.original(thing)
+    if isinstance(type(thing), mirrors.Mirror):
+        return issubclass(mirrors.original(type(thing)), mirrors.original(wanted))
+    return isinstance(thing, mirrors.original(wanted))
 
 
 def _type(thing: Any) -> Any:
+    if isinstance(type(thing), mirrors.Mirror):
+        return type(thing)._translate_(mirrors.original(type(thing)))
     found = type(thing.plain if isinstance(thing, Number) else thing)
     return number_type(found) if isinstance(thing, Number) and found is not bool else found  # type: ignore[arg-type]
 
@@ -226,7 +277,7 @@ REPLACED: dict[Any, Any] = {
     min: _extreme(min),
     max: _extreme(max),
     range: _Range,
-    len: lambda sized: number(len(sized)) if isinstance(sized, tuple) else integer(len(sized)),
+    len: lambda sized: number(len(sized)) if isinstance(sized, tuple | list) else integer(len(sized)),
     enumerate: lambda items, start=0: ((integer(n + int(start)), item) for n, item in enumerate(items)),
     isinstance: _isinstance,
     type: _type,

@@ -12,7 +12,7 @@ import numpy as np
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.drivers.sim import races, scheduler
 from jitsycl.drivers.sim.arrays import SimArray, at_address
-from jitsycl.drivers.sim.numbers import INT, Number, cast, integer, is_number, number
+from jitsycl.drivers.sim.numbers import INT, Number, cast, integer, is_number, is_wide, number, wide_integer
 from jitsycl.errors import PipeClosed
 from jitsycl.lang import atomics, groups, items
 from jitsycl.lang.memory import MemoryOrder, MemoryScope
@@ -107,8 +107,9 @@ def _typed(x: Any, like: Any = None) -> Any:
     """With no literals left in it, and in the types of `like` if that is given."""
     like = x if like is None else like
     if isinstance(x, tuple):
-        parts = map(_typed, x, like)
-        return type(like)._make(parts) if hasattr(like, "_fields") else tuple(parts)
+        return tuple.__new__(type(like), map(_typed, tuple.__iter__(x), tuple.__iter__(like)))
+    if is_wide(number(like)):
+        return wide_integer(int(x))
     return Number(cast(number(x), number(like).dtype), number(like).python)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bdb
 import collections
+import contextvars
 import functools
 import inspect
 import itertools
@@ -17,10 +18,11 @@ from numpy.lib.array_utils import byte_bounds
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec, Report, table_dtype
-from jitsycl.abi.source import kernel_error
-from jitsycl.drivers.sim import functions, numbers, races, scheduler
+from jitsycl.abi.source import kernel_error, warn_once
+from jitsycl.drivers.sim import functions, numbers, races, scheduler, surprises
 from jitsycl.drivers.sim.arrays import SimArray, Space, at_address
 from jitsycl.drivers.sim.kernel_api import Cancelled, PipeEnd, Place
+from jitsycl.drivers.sim.mirrors import Record
 from jitsycl.drivers.sim.numbers import Number
 from jitsycl.drivers.sim.translation import Translator
 from jitsycl.lang import dtypes, items
@@ -39,6 +41,8 @@ class Launch:
         self._global = Space("global", self._options.wraparound)
         #: Every global array as (view, whether it is written, its SimArray).
         self._arrays: list[tuple[Any, bool, SimArray]] = []
+        #: A warning that a filter has made an error.
+        self._raised: Warning | None = None
 
     def _global_array(self, view: Any, name: str, written: bool) -> SimArray:
         self._arrays.append((view, written, SimArray(view, name, self._global)))
@@ -97,8 +101,9 @@ class Launch:
                 self._argument(item, label, words, translate)
                 for item, label in zip(arg.items, arg.labels(name), strict=True)
             ]
-            named: Any = collections.namedtuple
-            make = named("Fields", arg.fields, rename=True)._make if arg.fields else tuple
+            make: Any = functools.partial(tuple.__new__, translate(arg.cls or tuple))
+            if arg.fields and not arg.cls:
+                make = functools.partial(Record, arg.fields)
             return lambda: make(part() for part in parts)
         own = list(itertools.islice(words, abi.word_count(arg)))
         given = [word for _, word in own]
@@ -156,8 +161,18 @@ class Launch:
 
         scheduler.run(self._groups(body))
 
+    def _warn(self, message: str, filename: str, line: int) -> None:
+        name = self._source.function.__name__
+        self._raised = warn_once(self._image.warned, name, message, filename, line) or self._raised
+
     def run(self) -> None:
-        token = numbers.real.set(np.dtype(self._options.real))
+        contextvars.copy_context().run(self._run)
+        if self._raised:
+            raise self._raised
+
+    def _run(self) -> None:
+        numbers.real.set(np.dtype(self._options.real))
+        surprises.warn.set(self._warn)
         try:
             with np.errstate(all="ignore"):
                 self._simulate()
@@ -175,5 +190,3 @@ class Launch:
                 raise kernel_error(
                     self._source.function.__name__, kind, str(error), filename, line, failure.ids
                 ) from error
-        finally:
-            numbers.real.reset(token)

@@ -11,16 +11,34 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl.drivers.sim import surprises
 from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
 
 #: The type of Python floats in the kernel that is running.
 real: contextvars.ContextVar[np.dtype[Any]] = contextvars.ContextVar("real")
+#: Whether an `@njit` function is running.
+in_numba: contextvars.ContextVar[bool] = contextvars.ContextVar("in_numba", default=False)
 BOOL, INT, UINT = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
 _PYTHON = bool, int, float, complex
+_BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor
+_SHIFTS = np.left_shift, np.right_shift
+
+
+class View:
+    """An array. A 0-D one is read when it is used as a number."""
+
+    __slots__ = ()
+    view_of: np.ndarray[Any, Any]
+
+    def __getitem__(self, index: Any) -> Any:
+        raise NotImplementedError
 
 
 def is_number(thing: Any) -> bool:
-    return isinstance(thing, (Number, np.number, np.bool_, *_PYTHON))
+    cls = type(thing)
+    if issubclass(cls, View):
+        return not thing.view_of.ndim and not thing.view_of.dtype.names
+    return issubclass(cls, (Number, np.number, np.bool_, *_PYTHON))
 
 
 def number(thing: Any) -> Number:
@@ -29,12 +47,20 @@ def number(thing: Any) -> Number:
         return thing
     if not is_number(thing):
         raise TypeError(f"expected a number, got {type(thing).__name__}")
-    return Number(thing, not isinstance(thing, np.generic))
+    return thing[()] if isinstance(thing, View) else Number(thing, not isinstance(thing, np.generic))
 
 
 def integer(value: int) -> Number:
     """A Python int that is known only while the kernel runs."""
     return Number(cast(value, INT), True)
+
+
+def wide_integer(value: int) -> Number:
+    return _Wide((value + 2**127) % 2**128 - 2**127, True)
+
+
+def is_wide(x: Number) -> bool:
+    return isinstance(x, _Wide) or (isinstance(x.value, int) and not -(2**63) <= x.value < 2**64)
 
 
 def cast(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -60,10 +86,30 @@ def common_dtype(operands: Sequence[Number]) -> np.dtype[Any]:
     return dtype
 
 
+def _compute_wide(ufunc: Any, operands: Sequence[Number]) -> Any:
+    if ufunc is np.divmod:
+        return _compute_wide(np.floor_divide, operands), _compute_wide(np.remainder, operands)
+    a, *others = map(int, operands)
+    if ufunc is np.power:
+        exact = pow(a, others[0], 2**128)
+    elif ufunc in (np.floor_divide, np.remainder, np.fmod) and not others[0]:
+        exact = 0
+    elif ufunc in _SHIFTS:
+        exact = ufunc(a, others[0] if 0 <= others[0] < 128 else 128, dtype=object)
+    elif ufunc is np.fmod:
+        exact = abs(a) % abs(others[0]) * (-1 if a < 0 else 1)
+    else:
+        exact = ufunc(a, *others, dtype=object)
+    if isinstance(exact, bool | np.bool_):
+        return Number(np.bool_(exact), False)
+    is_unsigned = any(isinstance(x.value, np.uint64) for x in operands)
+    return Number(cast(exact, UINT), False) if is_unsigned else wide_integer(exact)
+
+
 def compute(ufunc: Any, operands: Sequence[Number], python: bool) -> Any:
     """A ufunc on operands in their common type, which is the real type if it needs floats."""
     dtype = common_dtype(operands)
-    if dtype == BOOL and python and ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
+    if dtype == BOOL and python and ufunc not in _BITWISE:
         dtype = INT
     if dtype.kind in "biu" and (ufunc is np.divide or not any(loop[0] in "lq" for loop in ufunc.types)):
         dtype = real.get()
@@ -73,9 +119,38 @@ def compute(ufunc: Any, operands: Sequence[Number], python: bool) -> Any:
                 "integers cannot be raised to a negative integer power: convert the base with float()"
             )
         dtype = real.get()
-    values = [cast(x, dtype) for x in operands]
-    result = operator.pow(*values) if ufunc is np.power else ufunc(*values)  # the ufunc takes sqrt for 0.5
-    return tuple(Number(part, python) for part in result) if ufunc.nout > 1 else Number(result, python)
+    if dtype.kind in "iu" and any(map(is_wide, operands)):
+        result = _compute_wide(ufunc, operands)
+    else:
+        values = [cast(x, dtype) for x in operands]
+        raw = operator.pow(*values) if ufunc is np.power else ufunc(*values)  # the ufunc takes sqrt for 0.5
+        if (
+            ufunc is np.power
+            and dtype.kind == "f"
+            and operands[1].dtype.kind in "iu"
+            and int(operands[1]) % 2
+        ):
+            raw = np.copysign(raw, values[0])  # rounding may have made the exponent even
+        result = tuple(Number(part, python) for part in raw) if ufunc.nout > 1 else Number(raw, python)
+    if dtype.kind in "fc":
+        for x in operands:
+            surprises.check_conversion(x, dtype)
+    else:
+        surprises.check_result(ufunc, operands, result)
+    return result
+
+
+def _as_in_numba(ufunc: Any, operands: list[Number]) -> list[Number]:
+    """Integers have 64 bits, and are unsigned only if all are. A shift goes by its left operand."""
+    kinds = [x.dtype.kind for x in operands]
+    is_logic = set(kinds) == {"b"} and ufunc in _BITWISE
+    if is_logic or not set(kinds) <= set("biu") or ufunc in (np.divide, np.invert, np.absolute):
+        return operands
+    is_unsigned = set(kinds[:1] if ufunc in _SHIFTS else kinds) == {"u"} and ufunc is not np.power
+    return [
+        x if x.dtype.itemsize == 8 or (x.literal and x.python) else x.astype(UINT if is_unsigned else INT)
+        for x in operands
+    ]
 
 
 def _operator(
@@ -101,7 +176,9 @@ def _operator(
                 pass
         if comparing and all(x.dtype.kind in "biu" for x in operands):
             return Number(np.bool_(function(*(int(x.value) for x in operands))), python)
-        return compute(ufunc, operands, python)
+        if in_numba.get():
+            operands = _as_in_numba(ufunc, operands)
+        return compute(ufunc, operands, all(x.python for x in operands))
 
     return apply
 
@@ -185,6 +262,16 @@ class Number:
 
     def __format__(self, spec: str) -> str:
         return format(self.plain, spec)
+
+
+class _Wide(Number):
+    """A Python int of 128 bits that is known only while the kernel runs."""
+
+    __slots__ = ()
+    literal = False
+    dtype = INT
+    plain = property(int)
+    real, imag = property(lambda self: self), property(lambda _: wide_integer(0))
 
 
 for _name, _ufunc in {

@@ -7,32 +7,24 @@ from __future__ import annotations
 
 import builtins
 import cmath
+import contextlib
 import dis
-import enum
+import inspect
 import math
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.source import closest_signature, numpy_twin, python_function
-from jitsycl.drivers.sim import functions, kernel_api
+from jitsycl.abi import classes
+from jitsycl.abi.signature import is_value
+from jitsycl.abi.source import Helper, closest_signature, helper_of, numpy_twin
+from jitsycl.drivers.sim import functions, kernel_api, mirrors, numbers
 from jitsycl.drivers.sim.arrays import SimDtype
 from jitsycl.drivers.sim.numbers import is_number, number
+from jitsycl.lang.dtypes import NUMBERS, numba_dtype
 
-
-class _Namespace:
-    """A module or another object, whose attributes are translated as they are used."""
-
-    def __init__(self, subject: Any, translate: Any) -> None:
-        self.__subject, self.__translate = subject, translate
-
-    def __getattr__(self, name: str) -> Any:
-        vars(self)[name] = self.__translate(getattr(self.__subject, name))
-        return vars(self)[name]
-
-    def __repr__(self) -> str:
-        return repr(self.__subject)
+_NUMPY_NUMBERS = frozenset([np.longlong, np.ulonglong, *(dtype.type for dtype in NUMBERS)])
 
 
 def _loaded_globals(code: CodeType) -> set[str]:
@@ -53,29 +45,35 @@ class Translator:
         return self._done[id(thing)]
 
     def _translate(self, thing: Any) -> Any:
-        if is_number(thing):
+        if is_value(thing) and is_number(thing):
             return number(thing)
-        if thing is None or thing is ... or isinstance(thing, str | bytes | frozenset | enum.Enum):
+        if thing is None or thing is ... or thing is NotImplemented or isinstance(thing, str | bytes):
             return thing
         if isinstance(thing, tuple):
-            return (
-                self(type(thing))._make(map(self, thing))
-                if hasattr(thing, "_fields")
-                else tuple(map(self, thing))
-            )
-        if isinstance(thing, range):
-            return functions.REPLACED[range](thing.start, thing.stop, thing.step)
+            return tuple.__new__(self(classes.tuple_class(thing) or tuple), map(self, tuple.__iter__(thing)))
+        if type(thing) in (list, frozenset):
+            return type(thing)(map(self, thing))
+        if isinstance(thing, range | slice):
+            return self(type(thing))(*map(self, (thing.start, thing.stop, thing.step)))
+        if isinstance(thing, np.void) and thing.dtype.names:
+            return mirrors.Record(thing.dtype.names, [self(thing[name]) for name in thing.dtype.names])
         if isinstance(thing, np.dtype):
             return SimDtype(thing)
         if isinstance(thing, CodeType):
             return thing.replace(co_consts=tuple(map(self, thing.co_consts)))
-        return self._callable(numpy_twin(thing)) if callable(thing) else _Namespace(thing, self)
+        if isinstance(thing, MethodType):
+            return MethodType(self(thing.__func__), self(thing.__self__))
+        if isinstance(thing, property):
+            return property(self(thing.fget))
+        if isinstance(thing, staticmethod | classmethod):
+            return type(thing)(self(thing.__func__))
+        return self._callable(numpy_twin(thing)) if callable(thing) else mirrors.constant(thing, self)
 
     def _callable(self, thing: Any) -> Any:
         for replaced in (functions.REPLACED, kernel_api.REPLACED):
             if type(thing).__hash__ is not None and thing in replaced:
                 return replaced[thing]
-        if type(thing).__module__.startswith("numba.core.types"):
+        if classes.module_of(type(thing)).startswith("numba.core.types"):
             thing = functions.as_dtype(thing).type
         if isinstance(thing, np.ufunc):
             return functions.like_ufunc(thing)
@@ -83,46 +81,39 @@ class Translator:
             return functions.like_math(thing)
         if isinstance(thing, type):
             return self._class(thing)
-        function = python_function(thing)
-        if function is None:
-            return thing
-        declared = getattr(thing, "declared", None)
-        return (
-            self._declared(function, declared)
-            if declared
-            else self._function(function)
-            if function is thing
-            else self(function)
-        )
+        if isinstance(thing, FunctionType):
+            return self._function(thing)
+        if (helper := helper_of(thing)) is not None:
+            return self._helper(helper)
+        return mirrors.constant(thing, self) if classes.is_written_in_python(type(thing)) else thing
 
-    def _declared(self, function: FunctionType, signatures: Any) -> Any:
-        def call(*args: Any) -> Any:
-            result, types = closest_signature(signatures, [number(arg).dtype for arg in args])
-            value = self(function)(
-                *(number(arg).astype(type_) for arg, type_ in zip(args, types, strict=True))
-            )
-            return value if result is None else number(value).astype(result)
+    def _helper(self, helper: Helper) -> Any:
+        def converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
+            if dtype is not None and helper.is_numba:
+                dtype = numba_dtype(dtype, number(value).dtype, numbers.real.get())
+            return value if dtype is None else number(value).astype(dtype)
+
+        def call(*args: Any, **keywords: Any) -> Any:
+            function, result = self(helper.function), None
+            if helper.signatures:
+                bound = inspect.signature(function).bind(*args, **keywords)
+                bound.apply_defaults()
+                given = [number(arg).dtype if is_number(arg) else None for arg in bound.args]
+                result, types = closest_signature(helper.signatures, given)
+                args, keywords = tuple(map(converted, bound.args, types)), {}
+            token = numbers.in_numba.set(helper.is_numba or numbers.in_numba.get())
+            try:
+                return converted(function(*args, **keywords), result)
+            finally:
+                numbers.in_numba.reset(token)
 
         return call
 
     def _class(self, cls: Any) -> Any:
-        if cls in (int, float, complex) or (
-            issubclass(cls, np.number | np.bool_) and cls.__subclasses__() == []
-        ):
+        if cls in (int, float, complex) or cls in _NUMPY_NUMBERS:
             return functions.number_type(cls)
-        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            made = self._done[id(cls)] = type(cls.__name__, (cls,), {})
-            for base in reversed(cls.__mro__[:-2]):
-                for name, member in vars(base).items():
-                    if isinstance(member, FunctionType | property) and not name.startswith("_"):
-                        setattr(
-                            made,
-                            name,
-                            property(self(member.fget)) if isinstance(member, property) else self(member),
-                        )
-            return made
-        is_library = cls.__module__.split(".")[0] in ("builtins", "numpy") or issubclass(cls, BaseException)
-        return cls if is_library else _Namespace(cls, self)
+        is_library = classes.package_of(cls) in ("builtins", "numpy") or issubclass(cls, BaseException)
+        return cls if is_library else mirrors.mirror(cls, self)
 
     def _function(self, function: FunctionType) -> FunctionType:
         scope = dict(function.__globals__)
@@ -131,7 +122,8 @@ class Translator:
         twin.__defaults__ = self(function.__defaults__)
         twin.__kwdefaults__ = {name: self(value) for name, value in (function.__kwdefaults__ or {}).items()}
         for ours, theirs in zip(cells, function.__closure__ or (), strict=True):
-            ours.cell_contents = self(theirs.cell_contents)
+            with contextlib.suppress(ValueError):  # it is empty
+                ours.cell_contents = self(theirs.cell_contents)
         for name in _loaded_globals(function.__code__):
             if name.isidentifier() and (name in scope or hasattr(builtins, name)):  # pytest adds others
                 scope[name] = self(scope[name] if name in scope else getattr(builtins, name))

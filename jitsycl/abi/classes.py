@@ -1,0 +1,102 @@
+"""What the compiler may ask about a Python class. A fingerprint records these questions and their answers."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+MISSING: Any = object()
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
+FORMATTING = frozenset(["__repr__", "__str__", "__format__"])
+#: Through these, Python or NumPy would not take a tuple or a number for its plain contents.
+CONTENTS = frozenset(["__iter__", "__array__", "__array_ufunc__", "__array_function__"])
+SPECIAL_METHODS = FORMATTING.union(
+    CONTENTS,
+    (f"__{prefix}{name}__" for name in _ARITHMETIC for prefix in ("", "r", "i")),
+    (
+        f"__{name}__"
+        for name in "lt le gt ge eq ne neg pos invert abs bool len int float complex index round floor ceil "
+        "trunc getitem setitem contains reversed call getattr getattribute setattr".split()
+    ),
+)
+#: What kernels know the special methods of.
+_BUILTIN = frozenset([object, type, tuple, list, bool, int, float, complex, str])
+_IS_HEAP_TYPE = 1 << 9
+#: The class of a named tuple's fields.
+FIELD = type(collections.namedtuple("Any", "field").field)  # type: ignore[attr-defined]
+
+
+def module_of(cls: type) -> str:
+    """Cython's classes have a descriptor in its place."""
+    return cls.__module__ if isinstance(cls.__module__, str) else ""
+
+
+def package_of(cls: type) -> str:
+    return module_of(cls).split(".")[0]
+
+
+def is_written_in_python(cls: type) -> bool:
+    return bool(cls.__flags__ & _IS_HEAP_TYPE)
+
+
+def is_from_namedtuple(member: Any) -> bool:
+    """Whether `collections.namedtuple` wrote this method."""
+    function = getattr(member, "__func__", member)
+    module = function.__globals__.get("__name__", "") if isinstance(function, FunctionType) else ""
+    return bool(module == "collections" or module.startswith("namedtuple_"))
+
+
+def member(cls: type, name: str, after: type | None = None) -> Any:
+    """As it stands in the class or a base, unbound. With `after`, as `super` finds it."""
+    for base in cls.__mro__[cls.__mro__.index(after) + 1 if after else 0 :]:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+def field_number(cls: type, name: str) -> int:
+    """Which item a named tuple's field is, under that name or another."""
+    return int(member(cls, name).__reduce__()[1][0])
+
+
+def overridden(cls: type) -> frozenset[str]:
+    """The special methods that differ from those of the built-in class that it derives from."""
+    found: set[str] = set()
+    for base in cls.__mro__:
+        if base not in _BUILTIN and (is_written_in_python(base) or not issubclass(base, np.generic)):
+            found.update(SPECIAL_METHODS.intersection(base.__dict__))
+    if "__repr__" in found and is_from_namedtuple(member(cls, "__repr__")):
+        found.remove("__repr__")
+    return frozenset(found)
+
+
+def has_own_operators(cls: type) -> bool:
+    """Of a class of numbers. Those of an `IntFlag` give the number that an int's would."""
+    return is_written_in_python(cls) and any(
+        getattr(member(cls, name), "__module__", None) != "enum" for name in overridden(cls) - FORMATTING
+    )
+
+
+def tuple_class(value: tuple[Any, ...]) -> type | None:
+    """None for what is no more than a tuple to a kernel, such as a `Range` or a tensor's shape."""
+    cls = type(value)
+    if hasattr(cls, "_fields") or (is_written_in_python(cls) and package_of(cls) != "jitsycl"):
+        return cls
+    return None
+
+
+class Record(tuple[Any, ...]):
+    """A NumPy record, by value."""
+
+    __slots__ = ()
+    _names: tuple[str, ...]
+
+
+@functools.cache
+def record_class(names: tuple[str, ...]) -> type:
+    named: Any = collections.namedtuple
+    return type("Record", (named("Record", names, rename=True), Record), {"_names": names, "__slots__": ()})

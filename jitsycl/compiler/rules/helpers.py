@@ -1,0 +1,66 @@
+"""What a decorator adds to a helper: its signatures, and for `@njit`, Numba's integers."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.source import Declared, Helper, closest_signature
+from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.rules.conversion import common_type, convert, real_type, require_numbers, scalar_type
+from jitsycl.compiler.types import Scalar
+from jitsycl.compiler.values import Value
+from jitsycl.lang.dtypes import numba_dtype
+
+#: The operators in which Numba widens integers to 64 bits.
+WIDENING = frozenset(
+    [
+        divmod,
+        pow,
+        *(
+            getattr(operator, f"__{name}__")
+            for name in "add sub mul floordiv mod pow lshift rshift and or xor neg pos".split()
+        ),
+    ]
+)
+_BITWISE = operator.and_, operator.or_, operator.xor
+
+
+def widened(function: Any, values: list[Value]) -> list[Value]:
+    """Operands as Numba has them: 64 bits, unsigned only if all are. A shift goes by its left operand."""
+    types = [scalar_type(value.type) for value in values]
+    if function not in WIDENING or not all(type_ and type_.kind in "biu" for type_ in types):
+        return values
+    kinds = {
+        type_.kind
+        for type_ in types[: 1 if function in (operator.lshift, operator.rshift) else None]
+        if type_
+    }
+    if kinds == {"b"} and function in _BITWISE:
+        return values
+    to = Scalar("u8" if kinds == {"u"} and function is not operator.pow else "i8")
+    return [
+        convert(value, to)
+        if type_ and type_.bits < 64 and not (value.is_constant and type_.python)
+        else value
+        for value, type_ in zip(values, types, strict=True)
+    ]
+
+
+def as_declared(value: Value, dtype: np.dtype[Any] | None, is_numba: bool = True) -> Value:
+    if dtype is None:
+        return value
+    require_numbers(f"a conversion to {dtype}", [value])
+    given = common_type([value.type]).dtype
+    return convert(value, Scalar(numba_dtype(dtype, given, real_type().dtype) if is_numba else dtype))
+
+
+def signature(helper: Helper, args: list[Value]) -> Declared:
+    """The one that fits best."""
+    given = [getattr(scalar_type(arg.type), "dtype", None) for arg in args]
+    found = closest_signature(helper.signatures, given)
+    if found is None:
+        raise Refusal(f"{helper.function.__name__}() has no signature with {len(given)} arguments")
+    return found

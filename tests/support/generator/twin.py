@@ -1,0 +1,95 @@
+"""Runs a program's twin in CPython. It shares no code with the simulator, so that it can judge that too."""
+
+import itertools
+import operator
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from tests.support.generator.text import cast
+
+OPERATIONS = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "min": min,
+    "max": max,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+
+
+class Item:
+    """A work-item, which stands for its group as well."""
+
+    def __init__(self, index, lid, memory):
+        self.index, self.lid, self.memory = index, lid, memory
+
+    def get_id(self, _):
+        return self.index
+
+    def get_local_id(self, _):
+        return self.lid
+
+    def get_group(self):
+        return self
+
+    def local(self, name, shape, dtype):
+        return self.memory.setdefault(name, np.zeros(shape, dtype))
+
+
+def gather(value):
+    """Waits for the rest of the group, and gives every item's value."""
+    frame, lines = sys._getframe(1), []
+    while frame:
+        lines.append(frame.f_lineno)
+        frame = frame.f_back
+    return getcurrent().parent.switch((lines, value))
+
+
+def running(values, op):
+    return list(itertools.accumulate(values, OPERATIONS.get(op, op)))
+
+
+def exclusive_scan(group, x, op="add", init=None):
+    if init is None:
+        limits = np.iinfo(x.dtype)
+        init = cast({"mul": 1, "min": limits.max, "max": limits.min, "and": -1}.get(op, 0), x.dtype)
+    return running([init, *gather(x)], op)[group.lid]
+
+
+LANGUAGE = SimpleNamespace(
+    PrivateArray=lambda shape, dtype, fill_zeros=False: np.zeros(shape, dtype),
+    group_barrier=lambda group: gather(None) and None,
+    any_of_group=lambda group, x: np.bool_(any(gather(x))),
+    all_of_group=lambda group, x: np.bool_(all(gather(x))),
+    none_of_group=lambda group, x: np.bool_(not any(gather(x))),
+    group_broadcast=lambda group, x, source=0: gather(x)[source],
+    reduce_over_group=lambda group, x, op="add": running(gather(x), op)[-1],
+    inclusive_scan_over_group=lambda group, x, op="add": running(gather(x), op)[group.lid],
+    exclusive_scan_over_group=exclusive_scan,
+)
+
+
+def run(program):
+    """Fills in the twin's side of the results, and gives what the kernel should write to its pipe."""
+    writes = []
+    function, args = program.instantiate("twin", js=LANGUAGE, cast=cast, writes=writes)
+
+    def work(item):
+        with np.errstate(all="ignore"):  # each greenlet has its own
+            function(item, *args)
+
+    size = program.group or 1
+    for first in range(0, program.items, size):
+        memory = {}
+        items = [greenlet(work) for _ in range(size)]
+        stops = [item.switch(Item(first + lid, lid, memory)) for lid, item in enumerate(items)]
+        while any(stops):
+            assert all(stop and stop[0] == stops[0][0] for stop in stops), "a group's items part ways"
+            values = [value for _, value in stops]
+            stops = [item.switch(values) for item in items]
+    assert program.results["typed"].twin.all(), "a variable has the wrong type"
+    return sorted(writes)

@@ -42,18 +42,25 @@ def _link(module: Any, path: str) -> None:
     module.link_in(library)
 
 
+def _optimized(job: dict[str, Any], machine: Any, context: Any = None) -> str:
+    module = llvm.parse_assembly(job["llvm"], context)
+    module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
+    if job["library"]:
+        _link(module, job["library"])
+    passes.optimize(module, machine, job["unroll"])
+    return str(module)
+
+
 def _generate(job: dict[str, Any]) -> dict[str, Any]:
     for option in job["llvm_options"]:
         llvm.set_option("", option)
     target = llvm.Target.from_triple(job["triple"])
     machine = target.create_target_machine(job["cpu"], job["features"], job["opt"], codemodel="default")
-    module = llvm.parse_assembly(job["llvm"])
-    module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
-    if job["library"]:
-        _link(module, job["library"])
-    passes.optimize(module, machine, job["unroll"])
-
-    text = str(module)
+    text = _optimized(job, machine)
+    if job["triple"].startswith("spirv") and " to i128" in text:
+        # LLVM has recognized the upper half of a 64-bit product, and SPIR-V has no such integers.
+        llvm.set_option("", "-opt-disable=aggressive-instcombine")
+        text = _optimized(job, machine, llvm.create_context())  # the first has noted that no pass is off
     if job["narrowing"]:
         text = narrowing.narrowed(text, job["entry"], **job["narrowing"])
     # Assumptions have served their purpose, and would keep unused words alive.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from jitsycl.compiler import library, suspension
+from jitsycl.compiler import copying, suspension
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import messages, surprises
 from jitsycl.compiler.rules.conversion import (
@@ -191,13 +191,13 @@ def _dimensions(value: Value, view: Value) -> int:
     return 1 + _dimensions(inner, view)
 
 
-@rule(library.store)
+@rule(copying.store)
 def _fill(view: Value, value: Value) -> None:
     if not view.type.ndim:
         return store(view, value)
     mark_written(view)
     compilation().call(
-        library.fill if _dimensions(value, view) < view.type.ndim else library.assign, [view, value]
+        copying.fill if _dimensions(value, view) < view.type.ndim else copying.assign, [view, value]
     )
     return None
 
@@ -217,27 +217,22 @@ def _assign(view: Value, value: Value) -> None:
     if scalar_type(value.type):
         surprises.check_store(value, view.type.element)
     if view.type.ndim and _may_overlap(view, value) and value.type.ndim <= view.type.ndim:
-        spare = view.type.ndim - value.type.ndim
-        shape, strides = (
-            [*shape_of(view)[:spare], *shape_of(value)],
-            [wrap(0)] * spare + _integers(value, "strides"),
-        )
         mark_written(view)
-        compilation().call(library.copy, [view, _view(value, as_int(0), shape, strides)])
+        compilation().call(copying.copy, [view, value])
         return
     for part in value.leaves if value.kind == "tuple" and view.type.ndim else ():
         if _may_overlap(view, part):
-            compilation().call(library.refuse_overlap, [view, part])
+            compilation().call(copying.refuse_overlap, [view, part])
     _fill(view, value)
 
 
-@rule(library.distance)
+@rule(copying.distance)
 def _distance(first: Value, second: Value) -> Value:
     start, end = (builder().ptrtoint(address(view), I64) for view in (first, second))
     return Value(INT, builder().sub(end, start))
 
 
-@rule(library.byte_bounds)
+@rule(copying.byte_bounds)
 def _bounds(view: Value) -> tuple[Value, Value]:
     low, high = as_int(0), as_int(view.type.element.itemsize)
     for size, stride in zip(shape_of(view), _strides(view), strict=True):
@@ -246,13 +241,13 @@ def _bounds(view: Value) -> tuple[Value, Value]:
     return low, high
 
 
-@rule(library.shares_memory)
+@rule(copying.shares_memory)
 def _shares_memory(first: Value, second: Value) -> Value:
     (low, high), (other_low, other_high), apart = _bounds(first), _bounds(second), _distance(first, second)
     return (low < other_high + apart) & (other_low + apart < high)
 
 
-@rule(library.element)
+@rule(copying.element)
 def _element(view: Value, number: Value) -> Value:
     offset = as_int(0)
     for axis, (size, stride) in reversed(

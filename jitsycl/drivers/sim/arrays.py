@@ -101,28 +101,10 @@ class SimArray(View):
         self.access(writes=False)
         return Number(self.view_of[()], False)
 
-    def _bytes(self, shape: tuple[int, ...]) -> list[range]:
-        """Of each element, in C order, when it is broadcast to `shape`."""
-        view = np.broadcast_to(self.view_of, shape)
-        steps = (np.arange(size) * stride for size, stride in zip(shape, view.strides, strict=True))
-        starts = np.ravel(sum(np.ix_(*steps), view.ctypes.data))
-        return [range(start, start + view.itemsize) for start in starts.tolist()]
-
-    def _copy(self, source: SimArray) -> None:
-        """A device has no room for a temporary, so it needs an order that reads each element in time."""
-        shape, is_alike = self.view_of.shape, self.view_of.dtype == source.view_of.dtype
-        pairs = list(zip(np.ndindex(shape), self._bytes(shape), source._bytes(shape), strict=True))
-        for order in (pairs, pairs[::-1]):
-            written: set[int] = set()
-            for _, target, read in order:
-                if not written.isdisjoint(read):
-                    break
-                written.update(() if is_alike and target == read else target)
-            else:
-                for index, _, _ in order:
-                    self.select(index).fill(source.select(index[len(shape) - source.view_of.ndim :]))
-                return
-        raise ValueError("these views overlap in a way that needs a temporary: copy through a PrivateArray")
+    def _copied(self) -> SimArray:
+        copy = SimArray.fresh(self.view_of.shape, self.view_of.dtype, self._name, "private", True)
+        copy.fill(self)
+        return copy
 
     def _overlaps(self, value: Any) -> bool:
         if isinstance(value, tuple | list):
@@ -135,8 +117,7 @@ class SimArray(View):
         if view.ndim and self._overlaps(value):
             if isinstance(value, tuple):
                 raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")
-            if view.shape[view.ndim - value.view_of.ndim :] == value.view_of.shape:
-                return self._copy(value)
+            value = value._copied()
         given = isinstance(value, tuple) or (isinstance(value, SimArray) and bool(value.view_of.ndim))
         if view.ndim:
             nested = (
@@ -156,7 +137,6 @@ class SimArray(View):
             self.access(writes=True, reads=False)
             surprises.check_conversion(value, view.dtype)
             view[()] = cast(value, view.dtype)
-        return None
 
     def __getitem__(self, index: Any) -> Any:
         """With `...`, NumPy gives a view even of one element."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 from greenlet import getcurrent, greenlet
@@ -57,12 +59,18 @@ def give_way() -> None:
     current().parent.switch()
 
 
+@functools.lru_cache(maxsize=256)
+def _positions(code: CodeType) -> list[Any]:
+    """By the source, since CPython copies some instructions."""
+    return list(code.co_positions())
+
+
 def call_path() -> tuple[Any, ...]:
     """Tells apart every place in the kernel, counting each call of a helper separately."""
     frame: Any = sys._getframe()
     path = []
     while frame is not None:
-        path.append((frame.f_code, frame.f_lasti))
+        path.append((id(frame.f_code), _positions(frame.f_code)[frame.f_lasti // 2]))
         frame = frame.f_back
     return tuple(path)
 

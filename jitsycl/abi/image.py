@@ -100,6 +100,8 @@ class KernelImage:
     #: The function's own name, and how long it took to compile, in whichever process did that.
     name: str = ""
     compile_seconds: float = 0.0
+    #: Pairs of array arguments, by their first words, that must not overlap: one is copied to the other.
+    apart: tuple[tuple[int, int], ...] = ()
     #: The axes of the range along which no item asks where it is, if the kernel writes.
     unread_axes: tuple[int, ...] = ()
     #: What the compiler read of Python's objects beyond its key's fingerprint, and the digest after that.

@@ -153,6 +153,8 @@ class Traits(NamedTuple):
     narrow: bool = False
     #: An item that would wait on a pipe saves its state and ends, to be launched again.
     suspends: bool = False
+    #: Arguments share memory, where the usual image takes them to be `apart`.
+    overlapping: bool = False
 
 
 class Signature(NamedTuple):

@@ -58,6 +58,7 @@ class Compilation:
         self.sites: list[Site] = []
         self.written: set[Any] = set()
         self.atomic: set[Any] = set()
+        self.apart: set[tuple[int, int]] = set()
         self.pipes_read: set[int] = set()
         self.aspects: set[str] = set()
         self.has_loop = False

@@ -366,6 +366,7 @@ def compile_kernel(
         private_bytes=sum(s.value * s.itemsize * s.copies for s in compilation.slots if s.kind == "private"),
         frame_words=emitted.frame_words,
         build_options=target.build_options(options),
+        apart=tuple(sorted(compilation.apart)),
         unread_axes=_unread_axes(compilation),
         reads=tuple(source.reader.reads if source.reader else ()),
         reads_digest=source.reader.digest if source.reader else "",

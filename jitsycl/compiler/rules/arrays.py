@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -203,12 +204,23 @@ def _fill(view: Value, value: Value) -> None:
 
 
 def _may_overlap(view: Value, other: Value) -> bool:
-    """Arguments and device globals may be views of the same memory. A captured table is a copy."""
+    """Whether two arguments do is left to the launch, since few do, and the test would slow all down.
+
+    An argument may also be a view of a device global. A captured table is a copy.
+    """
     if other.kind != "array" or view.type.addrspace != other.type.addrspace:
         return False
-    if view.type.addrspace == AddressSpace.GLOBAL:
-        return not all(origin.read_only for origin in other.type.origins)
-    return bool(view.type.origins & other.type.origins)
+    if view.type.origins & other.type.origins:
+        return True
+    if view.type.addrspace != AddressSpace.GLOBAL:
+        return False
+    state = compilation()
+    for first, second in itertools.product(view.type.origins, other.type.origins):
+        if first.kind == second.kind == "argument" and not state.traits.overlapping:
+            state.apart.update(() if frame().scratch else [(first.index, second.index)])
+        elif "argument" in (first.kind, second.kind) and not second.read_only:
+            return True
+    return False
 
 
 def _assign(view: Value, value: Value) -> None:

@@ -33,7 +33,7 @@ from jitsycl.compiler.rules.conversion import words as wide_words
 from jitsycl.compiler.slots import Slot
 from jitsycl.compiler.targets.base import call_external
 from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, is_plain, rule, wrap
+from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, rule, wrap
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 _CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
@@ -78,8 +78,7 @@ def _plainly(value: Value, conversion: str, spec: str = "") -> Value:
         return join([*pieces, "]" if cls is list else ",)" if labels == [""] else ")"])
     if value.kind == "text" and not spec:
         return value
-    is_known = value.is_constant and (is_value(value.type.value) or is_plain(value))
-    if not is_known and not isinstance(value.type, Scalar):
+    if not value.is_constant and not isinstance(value.type, Scalar):
         raise Refusal(
             f"kernels cannot print or format {value.describe()}", "Print its elements one at a time."
         )
@@ -89,9 +88,12 @@ def _plainly(value: Value, conversion: str, spec: str = "") -> Value:
             sample = compilation().objects.read(_CONVERSIONS[conversion], sample)
         elif conversion:
             sample = _CONVERSIONS[conversion](sample)
-        text = format(sample, spec) if is_value(sample) else compilation().objects.read(format, sample, spec)
+        is_fixed = is_value(sample) or sample is MISSING
+        text = format(sample, spec) if is_fixed else compilation().objects.read(format, sample, spec)
     except (TypeError, ValueError) as error:
         raise Refusal(f"cannot format {value.describe()} with '{spec}': {error}") from None
+    if text is MISSING or sample is MISSING:
+        raise Refusal(f"cannot format {value.describe()} with '{spec}'")
     if value.is_constant:
         return wrap(text)
     return bundle(

@@ -215,7 +215,7 @@ def advance(state: Value) -> Value:
     with emit.if_then(remains.ir):
         result.set(item(sequence, position))
         emit.store(emit.add(position.ir, I64(1), flags=["nuw", "nsw"]), counter.ir)
-    return wrap((result.get(), remains))
+    return wrap((result.get(), True if sequence.kind == "range" and sequence.type.detail else remains))
 
 
 def fixed_items(sequence: Value) -> list[Value]:

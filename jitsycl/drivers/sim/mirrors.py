@@ -47,6 +47,15 @@ class Mirror(type):
     def __getattr__(cls, name: str) -> Any:
         return cls._translate_(getattr(cls._original_, name))
 
+    def __len__(cls) -> int:
+        return len(cls._original_)  # type: ignore[arg-type]
+
+    def __bool__(cls) -> bool:
+        return bool(cls._original_)
+
+    def __getitem__(cls, name: Any) -> Any:
+        return cls._translate_(cls._original_[original(name)])  # type: ignore[index]
+
     def __instancecheck__(cls, thing: Any) -> bool:
         thing = original(thing)
         actual = original(type(thing))

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Options
 from jitsycl.abi.source import python_function
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
-from jitsycl.kernels import pickling
+from jitsycl.kernels import declarations, pickling
 from jitsycl.kernels.launch import Launcher, checked_range
 from jitsycl.kernels.variants import Variants
 from jitsycl.lang.dtypes import as_dtype
@@ -150,16 +148,12 @@ def kernel(
     return decorate if function is None else decorate(function)
 
 
-#: A result dtype and argument dtypes, from a Numba signature such as `int32(int32)`.
-_Declared = tuple[np.dtype[Any] | None, tuple[np.dtype[Any], ...]]
-
-
 class DeviceFunction:
     """A helper for kernels. Called on the host, it is the Python function."""
 
     __name__: str
 
-    def __init__(self, function: FunctionType, declared: list[_Declared]) -> None:
+    def __init__(self, function: FunctionType, declared: list[declarations.Declared]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.py_func, self.declared = function, declared
 
@@ -174,15 +168,17 @@ class DeviceFunction:
 
 
 def device_func(func_or_sig: Any = None, **ignored: Any) -> Any:
-    """Mark a helper. Plain functions work too; this also takes Numba signatures of numbers."""
+    """Mark a helper. Plain functions work too.
+
+    It also takes a Numba signature of numbers, as an object or a string such as "f8(f8, i4)", or a list
+    of them. The closest one converts the arguments and the result.
+    """
     _refuse_unknown(ignored, "device_func")
-    signatures = (
-        func_or_sig if isinstance(func_or_sig, list) else [] if func_or_sig is None else [func_or_sig]
-    )
-    if all(hasattr(signature, "return_type") for signature in signatures):
-        declared = [
-            (None if str(s.return_type) == "none" else as_dtype(s.return_type), tuple(map(as_dtype, s.args)))
-            for s in signatures
-        ]
-        return lambda function: DeviceFunction(_function_of(function, "device_func"), declared)
-    return DeviceFunction(_function_of(func_or_sig, "device_func"), [])
+    if func_or_sig is None or isinstance(func_or_sig, list):
+        signatures = func_or_sig or []
+    elif declarations.is_signature(func_or_sig):
+        signatures = [func_or_sig]
+    else:
+        return DeviceFunction(_function_of(func_or_sig, "device_func"), [])
+    declared = [declarations.declared(signature) for signature in signatures]
+    return lambda function: DeviceFunction(_function_of(function, "device_func"), declared)

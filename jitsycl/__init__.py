@@ -38,6 +38,7 @@ from jitsycl.kernel_api import (
     call_kernel,
     group_barrier,
 )
+from jitsycl.kernels import updates as _updates
 from jitsycl.kernels.autotune import autotune
 from jitsycl.kernels.call import call_kernel_async
 from jitsycl.kernels.kernel import Kernel, device_func, kernel
@@ -108,6 +109,7 @@ from jitsycl.runtime.transfer import (
 
 __version__ = "0.1.0"
 
+_updates.attach()
 notebook.attach_displays()
 
 __all__ = [

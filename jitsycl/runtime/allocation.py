@@ -22,15 +22,15 @@ from jitsycl.runtime.storage import allocate
 _PITCH = 32
 
 
-def _default_dtype(dtype: np.dtype[Any], queue: Queue | None) -> np.dtype[Any]:
-    """Where the caller named no dtype, Python's floats become the widest that the device has."""
+def supported_dtype(dtype: np.dtype[Any], queue: Queue | None) -> np.dtype[Any]:
+    """For where the caller named no dtype: float64 becomes the widest float that the device has."""
     if dtype.char in "dD" and not as_queue(queue).device.has("fp64"):
         return np.dtype({"d": "f", "D": "F"}[dtype.char])
     return dtype
 
 
 def empty(shape: Any, dtype: Any = None, *, usm: str = "device", queue: Queue | None = None) -> Array:
-    chosen = _default_dtype(np.dtype(float), queue) if dtype is None else dtypes.as_dtype(dtype)
+    chosen = supported_dtype(np.dtype(float), queue) if dtype is None else dtypes.as_dtype(dtype)
     return allocate(dtypes.as_shape(shape), chosen, usm, queue)
 
 
@@ -38,7 +38,7 @@ def full(
     shape: Any, fill_value: Any, dtype: Any = None, *, usm: str = "device", queue: Queue | None = None
 ) -> Array:
     if dtype is None:
-        dtype = getattr(fill_value, "dtype", None) or _default_dtype(np.asarray(fill_value).dtype, queue)
+        dtype = getattr(fill_value, "dtype", None) or supported_dtype(np.asarray(fill_value).dtype, queue)
     array = empty(shape, dtype, usm=usm, queue=queue)
     transfer.fill_async(array, fill_value)
     return array
@@ -69,7 +69,7 @@ def arange(
         else np.arange(0, start, step, dtype=dtype)
     )
     return asarray(
-        values, _default_dtype(values.dtype, queue) if dtype is None else None, usm=usm, queue=queue
+        values, supported_dtype(values.dtype, queue) if dtype is None else None, usm=usm, queue=queue
     )
 
 
@@ -90,7 +90,7 @@ def asarray(values: Any, dtype: Any = None, *, usm: str | None = None, queue: Qu
         values, usm = existing.numpy(), usm or existing.usm
     host = transfer.host_array(values, None if dtype is None else dtypes.as_dtype(dtype))
     if dtype is None and not hasattr(values, "dtype"):
-        host = host.astype(_default_dtype(host.dtype, queue), copy=False)
+        host = host.astype(supported_dtype(host.dtype, queue), copy=False)
     result = empty(host.shape, host.dtype.newbyteorder("="), usm=usm or "device", queue=queue)
     transfer.memcpy(result, host)
     return result

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,11 +42,23 @@ def _protocol(name: str) -> property:
     return property(lambda array: sharing.protocol(array, name))
 
 
-def _absent(name: str) -> property:
+def _absent(name: str, on_device: str, arguments: str = "") -> property:
+    """An `AttributeError` also sends `np.sum(a)` and its like on to a host copy."""
+
     def refuse(array: Array) -> None:
-        raise AttributeError(f"an Array is only storage: use .numpy().{name}(), or js.algorithms")
+        raise AttributeError(
+            f"an Array has no .{name}(): use {on_device}, or a.numpy().{name}({arguments}) on the host"
+        )
 
     return property(refuse)
+
+
+def _in_place(ufunc: np.ufunc, symbol: str) -> Callable[[Array, Any], Array]:
+    def operator(array: Array, other: Any) -> Array:
+        Array._update(ufunc, symbol, array, other)
+        return array
+
+    return operator
 
 
 class Array:
@@ -54,6 +66,9 @@ class Array:
 
     #: Set once another library has asked for it, and lends the memory for as long as this array lives.
     _described: Any = None
+    #: The in-place operators and converting assignment need kernels, so `kernels.updates` supplies them.
+    _update: ClassVar[Callable[[np.ufunc, str, Array, Any], None]]
+    _convert: ClassVar[Callable[[Array, Array], None]]
 
     def __init__(
         self,
@@ -331,7 +346,25 @@ class Array:
     def __ge__(self, other: object) -> Any:
         return self.numpy() >= other
 
-    sum, mean, min, max, astype = map(_absent, ("sum", "mean", "min", "max", "astype"))
+    __iadd__ = _in_place(np.add, "+=")
+    __isub__ = _in_place(np.subtract, "-=")
+    __imul__ = _in_place(np.multiply, "*=")
+    __itruediv__ = _in_place(np.divide, "/=")
+    __ifloordiv__ = _in_place(np.floor_divide, "//=")
+    __imod__ = _in_place(np.remainder, "%=")
+    __ipow__ = _in_place(np.power, "**=")
+    __imatmul__ = _in_place(np.matmul, "@=")
+    __ilshift__ = _in_place(np.left_shift, "<<=")
+    __irshift__ = _in_place(np.right_shift, ">>=")
+    __ixor__ = _in_place(np.bitwise_xor, "^=")
+    __iand__ = _in_place(np.bitwise_and, "&=")
+    __ior__ = _in_place(np.bitwise_or, "|=")
+
+    sum = _absent("sum", "js.algorithms.sum(a)")
+    min = _absent("min", "js.algorithms.min(a)")
+    max = _absent("max", "js.algorithms.max(a)")
+    mean = _absent("mean", "js.algorithms.sum(a) / a.size")
+    astype = _absent("astype", "js.asarray(a, dtype)", "dtype")
 
     __hash__ = None  # type: ignore[assignment]
 

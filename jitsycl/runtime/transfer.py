@@ -72,7 +72,8 @@ def host_array(values: Any, dtype: np.dtype[Any] | None = None) -> Host:
     return host
 
 
-def _destination(array: Any) -> Array | Host:
+def writable(array: Any) -> Array | Host:
+    """`array` as a destination, if each of its elements can be set."""
     found = array if isinstance(array, np.ndarray) else interop.device_array(array)
     if found is None:
         raise InvalidTypeError(f"the destination must be an array, got {type(array).__name__}")
@@ -82,6 +83,29 @@ def _destination(array: Any) -> Array | Host:
     if found.size and any(size > 1 and stride == 0 for size, stride in sizes):
         raise InvalidValueError("the destination is broadcast, so its elements share memory")
     return found
+
+
+def may_overlap(first: Array, second: Array) -> bool:
+    """Whether the ranges of addresses that they span meet."""
+    return np.may_share_memory(first._as_numpy(), second._as_numpy())
+
+
+def is_view_of(host: Host, array: Array) -> bool:
+    """Whether NumPy's array lies in the allocation of ours, and may have elements in common with it."""
+    return array.usm != "device" and np.may_share_memory(host, array._as_numpy())
+
+
+def are_same_elements(first: Array, second: Array) -> bool:
+    return first._as_numpy().__array_interface__ == second._as_numpy().__array_interface__
+
+
+def broadcast(source: Any, shape: tuple[int, ...]) -> Any:
+    """A view of an array, NumPy's or ours, that repeats it to fill `shape`."""
+    try:
+        view = np.broadcast_to(source._as_numpy() if isinstance(source, Array) else source, shape)
+    except ValueError:
+        raise InvalidValueError(f"cannot broadcast shape {source.shape} to shape {shape}") from None
+    return source._with_layout_of(view) if isinstance(source, Array) else view
 
 
 def _is_contiguous(array: Array | Host) -> bool:
@@ -167,12 +191,18 @@ def _download(queue: Queue, destination: Host, source: Array, after: Sequence[Ev
 
 
 def _within_devices(queue: Queue, destination: Array, source: Array, after: Sequence[Event]) -> Event:
-    (low, high), (start, end) = byte_bounds(destination._as_numpy()), byte_bounds(source._as_numpy())
-    if low < end and start < high:  # as NumPy does, act as if the source had been read first
+    if may_overlap(destination, source):  # as NumPy does, act as if the source had been read first
         spare = allocate(source.shape, source.dtype, "device", queue)
         saved = boxes.copy(queue, spare, source, after)
         return _following(saved, boxes.copy(queue, destination, spare, [saved]))
     return boxes.copy(queue, destination, source, after)
+
+
+def _as_view_of(array: Array | Host, other: Array | Host) -> Array | Host:
+    """A driver's copy must not overlap, and a `host_view()` would hide that it does."""
+    if isinstance(array, np.ndarray) and isinstance(other, Array) and array.dtype == other.dtype:
+        return other._with_layout_of(array) if is_view_of(array, other) else array
+    return array
 
 
 def _marker(queue: Queue, after: Sequence[Event]) -> Event:
@@ -180,7 +210,7 @@ def _marker(queue: Queue, after: Sequence[Event]) -> Event:
 
 
 def _copy(destination: Any, source: Any, after: After, queue: Queue | None, blocking: bool) -> Event:
-    to = _destination(destination)
+    to = writable(destination)
     origin = source if type(source) is np.ndarray else interop.device_array(source)
     if origin is None:
         typed = hasattr(source, "dtype")
@@ -189,6 +219,7 @@ def _copy(destination: Any, source: Any, after: After, queue: Queue | None, bloc
             np.frombuffer(source, _BYTE) if is_buffer else host_array(source, None if typed else to.dtype)
         )
     to, origin = _matched(to, origin)
+    to, origin = _as_view_of(to, origin), _as_view_of(origin, to)
     on_devices = [array for array in (to, origin) if isinstance(array, Array)]
     queue, events = queue_for(on_devices, queue), as_events(after)
     if blocking:  # Wait here and not in the queue, where an interrupted copy would block other work.
@@ -251,7 +282,7 @@ def _fill(to: Array | Host, element: Host, after: After, queue: Queue | None) ->
 
 
 def fill_async(destination: Any, value: Any, *, after: After = None, queue: Queue | None = None) -> Event:
-    to = _destination(destination)
+    to = writable(destination)
     element = np.array(host_array(value, to.dtype))
     if element.ndim:
         raise InvalidValueError(f"fill takes one value, got shape {element.shape}")
@@ -266,7 +297,7 @@ def fill(destination: Any, value: Any, *, queue: Queue | None = None) -> None:
 def memset_async(
     destination: Any, value: int, width: int = 1, *, after: After = None, queue: Queue | None = None
 ) -> Event:
-    to = _destination(destination)
+    to = writable(destination)
     if width not in (1, 2, 4):
         raise InvalidValueError(f"width is in bytes and must be 1, 2 or 4, got {width!r}")
     if not hasattr(value, "__index__"):
@@ -290,19 +321,27 @@ def memset(destination: Any, value: int, width: int = 1, *, queue: Queue | None 
 
 
 def assign(destination: Array, values: Any) -> None:
-    """`destination[...] = values`, which converts and broadcasts host values as NumPy does."""
+    """`destination[...] = values`, which converts and broadcasts as NumPy does."""
     source: Any = interop.device_array(values)
     if source is None:
         source = host_array(values, destination.dtype)
         if not source.ndim:
             return fill(destination, source)
-        try:
-            source = np.broadcast_to(source, destination.shape)
-        except ValueError:
-            raise InvalidValueError(
-                f"cannot assign shape {source.shape} to shape {destination.shape}"
-            ) from None
-    return memcpy(destination, source)
+    while source.ndim > destination.ndim and len(source) == 1:
+        source = source[0, ...]
+    try:
+        spread = broadcast(source, destination.shape)
+    except InvalidValueError:
+        is_bytes = any(array.ndim == 1 and array.dtype == _BYTE for array in (destination, source))
+        if isinstance(source, Array) and is_bytes and source.nbytes == destination.nbytes:
+            return memcpy(destination, source)
+        raise InvalidValueError(f"cannot assign shape {source.shape} to shape {destination.shape}") from None
+    if source.dtype != destination.dtype:
+        writable(destination)
+        return Array._convert(destination, source)
+    # Python ends `a[1:] += 1` by assigning the view to itself.
+    if not (isinstance(spread, Array) and are_same_elements(destination, spread) and not spread.read_only):
+        memcpy(destination, spread)
 
 
 def _hint(array: Any, after: After, queue: Queue | None, name: str, *args: int) -> Event:

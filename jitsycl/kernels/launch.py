@@ -17,12 +17,14 @@ from jitsycl.errors import (
     LaunchValueError,
     UnsupportedError,
 )
+from jitsycl.kernels import float_range
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.repeats import remember, repeat
-from jitsycl.kernels.staging import Staging
+from jitsycl.kernels.staging import Staging, shared_globals
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
 from jitsycl.runtime import execution, pipe_launch, registry, transfer
+from jitsycl.runtime.array import Array
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.graph import Step
@@ -208,6 +210,9 @@ class Launcher:
         variant = self._kernel._variants.find(
             len(self._size), self._local, takes_item, arguments.types, _traits(device, arguments)
         )
+        floats = float_range.narrowed(variant, self._kernel._all_names)
+        for name, value in float_range.losses(floats, arguments.words):
+            float_range.warn(arguments.kernel, name, value)
         written = variant.image.written
         reads, writes = [], []
         for word, name, array in arguments.arrays:
@@ -263,9 +268,11 @@ class Launcher:
     def _needs_only_its_words(self, variant: Variant) -> bool:
         return 0 not in self._size and all(kind != "resource" for kind, _ in variant.image.hidden)
 
-    def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
+    @staticmethod
+    def _stage(arguments: Arguments, queue: Queue, reached: list[Array]) -> Staging:
+        """Put arrays that the device can reach in the places of the host arrays."""
         hosts = arguments.host_arrays
-        staging = Staging(queue, [host for _, _, host in hosts])
+        staging = Staging(queue, [host for _, _, host in hosts], reached)
         staged_types = {}
         for index, (word, name, host) in enumerate(hosts):
             twin = staging.arrays[index]
@@ -281,7 +288,17 @@ class Launcher:
             arguments.words[word : word + len(own)] = own
             arguments.arrays.append((word, name, twin))
         arguments.types = _retyped(arguments.types, staged_types, [0])
+        return staging
+
+    def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
+        hosts, passed = arguments.host_arrays, [array for _, _, array in arguments.arrays]
+        staging = self._stage(arguments, queue, passed)
         variant, reads, writes = self._prepare(arguments, takes_item, queue)
+        # Only the variant tells which globals the kernel uses, and an argument may be a view of one.
+        if viewed := staging.viewed(shared_globals(variant.source.resources, queue)):
+            del arguments.arrays[len(passed) :]
+            staging = self._stage(arguments, queue, passed + viewed)
+            variant, reads, writes = self._prepare(arguments, takes_item, queue)
         staging.upload()
         event = self._submit(queue, variant, arguments.words, reads, writes)
         queue._schedule.join([event])

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi import driver
+from jitsycl.kernels.float_range import OVERFLOW, UNDERFLOW, is_lost, losses, narrowed
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.memory import LocalAccessor
 from jitsycl.runtime.array import Array
@@ -41,6 +42,8 @@ class _Plan(NamedTuple):
     written: list[int]
     #: If it can fail or print.
     reporter: Reporter | None
+    #: The words that are Python floats on their way to float32.
+    floats: tuple[int, ...]
 
 
 def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array]) -> bool:
@@ -95,6 +98,9 @@ def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[
         return None
     if is_new := words is None:
         words = [word for arg in args for word in (arg._argument[1] if type(arg) is Array else (arg,))]
+        for n in plan.floats:
+            if not UNDERFLOW < abs(words[n]) < OVERFLOW and is_lost(words[n]):
+                return None
         words = _keep(known, values, plan, variant.image.with_plain_hidden(words, size))
     if plan.reporter is not None:
         return run_quickly(queue, plan.reporter, (program, size, local, words), arrays, plan.written)
@@ -127,11 +133,14 @@ def remember(
     """`launch` is the kernel and its sizes. Its plans go with it, so no id is mistaken."""
     kernel, size, local = launch
     known, key = queue._launches, [id(kernel), size, local]
-    if not _gather(args, key, []):
+    floats = narrowed(variant, kernel._all_names)
+    if not _gather(args, key, []) or losses(floats, words):  # only the long way warns
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)
     reporter = reporter_for(queue, variant.image, variant.source, len(size))
-    plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written, reporter)
+    plan = _Plan(
+        weakref.ref(variant, lambda _: known.clear()), program, written, reporter, tuple(floats.words)
+    )
     _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words, size))
     if (kinds := _kinds(kernel, size, local, args)) is not None:
         _keep(known, kinds, plan, None)

@@ -26,10 +26,10 @@ _MAX_SHAPES = 4
 
 
 class Variant:
-    __slots__ = ("__weakref__", "image", "is_current", "signature", "source")
+    __slots__ = ("__weakref__", "image", "is_current", "real", "signature", "source")
 
-    def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint) -> None:
-        self.image, self.signature = image, signature
+    def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint, real: str) -> None:
+        self.image, self.signature, self.real = image, signature, real
         self.source, self.is_current = fingerprint.source, fingerprint.is_current
 
 
@@ -142,4 +142,4 @@ class Variants:
         self._note(self.latest, (described, traits.target), image)
         if traits.target == "sim":
             image = dataclasses.replace(image, python=(fingerprint.source, signature, options))
-        return Variant(image, signature, fingerprint)
+        return Variant(image, signature, fingerprint, real)

@@ -74,7 +74,8 @@ def test_scalars_and_tuples():
 
 def test_a_float_beyond_float32_becomes_infinite():
     y = np.zeros(1, "f4")
-    axpy[1](np.ones(1, "f4"), y, 1e300)
+    with pytest.warns(RuntimeWarning, match="becomes inf"):
+        axpy[1](np.ones(1, "f4"), y, 1e300)
     assert y[0] == np.inf
 
 

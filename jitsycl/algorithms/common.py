@@ -1,43 +1,15 @@
-"""What the algorithms share: their inputs, their operations, and how work is cut up."""
+"""What the algorithms share: their inputs, and how work is cut up."""
 
 from __future__ import annotations
 
 import functools
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime import allocation, registry
 from jitsycl.runtime.array import Array
-
-#: These commute. The minimum and maximum are NumPy's, which pass a nan on.
-OPERATIONS: dict[str, Any] = {
-    "add": operator.add,
-    "mul": operator.mul,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-}
-
-
-def operation(op: Any) -> Any:
-    if isinstance(op, str) and op not in OPERATIONS:
-        raise InvalidValueError(f"expected a function or one of {', '.join(OPERATIONS)}, got {op!r}")
-    if not isinstance(op, str) and not callable(op):
-        raise InvalidTypeError(f"expected a function or the name of an operation, got {type(op).__name__}")
-    return OPERATIONS[op] if isinstance(op, str) else op
-
-
-def result_dtype(dtype: np.dtype[Any], op: Any) -> np.dtype[Any]:
-    """As in NumPy, sums and products of bools and small integers have 64 bits."""
-    if op in ("add", "mul") and dtype.kind in "biu":
-        return np.dtype("u8" if dtype.kind == "u" else "i8")
-    return dtype
 
 
 def flat(values: Any, beside: Array | None = None) -> Array:

@@ -39,12 +39,15 @@ def _bin(value: Any, sure: Any, edges: Any, guide: Any) -> int:
     place = (value - low) * scale
     if not edges[0] <= value <= edges[last + 1]:
         return -1
-    number = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
-    while value < edges[number]:
-        number -= 1
-    while number < last and value >= edges[number + 1]:
-        number += 1
-    return int(number)
+    guess = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
+    # The guess is mostly within a bin. For large numbers in a narrow range, it can be anywhere.
+    first, final = max(guess - 1, 0), min(guess + 1, last)
+    if value < edges[first] or value >= edges[final + 1]:
+        first, final = 0, last
+    while first < final:
+        middle = (first + final + 1) >> 1
+        first, final = (middle, final) if value >= edges[middle] else (first, middle - 1)
+    return int(first)
 
 
 @kernel(wraparound=False)
@@ -93,13 +96,33 @@ def _add_rows(item: Any, rows: Any, counts: Any) -> None:
     counts[item.get_id(0)] = total
 
 
-def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
-    """Integers are compared with whole numbers, which is exact and needs no fp64."""
+def _least_integer(edge: float) -> int:
+    """The least that is `edge` or more as a float64, which is how NumPy compares them."""
+    if abs(edge) < 2**53:
+        return math.ceil(edge)
+    midway = (int(math.nextafter(edge, -math.inf)) + int(edge)) // 2
+    return midway if float(midway) >= edge else midway + 1
+
+
+def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any], span: Any) -> np.ndarray[Any, Any]:
+    """The least element of each bin, then the greatest of the last. Comparing with those needs no fp64.
+
+    Bins above the greatest integer of `dtype` are left out, and all are if none can hold an element.
+    """
     if dtype.kind == "f":
-        return edges
-    wide = np.iinfo("u8" if dtype == "u8" else "i8")
-    whole = [*map(math.ceil, edges[:-1].tolist()), math.floor(edges[-1])]
-    return np.array([min(max(edge, wide.min), wide.max) for edge in whole], wide.dtype)
+        with np.errstate(over="ignore"):
+            near = edges.astype(dtype)
+            rounded = np.where(near < edges, np.nextafter(near, dtype.type(np.inf)), near)
+            rounded[-1] = np.nextafter(near[-1], dtype.type(-np.inf)) if near[-1] > edges[-1] else near[-1]
+        return rounded
+    bounded = np.clip(edges.astype(float), -(2.0**65), 2.0**65).tolist()
+    least, greatest = [*map(_least_integer, bounded[:-1])], -_least_integer(-bounded[-1])
+    if span[0] != span[1]:  # NumPy compares with the ends of the range exactly, if they are integers
+        least[0] = int(span[0]) if np.result_type(span[0]).kind in "iu" else least[0]
+        greatest = int(span[1]) if np.result_type(span[1]).kind in "iu" else greatest
+    low, high = max(least[0], np.iinfo(dtype).min), min(greatest, np.iinfo(dtype).max)
+    kept = [*(max(edge, low) for edge in least if edge <= high), high] if low <= high else []
+    return np.array(kept, "u8" if dtype == "u8" else "i8")
 
 
 def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
@@ -113,23 +136,23 @@ def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = N
     extremes = np.array([reductions.min(x), reductions.max(x)] if range is None and x.size else [], x.dtype)
     try:
         edges = np.histogram_bin_edges(extremes, bins, range)
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise InvalidValueError(str(error)) from None
-    if not x.size:
+    thresholds = _thresholds(edges, x.dtype, extremes if range is None else range) if x.size else ()
+    if not len(thresholds):
         return allocation.zeros(bins, np.int64, queue=x.queue)
-    real = np.float64 if edges.dtype == "f8" and x.dtype.kind == "f" else np.float32
+    real = np.float64 if x.dtype == "f8" else np.float32
     low, high = float(edges[0]), float(edges[-1])
     scale = bins / (high - low)
     # How far rounding, of the edges and of the guess, can move a place, in bins.
-    doubt = (
-        8 * max(np.finfo(real).eps, np.finfo(edges.dtype).eps) * max(abs(low), abs(high), high - low) * scale
-    )
+    epsilon = float(max(np.finfo(real).eps, np.finfo(edges.dtype).eps))
+    spacing = float(max(np.finfo(real).smallest_subnormal, np.finfo(edges.dtype).smallest_subnormal))
+    doubt = 8 * max(epsilon * max(abs(low), abs(high), high - low), spacing) * scale
+    if scale < float(np.finfo(real).tiny):  # it has lost digits itself
+        doubt = 1
     with np.errstate(over="ignore"):
-        guide = real(low), real(scale), real(doubt), real(bins), np.int32(bins - 1)
-    cut, on_device = (
-        common.chunks(x, cpu_lanes=1),
-        allocation.asarray(_thresholds(edges, x.dtype), queue=x.queue),
-    )
+        guide = real(low), real(scale), real(doubt), real(bins), np.int32(len(thresholds) - 2)
+    cut, on_device = common.chunks(x, cpu_lanes=1), allocation.asarray(thresholds, queue=x.queue)
     # Enough rows that no 32-bit count can overflow.
     row_count = cut.count if common.on_cpu(x) else -(-x.size // 2**31)
     rows = allocation.zeros((row_count, bins), np.uint32, queue=x.queue)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.algorithms import common
-from jitsycl.errors import InvalidValueError
+from jitsycl.algorithms import common, operations
+from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.memory import Const
@@ -117,16 +117,19 @@ def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, com
 def reduce(values: Any, op: Any = "add", init: Any = None, dtype: Any = None) -> Any:
     """All elements, combined in order by an associative function or a named operation.
 
-    `init` goes in front of them. An empty array needs one, except for "add" and "mul".
+    `init` goes in front of them. An empty array needs one, unless the operation has an identity in NumPy.
     """
-    combine, x = common.operation(op), common.flat(values)
-    result = common.result_dtype(x.dtype, op) if dtype is None else np.dtype(dtype)
+    x = common.flat(values)
+    operation = operations.resolve(op, x, init, dtype)
+    combine, result, init = operation
     if not x.size:
-        if init is None and op not in ("add", "mul"):
+        if init is None and operation.identity is None:
             raise InvalidValueError("an empty array has nothing to reduce: pass init=")
-        return result.type(op == "mul" if init is None else init)
-    running = np.dtype("f4") if result == "f2" and isinstance(op, str) else result
-    total = _reduce((x,), [running], element, combine, isinstance(op, str))
+        return operation.identity if init is None else init
+    if init is None and x.size == 1 and combine in (np.hypot, np.gcd):
+        init = operation.identity  # NumPy starts from it, which drops a lone element's sign
+    running = np.dtype("f4") if result == "f2" and operation.is_ufunc else result
+    total = _reduce((x,), [running], element, combine, operation.commutes)
     if init is not None:
         total = _reduce(
             (common.flat(np.array([init, total], running), x),), [running], element, combine, False
@@ -163,11 +166,20 @@ def argmin(values: Any) -> Any:
 
 
 def dot(first: Any, second: Any) -> Any:
-    """The sum of the products of the elements of two arrays of one size."""
+    """The sum of the products of the elements of two arrays of one size.
+
+    As in `sum`, and unlike in `np.dot`, bools and small integers are widened to 64 bits.
+    """
     x = common.flat(first)
     y = common.flat(second, x)
     if x.size != y.size:
         raise InvalidValueError(f"expected arrays of one size, got {x.size} and {y.size} elements")
-    result = common.result_dtype(np.promote_types(x.dtype, y.dtype), "add")
+    if x.dtype.names or y.dtype.names:
+        raise InvalidTypeError(f"expected arrays of numbers, got {x.dtype} and {y.dtype}")
+    result = np.promote_types(x.dtype, y.dtype)
+    if result.kind in "biu":
+        result = np.dtype("u8" if result.kind == "u" else "i8")
+    elif result not in (x.dtype, y.dtype):
+        result = operations.supported(result, x)
     running = np.dtype("f4") if result == "f2" else result
     return result.type(_reduce((x, y), [running], _product, operator.add, True) if x.size else 0)

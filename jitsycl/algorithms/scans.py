@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.algorithms import common, reductions
+from jitsycl.algorithms import common, operations, reductions
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang import groups
@@ -85,24 +85,25 @@ def scan(
 ) -> Array:
     """Running results of an associative function or a named operation, over the flattened array.
 
-    `init` goes in front of the elements. An exclusive scan starts with it, or with the named
-    operation's identity, and leaves out the last element.
+    `init` goes in front of the elements. An exclusive scan starts with it, or with the identity of a
+    named operation or a ufunc, and leaves out the last element.
     """
-    combine, x = common.operation(op), common.flat(values)
-    result = common.result_dtype(x.dtype, op) if dtype is None else np.dtype(dtype)
-    if exclusive and init is None and not isinstance(op, str):
-        raise InvalidValueError("an exclusive scan with a function needs a first value: pass init=")
+    x, exclusive = common.flat(values), bool(exclusive)
+    operation = operations.resolve(op, x, init, dtype)
+    combine, result, init = operation
+    if exclusive and init is None and operation.neutral is None:
+        raise InvalidValueError("an exclusive scan with this function needs a first value: pass init=")
     out = common.beside(x, x.size + (init is not None), result)
     if init is not None:
         transfer.fill_async(out[:1], init)
         if x.size:
             _convert[x.size](x, out[1:])
-        inclusive(out.copy(), out, combine, isinstance(op, str))
+        inclusive(out.copy(), out, combine, operation.commutes)
         return out[:-1] if exclusive else out[1:]
     if exclusive and x.size:
-        transfer.fill_async(out[:1], groups.identity(op, result))
+        transfer.fill_async(out[:1], operation.neutral)
     if x.size > exclusive:
-        inclusive(x[: x.size - exclusive], out[int(exclusive) :], combine, isinstance(op, str))
+        inclusive(x[: x.size - exclusive], out[int(exclusive) :], combine, operation.commutes)
     return out
 
 

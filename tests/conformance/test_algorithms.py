@@ -1,10 +1,13 @@
+import math
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from jitsycl import algorithms
-from tests.support.aspects import fp64
+from tests.support.aspects import fp64, real
 
 
 @pytest.fixture
@@ -44,6 +47,50 @@ def test_reductions(dtype, sizes):
                 x.max(),
                 x.argmax(),
             ]
+
+
+@pytest.mark.parametrize(
+    ("ufunc", "dtype"),
+    [
+        (np.add, "u1"),
+        (np.add, "?"),
+        (np.multiply, "i1"),
+        (np.hypot, "i2"),
+        (np.logical_xor, "f4"),
+        (np.gcd, "i4"),
+        (np.bitwise_and, "u2"),
+    ],
+)
+def test_ufuncs_give_numpys_types(ufunc, dtype):
+    x = np.array([-100, 100, 120, 110, 90]).astype(dtype)
+    for n in (0, 1, 5):
+        assert_allclose(algorithms.reduce(x[:n], ufunc), ufunc.reduce(x[:n]), rtol=1e-6, strict=True)
+    assert_allclose(algorithms.scan(x, ufunc).numpy(), ufunc.accumulate(x), rtol=1e-6, strict=True)
+    assert algorithms.scan(x, ufunc, exclusive=True)[0] == ufunc.reduce(x[:0])
+
+
+def test_init_raises_the_kind_of_the_result():
+    x = np.arange(10)
+    assert_array_equal(algorithms.reduce(x, init=0.5), np.array(45.5, real()), strict=True)
+    assert algorithms.scan(x[:3], init=0.5).tolist() == [0.5, 1.5, 3.5]
+    assert algorithms.reduce(x, "min", init=np.inf) == 0
+    assert algorithms.reduce(x[:0], init=0.5) == 0.5
+    assert algorithms.reduce(x > 3, "max", init=7) == 7
+    assert algorithms.reduce(x.astype("f4"), init=1j) == 45 + 1j
+    assert algorithms.reduce(x.astype("f4"), init=np.float64(1)).dtype == "f4"
+    assert algorithms.reduce(x.astype("u8"), init=np.int64(2**62)) == 2**62 + 45
+
+
+def test_a_functions_result_is_not_cut_to_the_elements_type():
+    x = np.uint8([200, 100, 1])
+    assert_allclose(algorithms.reduce(x, math.hypot), math.hypot(200, 100, 1), rtol=1e-6)
+    assert algorithms.scan(x, lambda a, b: int(a) + int(b)).tolist() == [200, 300, 301]
+    assert algorithms.reduce(x, lambda a, b: a if a > b else b).dtype == "u1"
+
+
+def test_extremes_of_bools_and_products_of_mixed_types():
+    assert algorithms.scan([True, False, True], "min", exclusive=True).tolist() == [True, True, False]
+    assert algorithms.dot(np.int32([1, 2]), np.float32([0.5, 0.25])) == 1
 
 
 def test_nan_and_ties_follow_numpy():
@@ -93,6 +140,28 @@ def test_histograms_equal_numpys(dtype, bins, span, sizes, device):
         assert_array_equal(algorithms.histogram(x, bins, span).numpy(), np.histogram(x, bins, span)[0])
 
 
+TIMES = 1_700_000_000_000_000_000 + np.random.default_rng(0).integers(0, 10**4, 300)
+
+
+@pytest.mark.parametrize(
+    ("x", "bins", "span"),
+    [
+        (TIMES, 10, None),
+        (-TIMES, 10, None),
+        (TIMES, 7, (int(TIMES[0]) - 5001, int(TIMES[0]) + 3)),
+        (TIMES, 7, (float(TIMES[0]) - 5001, float(TIMES[0]))),
+        (np.uint64([0, 1, 2]), 4, (-8, -1)),
+        (np.uint64([0, 2**63, 2**64 - 1]), 4, (0, 1e20)),
+        (np.int64([-(2**63), 0, 2**63 - 1]), 5, (-1e45, 1e45)),
+        (np.int64([2**63 - 1]), 2, (1e19, 2e19)),
+        (np.int64([0, 1]), 3, (0.25, 0.75)),
+        (np.float32([0.1, 0.2, 0.3, 0.7]), 6, (np.float64(0.1), np.float64(0.7))),
+    ],
+)
+def test_histograms_at_the_limits_of_a_type(x, bins, span):
+    assert_array_equal(algorithms.histogram(x, bins, span).numpy(), np.histogram(x, bins, span)[0])
+
+
 @pytest.mark.parametrize("dtype", ["f4", "i2", "u8"])
 def test_sorting_is_stable(dtype, sizes, device):
     for n in (0, 1, 40) if device.backend == "sim" else sizes:
@@ -127,6 +196,12 @@ def test_transposition(shape):
         lambda x: algorithms.min(x[:0]),
         lambda x: algorithms.argmax(x[:0]),
         lambda x: algorithms.reduce(x, "mean"),
+        lambda x: algorithms.reduce(x, np.subtract),
+        lambda x: algorithms.scan(x, operator.truediv),
+        lambda x: algorithms.reduce(x, "and", init=0.5),
+        lambda x: algorithms.reduce(x, init=0.5, dtype="i8"),
+        lambda x: algorithms.reduce(x.astype("u1"), "max", init=np.int64(-1)),
+        lambda x: algorithms.reduce(x, init=[1, 2]),
         lambda x: algorithms.dot(x, x[1:]),
         lambda x: algorithms.scan(x, then, exclusive=True),
         lambda x: algorithms.histogram(x, 0),

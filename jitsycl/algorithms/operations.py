@@ -1,0 +1,172 @@
+"""What a reduction or a scan combines with, and the type in which it does."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jitsycl.abi.source import numpy_twin
+from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.kernels.kernel import kernel
+from jitsycl.lang import dtypes
+from jitsycl.runtime import allocation, transfer
+from jitsycl.runtime.array import Array
+
+DType = np.dtype[Any]
+
+#: The minimum and maximum are NumPy's, which pass a nan on.
+_NAMED: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_LOGICAL = frozenset([np.logical_and, np.logical_or, np.logical_xor])
+#: NumPy reduces with `equal` and `not_equal` only on bools, where they are associative.
+_COMMUTATIVE = _LOGICAL.union(
+    _NAMED.values(),
+    [np.fmin, np.fmax, np.hypot, np.logaddexp, np.logaddexp2, np.gcd, np.lcm, np.equal, np.not_equal],
+)
+_NOT_ASSOCIATIVE = (
+    *(getattr(operator, name) for name in "sub truediv floordiv mod pow lshift rshift lt le gt ge".split()),
+    *(pow, math.pow, math.fmod, math.atan2),
+)
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_MARK = "the result is "
+
+
+class Operation(NamedTuple):
+    combine: Any
+    #: That of the result, to which each element is converted first.
+    dtype: DType
+    #: What goes in front of the elements, as that type, or None.
+    init: Any
+
+    @property
+    def is_ufunc(self) -> bool:
+        return isinstance(self.combine, np.ufunc)
+
+    @property
+    def commutes(self) -> bool:
+        return self.is_ufunc and self.combine in _COMMUTATIVE
+
+    @property
+    def identity(self) -> Any:
+        """What NumPy gives for no elements, or None."""
+        if not self.is_ufunc or self.combine.identity is None:
+            return None
+        return self.combine.reduce(np.empty(0, self.dtype), dtype=self.dtype)
+
+    @property
+    def neutral(self) -> Any:
+        """What an exclusive scan starts with, or None. Unlike NumPy, it has one for the extremes."""
+        if self.combine not in (np.minimum, np.fmin, np.maximum, np.fmax):
+            return self.identity
+        limits: Any = (False, True) if self.dtype.kind == "b" else (-np.inf, np.inf)
+        if self.dtype.kind in "iu":
+            limits = np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
+        return self.dtype.type(limits[self.combine in (np.minimum, np.fmin)])
+
+
+def _function(op: Any) -> Any:
+    if isinstance(op, str):
+        if op not in _NAMED:
+            raise InvalidValueError(f"expected a function or one of {', '.join(_NAMED)}, got {op!r}")
+        return _NAMED[op]
+    if not callable(op):
+        raise InvalidTypeError(f"expected a function or the name of an operation, got {type(op).__name__}")
+    op = numpy_twin(op)
+    is_unfit_ufunc = isinstance(op, np.ufunc) and op not in _COMMUTATIVE and op is not np.copysign
+    if is_unfit_ufunc or op in _NOT_ASSOCIATIVE:
+        raise InvalidValueError(
+            f"expected an associative function, as elements are combined in parallel, got {op.__name__}"
+        )
+    return op
+
+
+@kernel
+def _combine(item: Any, a: Any, b: Any, combine: Any) -> None:
+    print(f"{_MARK}{combine(a, b)}")
+
+
+def _function_dtype(combine: Any, dtype: DType, x: Array) -> DType:
+    """The narrowest type that holds both the elements and what a kernel's function makes of them.
+
+    Calling it on the host would tell Python's types, and run the user's code on made-up values. So the
+    compiler is asked: an image records the type of each number that its kernel would print.
+    """
+    while not dtype.names:
+        sample = dtype.type(0)
+        image = _combine[1].compile(
+            sample, sample, combine, target="sim", aspects=["fp16", *["fp64"] * x.device.has("fp64")]
+        )
+        shown = [part for site in image.sites if _MARK in site.parts[:1] for part in site.parts]
+        results = [np.dtype(part.dtype) for part in shown if not isinstance(part, str)]
+        if len(results) != 1 or (wider := dtypes.meeting_dtype(dtype, results[0])) == dtype:
+            break
+        dtype = wider
+    return dtype
+
+
+@functools.cache
+def _ufunc_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
+    try:
+        return ufunc.reduce(np.ones(1, given), dtype=wanted).dtype
+    except TypeError as error:
+        raise InvalidTypeError(f"NumPy cannot reduce {given} with {ufunc.__name__}: {error}") from None
+
+
+def _with_init(dtype: DType, init: Any) -> DType:
+    """A first value of a higher kind, such as 0.5 for integers, raises the elements to that kind."""
+    own = np.result_type(init)
+    if dtype.names or own.names or _KINDS.get(own.kind, 0) <= _KINDS[dtype.kind]:
+        return dtype
+    return dtype if dtype.kind == "b" and own.kind in "iu" and init in (0, 1) else np.result_type(dtype, init)
+
+
+def _converted(init: Any, dtype: DType) -> Any:
+    value = init.item() if isinstance(init, np.generic) else init
+    try:
+        converted = np.array(value, dtype)[()]
+        if dtype.kind not in "biu" or converted == value:
+            return converted
+    except (OverflowError, TypeError, ValueError):
+        pass
+    raise InvalidValueError(f"expected an init that the result's {dtype} can hold, got {value}: pass dtype=")
+
+
+def resolve(op: Any, x: Array, init: Any, dtype: Any) -> Operation:
+    """As in NumPy, sums of bools and small integers have 64 bits, and `np.hypot` of integers is a float."""
+    combine, given = _function(op), x.dtype
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    if init is not None and type(init) not in (bool, int, float, complex):
+        if (first := transfer.host_array(init)).ndim:
+            raise InvalidValueError(f"expected one value as init, got shape {first.shape}")
+        init = first[()]
+    if init is not None and isinstance(combine, np.ufunc) and combine in _LOGICAL:
+        init = bool(init)
+    if init is not None and wanted is None:
+        given = _with_init(given, init)
+    if isinstance(combine, np.ufunc):
+        result = _ufunc_dtype(combine, given, wanted)
+    elif wanted is None:
+        result = _function_dtype(combine, given if given == x.dtype else supported(given, x), x)
+    else:
+        result = wanted
+    if wanted is None and result != x.dtype:
+        result = supported(result, x)
+    return Operation(combine, result, None if init is None else _converted(init, result))
+
+
+def supported(dtype: DType, x: Array) -> DType:
+    """A float that only promotion asked for is float32 where the device lacks it."""
+    if dtype == "f2" and not x.device.has("fp16"):
+        return np.dtype("f4")
+    return allocation.supported_dtype(dtype, x.queue)

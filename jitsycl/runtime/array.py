@@ -42,12 +42,12 @@ def _protocol(name: str) -> property:
     return property(lambda array: sharing.protocol(array, name))
 
 
-def _absent(name: str, on_device: str, arguments: str = "") -> property:
+def _absent(name: str, alternative: str, arguments: str = "") -> property:
     """An `AttributeError` also sends `np.sum(a)` and its like on to a host copy."""
 
     def refuse(array: Array) -> None:
         raise AttributeError(
-            f"an Array has no .{name}(): use {on_device}, or a.numpy().{name}({arguments}) on the host"
+            f"an Array has no .{name}(): use .numpy().{name}({arguments}) for a host copy, or {alternative}"
         )
 
     return property(refuse)

@@ -180,5 +180,5 @@ def test_the_advice_for_a_missing_method_works(name, expected):
     a = js.asarray(np.float32([1, 2, 3]))
     with pytest.raises(AttributeError) as caught:
         getattr(a, name)
-    for advice in str(caught.value).partition("use ")[2].removesuffix(" on the host").split(", or "):
+    for advice in ("a" + str(caught.value).partition("use ")[2]).split(" for a host copy, or "):
         assert eval(advice, {"a": a, "js": js, "dtype": "i4"}).tolist() == expected

@@ -41,9 +41,12 @@ def _bin(value: Any, sure: Any, edges: Any, guide: Any) -> int:
         return -1
     guess = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
     # The guess is mostly within a bin. For large numbers in a narrow range, it can be anywhere.
-    first, final = max(guess - 1, 0), min(guess + 1, last)
-    if value < edges[first] or value >= edges[final + 1]:
-        first, final = 0, last
+    if value < edges[guess]:
+        first, final = guess - 1 if value >= edges[guess - 1] else 0, guess - 1
+    elif guess < last and value >= edges[guess + 1]:
+        first, final = guess + 1, guess + 1 if value < edges[guess + 2] else last
+    else:
+        return int(guess)
     while first < final:
         middle = (first + final + 1) >> 1
         first, final = (middle, final) if value >= edges[middle] else (first, middle - 1)

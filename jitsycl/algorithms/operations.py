@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jitsycl.abi.signature import ConstArg, ScalarArg, Traits
 from jitsycl.abi.source import numpy_twin
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
@@ -93,7 +94,7 @@ def _function(op: Any) -> Any:
 
 @kernel
 def _combine(item: Any, a: Any, b: Any, combine: Any) -> None:
-    print(f"{_MARK}{combine(a, b)}")
+    print(f"{_MARK}{combine(a, b) if a else a}")  # the choice gives even a constant result a type
 
 
 def _function_dtype(combine: Any, dtype: DType, x: Array) -> DType:
@@ -102,11 +103,10 @@ def _function_dtype(combine: Any, dtype: DType, x: Array) -> DType:
     Calling it on the host would tell Python's types, and run the user's code on made-up values. So the
     compiler is asked: an image records the type of each number that its kernel would print.
     """
+    traits = Traits("sim", x.device.has("fp64"))  # the simulator's target stops after the front end
     while not dtype.names:
-        sample = dtype.type(0)
-        image = _combine[1].compile(
-            sample, sample, combine, target="sim", aspects=["fp16", *["fp64"] * x.device.has("fp64")]
-        )
+        types = ScalarArg(dtype, False), ScalarArg(dtype, False), ConstArg(combine)
+        image = _combine._variants.find(1, None, True, types, traits).image
         shown = [part for site in image.sites if _MARK in site.parts[:1] for part in site.parts]
         results = [np.dtype(part.dtype) for part in shown if not isinstance(part, str)]
         if len(results) != 1 or (wider := dtypes.meeting_dtype(dtype, results[0])) == dtype:

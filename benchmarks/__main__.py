@@ -1,4 +1,4 @@
-"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [instructions]
+"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [scaling] [instructions]
 
 With no names, all but `instructions`, which uses no device.
 """
@@ -6,9 +6,16 @@ With no names, all but `instructions`, which uses no device.
 import sys
 
 import jitsycl as js
-from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, timing
+from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, scaling, timing
 
-TIMED = {"kernels": kernels, "blocks": blocks, "overheads": overheads, "ranges": ranges, "pipes": pipes}
+TIMED = {
+    "kernels": kernels,
+    "blocks": blocks,
+    "overheads": overheads,
+    "ranges": ranges,
+    "pipes": pipes,
+    "scaling": scaling,
+}
 SUITES = {**TIMED, "instructions": instructions}
 
 chosen = sys.argv[1:] or list(TIMED)

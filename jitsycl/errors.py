@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
+from types import FrameType
+
 
 class Error(Exception):
     """Base of all jitsycl errors."""
@@ -97,3 +101,12 @@ class PipeClosed(Error, EOFError):
     def __init__(self, message: str, moved: int = 0) -> None:
         super().__init__(message)
         self.moved = moved
+
+
+def warn_caller(message: str) -> None:
+    """At the user's line. The routes to a launch differ in depth, and one passes through contextlib."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("jitsycl", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

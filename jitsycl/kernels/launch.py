@@ -16,13 +16,16 @@ from jitsycl.errors import (
     LaunchError,
     LaunchValueError,
     UnsupportedError,
+    warn_caller,
 )
+from jitsycl.kernels import float_range
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.repeats import remember, repeat
-from jitsycl.kernels.staging import Staging
+from jitsycl.kernels.staging import Staging, shared_globals
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.ranges import NdRange, extents
 from jitsycl.runtime import execution, pipe_launch, registry, transfer
+from jitsycl.runtime.array import Array
 from jitsycl.runtime.device import Device
 from jitsycl.runtime.event import Event
 from jitsycl.runtime.graph import Step
@@ -194,6 +197,33 @@ class Launcher:
                     f"and within {limits}, on {info.name}, got {local}"
                 )
 
+    def _variant(self, arguments: Arguments, takes_item: bool, traits: Traits) -> Variant:
+        find, launch = (
+            self._kernel._variants.find,
+            (len(self._size), self._local, takes_item, arguments.types),
+        )
+        variant = find(*launch, traits)
+        if variant.image.apart:
+            arrays = {word: array for word, _, array in arguments.arrays}
+            if any(transfer.may_overlap(arrays[a], arrays[b]) for a, b in variant.image.apart):
+                return find(*launch, traits._replace(overlapping=True))
+        return variant
+
+    def _warn(self, variant: Variant, arguments: Arguments) -> None:
+        floats = float_range.narrowed(variant, self._kernel._all_names)
+        for name, value in float_range.losses(floats, arguments.words):
+            float_range.warn(arguments.kernel, name, value)
+        for axis in variant.image.unread_axes:
+            if self._size[axis] > 1 and 0 not in self._size:
+                advice = "Use item.get_id(), or launch fewer items."
+                if len(self._size) == 2 and self._local is None:
+                    blocks, threads = self._size
+                    advice = f"For {blocks} groups of {threads}, write [js.NdRange({blocks * threads}, {threads})]."
+                warn_caller(
+                    f"kernel '{arguments.kernel}' writes, but never reads its id along axis {axis} of the range "
+                    f"{self._size}, so {self._size[axis]} items do the same work at once. {advice}"
+                )
+
     def _prepare(
         self, arguments: Arguments, takes_item: bool, queue: Queue
     ) -> tuple[Variant, list[Memory], list[Memory]]:
@@ -205,9 +235,8 @@ class Launcher:
                 f"kernel '{arguments.kernel}' needs sub-groups of {lanes}, and {device.name} "
                 f"has {device.info.sub_group_sizes}"
             )
-        variant = self._kernel._variants.find(
-            len(self._size), self._local, takes_item, arguments.types, _traits(device, arguments)
-        )
+        variant = self._variant(arguments, takes_item, _traits(device, arguments))
+        self._warn(variant, arguments)
         written = variant.image.written
         reads, writes = [], []
         for word, name, array in arguments.arrays:
@@ -257,15 +286,19 @@ class Launcher:
         event = self._submit(queue, variant, arguments.words, reads, writes)
         if repeatable is not None and self._needs_only_its_words(variant):
             launch = self._kernel, self._size, self._local
-            remember(launch, queue, repeatable, variant, arguments.words, _written(arguments, variant))
+            places = {word: n for n, (word, _, _) in enumerate(arguments.arrays)}
+            apart = [(places[a], places[b]) for a, b in variant.image.apart]
+            remember(launch, queue, repeatable, variant, arguments.words, _written(arguments, variant), apart)
         return event
 
     def _needs_only_its_words(self, variant: Variant) -> bool:
         return 0 not in self._size and all(kind != "resource" for kind, _ in variant.image.hidden)
 
-    def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
+    @staticmethod
+    def _stage(arguments: Arguments, queue: Queue, reached: list[Array]) -> Staging:
+        """Put arrays that the device can reach in the places of the host arrays."""
         hosts = arguments.host_arrays
-        staging = Staging(queue, [host for _, _, host in hosts])
+        staging = Staging(queue, [host for _, _, host in hosts], reached)
         staged_types = {}
         for index, (word, name, host) in enumerate(hosts):
             twin = staging.arrays[index]
@@ -281,7 +314,17 @@ class Launcher:
             arguments.words[word : word + len(own)] = own
             arguments.arrays.append((word, name, twin))
         arguments.types = _retyped(arguments.types, staged_types, [0])
+        return staging
+
+    def _launch_staged(self, arguments: Arguments, takes_item: bool, queue: Queue) -> Event:
+        hosts, passed = arguments.host_arrays, [array for _, _, array in arguments.arrays]
+        staging = self._stage(arguments, queue, passed)
         variant, reads, writes = self._prepare(arguments, takes_item, queue)
+        # Only the variant tells which globals the kernel uses, and an argument may be a view of one.
+        if viewed := staging.viewed(shared_globals(variant.source.resources, queue)):
+            del arguments.arrays[len(passed) :]
+            staging = self._stage(arguments, queue, passed + viewed)
+            variant, reads, writes = self._prepare(arguments, takes_item, queue)
         staging.upload()
         event = self._submit(queue, variant, arguments.words, reads, writes)
         queue._schedule.join([event])

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi import driver
+from jitsycl.kernels.float_range import OVERFLOW, UNDERFLOW, is_lost, losses, narrowed
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.memory import LocalAccessor
 from jitsycl.runtime.array import Array
@@ -24,6 +25,7 @@ from jitsycl.runtime.execution import reporter_for, run_quickly
 from jitsycl.runtime.queue import Queue
 from jitsycl.runtime.registry import entered_queues
 from jitsycl.runtime.reports import Reporter
+from jitsycl.runtime.transfer import may_overlap
 
 _MAX_REMEMBERED = 256
 _NUMBERS = frozenset([bool, int, float, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64])
@@ -41,6 +43,10 @@ class _Plan(NamedTuple):
     written: list[int]
     #: If it can fail or print.
     reporter: Reporter | None
+    #: The words that are Python floats on their way to float32.
+    floats: tuple[int, ...]
+    #: The pairs of arrays that this variant takes not to overlap.
+    apart: list[tuple[int, int]]
 
 
 def _gather(args: tuple[Any, ...], key: list[Any], arrays: list[Array]) -> bool:
@@ -95,6 +101,12 @@ def repeat(kernel: Any, size: Any, local: Any, queue: Queue | None, args: tuple[
         return None
     if is_new := words is None:
         words = [word for arg in args for word in (arg._argument[1] if type(arg) is Array else (arg,))]
+        for n in plan.floats:
+            if not UNDERFLOW < abs(words[n]) < OVERFLOW and is_lost(words[n]):
+                return None
+        for a, b in plan.apart:
+            if may_overlap(arrays[a], arrays[b]):
+                return None
         words = _keep(known, values, plan, variant.image.with_plain_hidden(words, size))
     if plan.reporter is not None:
         return run_quickly(queue, plan.reporter, (program, size, local, words), arrays, plan.written)
@@ -123,15 +135,19 @@ def remember(
     variant: Variant,
     words: list[Any],
     written: list[int],
+    apart: list[tuple[int, int]],
 ) -> None:
     """`launch` is the kernel and its sizes. Its plans go with it, so no id is mistaken."""
     kernel, size, local = launch
     known, key = queue._launches, [id(kernel), size, local]
-    if not _gather(args, key, []):
+    floats = narrowed(variant, kernel._all_names)
+    if not _gather(args, key, []) or losses(floats, words):  # only the long way warns
         return
     program = queue._state.programs.finder(variant.image, queue.device._native)
     reporter = reporter_for(queue, variant.image, variant.source, len(size))
-    plan = _Plan(weakref.ref(variant, lambda _: known.clear()), program, written, reporter)
+    plan = _Plan(
+        weakref.ref(variant, lambda _: known.clear()), program, written, reporter, tuple(floats.words), apart
+    )
     _keep(known, tuple(key), plan, variant.image.with_plain_hidden(words, size))
     if (kinds := _kinds(kernel, size, local, args)) is not None:
         _keep(known, kinds, plan, None)

@@ -157,3 +157,14 @@ def test_rows_cannot_be_swapped_through_a_tuple():
 
     with pytest.raises(js.KernelError, match="overlaps"):
         js.kernel(swap)[1](np.arange(4).reshape(2, 2))
+
+
+def test_arguments_that_overlap_only_in_a_later_launch():
+    def shift(item, a, b):
+        a[1:] = b[:-1]
+
+    kernel = js.kernel(shift)
+    for overlaps in (False, False, True, False, True):
+        a, b = js.arange(5), js.arange(5)
+        kernel[1](a, a if overlaps else b)
+        assert a.tolist() == [0, 0, 1, 2, 3]

@@ -116,7 +116,7 @@ def fibonacci(i):
 def closure_in_a_loop(i):
     total = 0
     for k in range(i % 4):
-        total += (lambda x: x * k)(i)  # noqa: B023
+        total += (lambda x: x * k)(i)
     return total
 
 

@@ -74,7 +74,8 @@ def test_scalars_and_tuples():
 
 def test_a_float_beyond_float32_becomes_infinite():
     y = np.zeros(1, "f4")
-    axpy[1](np.ones(1, "f4"), y, 1e300)
+    with pytest.warns(RuntimeWarning, match="becomes inf"):
+        axpy[1](np.ones(1, "f4"), y, 1e300)
     assert y[0] == np.inf
 
 
@@ -221,3 +222,31 @@ def test_large_ragged_ranges_run_each_item_once_and_in_its_own_order(device, sha
     a, ids = js.ones(count + 200, "i8"), np.arange(count)
     mix[shape](a, a)
     assert np.array_equal(a.numpy(), np.append(np.where(ids % 3, 3 * (ids + 1), ids + 1), [1] * 200))
+
+
+def test_a_kernel_that_writes_and_never_reads_an_axis_warns():
+    def first_axis(item, a):
+        js.AtomicRef(a, item.get_id(0)).fetch_add(1)
+
+    kernel, a = js.kernel(first_axis), js.zeros(4, "i4")
+    with pytest.warns(RuntimeWarning, match=r"axis 1 of the range \(4, 8\).*NdRange\(32, 8\)") as caught:
+        kernel[4, 8](a)
+    assert caught[0].filename == __file__ and a.tolist() == [8] * 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_axis_of_one_or_work_that_is_shared_out_does_not_warn():
+    def by_ticket(item, a):
+        a[1 + js.AtomicRef(a, 0).fetch_add(1)] = 1
+
+    def by_linear_id(item, a):
+        a[item.get_linear_id()] += 1
+
+    def by_row(item, a):
+        a[item.get_id(0)] += 1
+
+    a = js.zeros(5, "i4")
+    js.kernel(by_ticket)[2, 2](a)
+    js.kernel(by_linear_id)[2, 2](a)
+    js.kernel(by_row)[5, 1](a)
+    assert a.tolist() == [6, 3, 3, 3, 2]

@@ -79,5 +79,4 @@ def run():
         times = timing.race(contenders, 5, lambda action: action())
         measure = f"{10 * n:,} {name} over {n:,}" + ", with a typo" * has_typo
         rows.append(timing.verdict(measure, timing.ratio(times, 10 * n, n), 12))
-        print(rows[-1], min(times[10 * n]))
     return rows

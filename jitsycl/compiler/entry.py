@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import itertools
 import math
@@ -296,14 +297,20 @@ def _aspects_in(llvm: str) -> set[str]:
 
 
 @contextlib.contextmanager
-def _room_for_helpers() -> Iterator[None]:
-    """A helper is compiled from within the statement that calls it."""
-    limit = sys.getrecursionlimit()
+def _room_to_compile() -> Iterator[None]:
+    """A helper is compiled from within the statement that calls it.
+
+    Nearly all that is made lives until the end, and collecting would go through it again and again.
+    """
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(limit + MAX_DEPTH * _FRAMES_FOR_A_HELPER)
+    gc.disable()
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()
 
 
 def _unread_axes(compilation: Compilation) -> tuple[int, ...]:
@@ -325,7 +332,7 @@ def compile_kernel(
     compilation = Compilation(source, signature, options, seen, traits)
     entry = _Entry(compilation)
     try:
-        with _room_for_helpers(), refusing():
+        with _room_to_compile(), refusing():
             entry.build()
             llvm = "" if target.interpreted else entry.linked()
     except Refusal as refusal:

@@ -213,15 +213,14 @@ class Launcher:
         floats = float_range.narrowed(variant, self._kernel._all_names)
         for name, value in float_range.losses(floats, arguments.words):
             float_range.warn(arguments.kernel, name, value)
+        size, advice = self._size, "Use item.get_id(), or launch fewer items."
         for axis in variant.image.unread_axes:
-            if self._size[axis] > 1 and 0 not in self._size:
-                advice = "Use item.get_id(), or launch fewer items."
-                if len(self._size) == 2 and self._local is None:
-                    blocks, threads = self._size
-                    advice = f"For {blocks} groups of {threads}, write [js.NdRange({blocks * threads}, {threads})]."
+            if size[axis] > 1 and 0 not in size:
+                if len(size) == 2 and axis == 1 and self._local is None:  # CUDA's blocks and threads
+                    advice = f"For groups of {size[1]}, write [js.NdRange({math.prod(size)}, {size[1]})]."
                 warn_caller(
-                    f"kernel '{arguments.kernel}' writes, but never reads its id along axis {axis} of the range "
-                    f"{self._size}, so {self._size[axis]} items do the same work at once. {advice}"
+                    f"kernel '{arguments.kernel}' writes, but never reads its id along axis {axis} of the "
+                    f"range {size}, so {size[axis]} items do the same work at once. {advice}"
                 )
 
     def _prepare(

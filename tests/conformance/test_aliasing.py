@@ -146,8 +146,11 @@ def test_rows_fields_and_parts_of_one_array():
 
 
 def test_an_atomic_on_the_real_part():
+    def count(item, z):
+        js.AtomicRef(z.real, 0).fetch_add(1)
+
     z = js.zeros(1, "c8")
-    js.kernel(lambda item, z: None if js.AtomicRef(z.real, 0).fetch_add(1) else None)[8](z)
+    js.kernel(count)[8](z)
     assert z.item() == 8
 
 

@@ -1,4 +1,4 @@
-"""Operators, built-ins and patterns go by the operand's class. CPython runs the same function for the answer."""
+"""Operators, built-ins and patterns go by the operand's class. CPython gives the answers."""
 
 import collections
 import dataclasses

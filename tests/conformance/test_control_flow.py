@@ -59,7 +59,7 @@ def nested_loops(group, left):
 
 
 def reduction_in_a_tail(group, left):
-    if left % 2:
+    if left % 2:  # noqa: SIM108
         most = left
     else:
         most = left + 0 * group.get_local_id(0)

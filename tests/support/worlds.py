@@ -39,7 +39,9 @@ FACETS = [
     Facet("", "kind = np.dtype('i1 i2 i4 i8'.split()[{} % 4])", "kind.itemsize"),
     Facet("", "launch = js.NdRange(8 * (1 + {}), 8)", "launch.global_range[0]"),
     Facet("module = types.ModuleType('jitsycl_user')", "module.gain = {}", "module.gain"),
-    Facet("space = types.SimpleNamespace(inner=types.SimpleNamespace())", "space.inner.a = {}", "space.inner.a"),
+    Facet(
+        "space = types.SimpleNamespace(inner=types.SimpleNamespace())", "space.inner.a = {}", "space.inner.a"
+    ),
     Facet(
         "deep = last = types.SimpleNamespace()\nfor _ in range(12): last.n = last = types.SimpleNamespace()",
         "last.end = {}",
@@ -55,25 +57,51 @@ FACETS = [
     Facet("", "wrapped = js.device_func(lambda: {})", "wrapped()"),
     Facet("", "def abs(x): return x + {}", "abs(-9)"),
     Facet("class Base: pass\nclass Child(Base): pass\nchild = Child()", "Base.n = {}", "child.n"),
-    Facet("class Shadow: n = 9\nshadow = Shadow()", "vars(shadow).clear(); {0} and setattr(shadow, 'n', {0})", "shadow.n"),
-    Facet("class Lazy: n = property(lambda self: store['n'])\nlazy, store = Lazy(), {}", "store['n'] = {}", "lazy.n"),
-    Facet("class Any:\n def __getattr__(self, name): return kept[name]\nany_, kept = Any(), {}", "kept['q'] = {}", "any_.q"),
+    Facet(
+        "class Shadow: n = 9\nshadow = Shadow()",
+        "vars(shadow).clear(); {0} and setattr(shadow, 'n', {0})",
+        "shadow.n",
+    ),
+    Facet(
+        "class Lazy: n = property(lambda self: store['n'])\nlazy, store = Lazy(), {}",
+        "store['n'] = {}",
+        "lazy.n",
+    ),
+    Facet(
+        "class Any:\n def __getattr__(self, name): return kept[name]\nany_, kept = Any(), {}",
+        "kept['q'] = {}",
+        "any_.q",
+    ),
     Facet("class Tool: pass\ntool = Tool()", "Tool.use = lambda self, n: n + {}", "tool.use(zero)"),
-    Facet("class Gain:\n def __call__(self, n): return n + self.g\ngain = Gain()", "gain.g = {}", "gain(zero)"),
+    Facet(
+        "class Gain:\n def __call__(self, n): return n + self.g\ngain = Gain()", "gain.g = {}", "gain(zero)"
+    ),
     Facet(
         "@dataclasses.dataclass\nclass State: n: int\ncurrent, wanted = State(0), State(2)",
         "current.n = {}",
         "current == wanted",
     ),
-    Facet("class Box:\n def __len__(self): return len(box_items)\nbox = Box()", "box_items = {{n: n for n in range({})}}", "len(box) + bool(box)"),
-    Facet("class One: pass\nclass Two: pass\nmorph = One()", "morph.__class__ = (One, Two)[{} % 2]", "isinstance(morph, Two)"),
+    Facet(
+        "class Box:\n def __len__(self): return len(box_items)\nbox = Box()",
+        "box_items = {{n: n for n in range({})}}",
+        "len(box) + bool(box)",
+    ),
+    Facet(
+        "class One: pass\nclass Two: pass\nmorph = One()",
+        "morph.__class__ = (One, Two)[{} % 2]",
+        "isinstance(morph, Two)",
+    ),
     Facet("first = object()", "second = (first, object())[{} % 2]", "first is second"),
     Facet("class Unit(float): pass\nunit = Unit(2)", "unit.scale = {}", "unit * unit.scale"),
     Facet("", "Colour = enum.Enum('Colour', list('abcde'[:1 + {}]))", "len(Colour)"),
     Facet("", "Level = enum.IntEnum('Level', dict(TOP={}))", "Level.TOP + zero"),
     Facet("proxy = types.MappingProxyType(behind := {})", "behind['k'] = {}", "proxy['k']"),
     Facet(named_tuple("Added"), "Added.__add__ = lambda a, b: a.x + b.y + {}", "Added(zero) + Added(2)"),
-    Facet(named_tuple("Sized"), "Sized.__len__ = lambda _: 5; {} % 2 or delattr(Sized, '__len__')", "len(Sized(zero))"),
+    Facet(
+        named_tuple("Sized"),
+        "Sized.__len__ = lambda _: 5; {} % 2 or delattr(Sized, '__len__')",
+        "len(Sized(zero))",
+    ),
     Facet(named_tuple("Filled"), "Filled.__new__.__defaults__ = ({},)", "Filled(zero).y"),
     Facet(named_tuple("Area"), "Area.size = property(lambda p: p.x + {})", "Area(zero).size"),
     Facet("", "Order = collections.namedtuple('Order', ('x y', 'y x')[{} % 2])", "Order(zero, 3).x"),
@@ -83,7 +111,7 @@ FACETS = [
         "matched(Matched(zero, 4))",
     ),
     Facet(named_tuple("Passed"), "Passed.total = lambda p: p.x + {}", "passed.total()"),
-]  # fmt: skip
+]
 
 
 class World:

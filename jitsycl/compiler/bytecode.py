@@ -194,7 +194,8 @@ class Interpreter(interpreter.Interpreter):
     def _is_bare_super(self, node: Any) -> bool:
         if getattr(node, "op", None) != "call" or node.args or "__class__" not in self.code_freevars:
             return False
-        return getattr(self._definition(node.func.name), "value", None) is super
+        callee = self._definition(node.func.name)
+        return isinstance(callee, ir.Global) and callee.value is super
 
     def _call(self, res: str, function: Any, *args: Any) -> None:
         callee, *operands = (

@@ -19,10 +19,11 @@ _EXITS = "RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"
 
 
 class Duplicates(NamedTuple):
-    """Each maps the offset at which a copy begins to that of the one which stands for them all."""
-
+    #: Each maps the offset at which a copy begins to that of the one which stands for them all.
     loop_tests: dict[int, int]
     exits: dict[int, int]
+    #: All the instructions of those exits.
+    in_exits: set[int]
 
 
 class _Graph:
@@ -113,13 +114,14 @@ def _equivalent(graph: _Graph) -> list[list[int]]:
 
 
 def find(code: CodeType) -> Duplicates:
-    graph, found = _Graph(code), Duplicates({}, {})
+    graph, found = _Graph(code), Duplicates({}, {}, set())
     for group in _equivalent(graph):
         if graph.instructions[group[0]].opcode in _JUMPS or graph.only_returns(group[0]):
             continue
         # So that only loops jump backwards.
         if graph.leaves_directly(group[0]):
             found.exits.update(dict.fromkeys(group[:-1], group[-1]))
+            found.in_exits.update(group)
         else:
             found.loop_tests.update(dict.fromkeys(group[1:], group[0]))
     # Only those that control can get to, once each leads to its original.
@@ -132,6 +134,7 @@ def find(code: CodeType) -> Duplicates:
         if offset not in seen:
             seen.add(offset)
             pending += graph.successors[offset]
-    return Duplicates(
-        *({graph.start(copy): graph.start(kind[copy]) for copy in entered & set(kind)} for kind in found)
+    tests, exits = (
+        {graph.start(copy): graph.start(kind[copy]) for copy in entered & set(kind)} for kind in found[:2]
     )
+    return Duplicates(tests, exits, found.in_exits)

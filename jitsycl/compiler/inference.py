@@ -17,12 +17,12 @@ from numba.core import ir
 
 from jitsycl.abi.source import Helper
 from jitsycl.compiler.diagnostics import Refusal, is_ours, refusing
-from jitsycl.compiler.lifetimes import Lifetimes
+from jitsycl.compiler.lifetimes import Lifetimes, holds
 from jitsycl.compiler.operations import Operation, operation
 from jitsycl.compiler.rules import calls, helpers, messages
 from jitsycl.compiler.rules.conversion import unify
 from jitsycl.compiler.ssa import Function, Place, is_phi, source_name
-from jitsycl.compiler.types import NEVER, Array, Compound, Constant, Type
+from jitsycl.compiler.types import NEVER, Array, Compound, Constant, Type, leaf_types
 from jitsycl.compiler.values import Value, compilation
 from jitsycl.lang.memory import AddressSpace
 
@@ -189,6 +189,11 @@ class _Inference:
 
     def _trial(self, statement: Any, meaning: Operation) -> Type:
         types, known = tuple(map(self._type_of, meaning.operands)), compilation().result_types
+        if statement.loc.col in self.function.copied and any(map(_reaches_a_group, types)):
+            raise Refusal(
+                "the items of a group must make this call together, with operands of one kind",
+                "Give each operand the same kind of value on every path.",
+            )
         key = meaning.key or id(statement), types, id(self.numba)
         if key not in known:
             with compilation().scratch_frame(self.function.code, statement.loc.col or 0, self.numba):
@@ -211,6 +216,12 @@ class _Inference:
                     raise _conflict(source_name(statement.target), merged, incoming)
                 merged = both
         return merged
+
+
+def _reaches_a_group(type_: Type) -> bool:
+    return holds(type_, "sub-group") or any(
+        Value(leaf).kind in ("group", "nditem") for leaf in leaf_types(type_)
+    )
 
 
 def _told_apart(first: Type, second: Type) -> list[str]:

@@ -48,9 +48,9 @@ class _Compiler(dpex.KernelCompiler):
             manager.run(self.state)
 
 
-def _read(function: FunctionType, merged: dict[int, int], tests: dict[int, int]) -> ssa.Function:
-    """`merged` are the copies that lead to their originals, and `tests` those of loops' tests."""
-    code = function.__code__
+def _read(function: FunctionType, merged: dict[int, int], copies: duplicates.Duplicates) -> ssa.Function:
+    """`merged` are those of the copies that lead to their originals."""
+    code, tests = function.__code__, copies.loop_tests
     # Numba reads the signature, which follows __wrapped__ to a function that may have another.
     bare = FunctionType(code, function.__globals__, closure=function.__closure__)
     bare.__module__ = __name__  # Numba would import the user's
@@ -63,7 +63,7 @@ def _read(function: FunctionType, merged: dict[int, int], tests: dict[int, int])
             loops.separate_headers(function_ir.blocks, labels)
         else:
             loops.continue_at_last_tests(function_ir.blocks, labels)
-        return ssa.Function(function_ir)
+        return ssa.Function(function_ir, set() if copies.exits.keys() <= merged.keys() else copies.in_exits)
     except Exception as error:
         refusal = Refusal("kernels cannot use this construct", "Write it with simpler statements.")
         raise refusal.at(code, reader.loc.col or 0) from error
@@ -74,12 +74,12 @@ def readings(function: FunctionType) -> list[Callable[[], ssa.Function]]:
 
     The first follows the source. The others keep copies that CPython made, in which a variable can have
     another type, as in `best = None; while best is None or ...`. All items of a group still run the same
-    copy of a loop's test at a time, and two copies of an exit that differ in type are not one operation.
+    copy of a loop's test at a time. Inference refuses copies of an exit that could hold a group operation.
     """
     refuse_unsupported(function.__code__)
-    tests, exits = duplicates.find(function.__code__)
+    tests, exits, _ = copies = duplicates.find(function.__code__)
     choices = [tests | exits, *[exits] * bool(tests), *[{}] * bool(exits)]
-    return [functools.cache(functools.partial(_read, function, merged, tests)) for merged in choices]
+    return [functools.cache(functools.partial(_read, function, merged, copies)) for merged in choices]
 
 
 def lower(inferred: Inferred) -> Any:

@@ -137,7 +137,9 @@ def _drop_unused_phis(blocks: Blocks) -> None:
 class Function:
     """A function's blocks, in the source's order, with where each variable is assigned and read."""
 
-    def __init__(self, function_ir: ir.FunctionIR) -> None:
+    def __init__(self, function_ir: ir.FunctionIR, copied: set[int]) -> None:
+        #: The offsets of instructions that stand more than once for one place in the source.
+        self.copied = copied
         graph = compute_cfg_from_blocks(function_ir.blocks)
         self.ir, self.code = function_ir, function_ir.func_id.code
         self.scope: dict[str, Any] = function_ir.func_id.func.__globals__

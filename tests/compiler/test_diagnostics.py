@@ -95,7 +95,7 @@ def test_the_message_is_short_and_shows_the_line(kernel, culprit, words):
         (lambda item, a: np.sum(a), r"numpy\.sum\(\)(.|\n)*Python's own sum"),
         (lambda item, a: a @ a, "no `@`"),
         (
-            lambda item, a: (a if a[0] else js.PrivateArray(2, a.dtype))[0],
+            lambda item, a: (a if a[0] else js.PrivateArray(2, a.dtype))[0] + a[0] + a[1],
             "global memory(.|\n)*private memory",
         ),
         (lambda item, a: a[0, ...][0], r"a\[\(\)\]"),

@@ -292,7 +292,7 @@ def unpacked(i):
         (lambda i: Initialized((i, 1))[0], "__init__"),
         (lambda i: (V(i, 1) + (1, 2))[0], "NotImplemented"),  # noqa: RUF005
         (lambda i: THIRD * i, "Fraction|fractions"),
-        (lambda i: (TWO if i else 3.0) * i, "Metres"),
+        (lambda i: (TWO if i else 3.0) * i + i * i + i, "Metres"),
     ],
 )
 def test_a_special_method_that_cannot_be_called_is_refused(function, words):

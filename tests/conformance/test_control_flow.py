@@ -178,3 +178,14 @@ def late_binding(i):
 def test_what_would_need_pythons_objects_is_refused(function, words):
     with pytest.raises(js.CompileError, match=words):
         ids(function, 2)
+
+
+def test_a_group_operation_is_never_compiled_once_for_each_path():
+    def first_total(group, row):
+        return js.reduce_over_group(group, row[0])
+
+    def choose(group, a):
+        return first_total(group, a if group.get_local_id(0) else (1, 2))
+
+    with pytest.raises(js.CompileError, match="path"):
+        js.kernel(lambda item, a: a.fill(choose(item.get_group(), a)))[js.NdRange(2, 2)](np.ones(2, "i8"))

@@ -119,6 +119,7 @@ class Translator:
         scope = dict(function.__globals__)
         cells = tuple(CellType() for _ in function.__closure__ or ())
         twin = self._done[id(function)] = FunctionType(self(function.__code__), scope, closure=cells)
+        vars(twin).update({name: self(value) for name, value in vars(function).items() if name[:2] != "__"})
         twin.__defaults__ = self(function.__defaults__)
         twin.__kwdefaults__ = {name: self(value) for name, value in (function.__kwdefaults__ or {}).items()}
         for ours, theirs in zip(cells, function.__closure__ or (), strict=True):

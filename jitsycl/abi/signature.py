@@ -123,10 +123,17 @@ class Options(NamedTuple):
     """The options of `@kernel`."""
 
     check: bool = False
+    #: Whether all fast-math flags are on.
     fastmath: bool = False
     wraparound: bool = True
     real: str | None = None
     sub_group_size: int | None = None
+    #: Those that are on, if only some are.
+    fastmath_flags: tuple[str, ...] = ()
+
+    def allows(self, flag: str) -> bool:
+        """Whether one of LLVM's fast-math flags is on."""
+        return self.fastmath or flag in self.fastmath_flags
 
 
 class Traits(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from jitsycl.abi.signature import Options
 from jitsycl.abi.source import python_function
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
 from jitsycl.kernels import pickling
+from jitsycl.kernels.fastmath import parse as parse_fastmath
 from jitsycl.kernels.launch import Launcher, checked_range
 from jitsycl.kernels.variants import Variants
 from jitsycl.lang.dtypes import as_dtype
@@ -121,7 +122,7 @@ def kernel(
     function: Callable[..., Any] | None = None,
     *,
     check: bool = False,
-    fastmath: bool = False,
+    fastmath: bool | Collection[str] = False,
     wraparound: bool = True,
     real: Any = None,
     sub_group_size: int | None = None,
@@ -130,7 +131,8 @@ def kernel(
     """Make a kernel of a function whose first parameter is the work-item.
 
     check: test every index, and raise `KernelError` for one that is out of bounds.
-    fastmath: let the compiler reorder arithmetic, and assume that there is no nan or inf.
+    fastmath: let the compiler reorder arithmetic, and assume that there is no nan or inf. A set of
+        LLVM's flags, such as {"contract"}, allows only those.
     wraparound: whether negative indices count from the end.
     real: the type of Python floats, "float32" or "float64". By default the arguments decide.
     sub_group_size: one of `device.info.sub_group_sizes`, which the kernel then requires.
@@ -142,7 +144,8 @@ def kernel(
             raise InvalidValueError(f"real must be float32 or float64, got {real}")
     if sub_group_size is not None and (type(sub_group_size) is not int or sub_group_size < 1):
         raise InvalidValueError(f"sub_group_size must be a positive integer, got {sub_group_size!r}")
-    options = Options(bool(check), bool(fastmath), bool(wraparound), real, sub_group_size)
+    all_flags, flags = parse_fastmath(fastmath)
+    options = Options(bool(check), all_flags, bool(wraparound), real, sub_group_size, flags)
 
     def decorate(function: Any) -> Kernel:
         return Kernel(_function_of(function, "kernel"), options)

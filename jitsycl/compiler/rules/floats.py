@@ -10,7 +10,13 @@ from jitsycl.compiler.values import Value, compilation, wrap
 
 
 def float_flags() -> tuple[str, ...]:
-    return ("fast",) if compilation().options.fastmath else ()
+    options = compilation().options
+    return ("fast",) if options.fastmath else options.fastmath_flags
+
+
+def allows(*flags: str) -> bool:
+    """Whether all of these fast-math flags are on."""
+    return all(map(compilation().options.allows, flags))
 
 
 def as_floats(what: str, *values: Value, kinds: str = "biuf") -> list[Value]:

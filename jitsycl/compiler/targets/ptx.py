@@ -308,7 +308,10 @@ class Ptx(Target):
             "layout": "",
             "library": _libdevice() if "@__nv_" in llvm else None,
             "unroll": True,  # so that private arrays become registers
-            "llvm_options": [*_UNROLLING, *([] if compilation.options.fastmath else ["-nvptx-fma-level=0"])],
+            "llvm_options": [
+                *_UNROLLING,
+                *([] if compilation.options.allows("contract") else ["-nvptx-fma-level=0"]),
+            ],
             "last_passes": [],
             "rewrites": [],
             "assembly_rewrites": _ASSEMBLY_REWRITES,

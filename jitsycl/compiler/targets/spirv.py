@@ -139,7 +139,7 @@ class Spirv(Target):
         return _builtin(f"__spirv_Atomic{instruction}", result, args, CONVERGENT)
 
     def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
-        if compilation.options.fastmath:
+        if compilation.options.allows("contract"):
             llvm += "\n!opencl.enable.FP_CONTRACT = !{}\n"  # or the kernel gets ContractionOff
         return {
             "llvm": llvm,
@@ -166,6 +166,8 @@ class Spirv(Target):
                 [r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"],
                 # The back end takes a signed bool for 1, where it is -1.
                 [r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0"],
+                # It gives this flag to the driver as Fast, which implies all the others.
+                *([[r"(?<= )reassoc ", ""]] if "reassoc" in compilation.options.fastmath_flags else []),
             ],
             "externals": r"_Z\d|llvm\.",
         }

@@ -174,7 +174,8 @@ class Resumption:
             apart = ~_any(is_held, MemoryScope.SUB_GROUP) & at_sub_group
             together = choose(_any(apart), apart, together)
             voted = choose(at_sub_group, _any(votes, MemoryScope.SUB_GROUP), voted)
-            shuffled = _device().shuffle(operand.ir, emit.trunc(self._control_word(Own.SOURCE).ir, I32))
+            offered = choose(now > START, operand, 0)  # which tells `takes_part` that an item has ended
+            shuffled = _device().shuffle(offered.ir, emit.trunc(self._control_word(Own.SOURCE).ir, I32))
             _store(self._control, int(Own.SHUFFLED), Value(INT, shuffled))
         _store(self._control, int(Own.VOTED), voted)
         if scopes:

@@ -47,9 +47,9 @@ def relaxed_flag(item, a, cells):
         a[2] = a[1]  # here
 
 
-def early_return(item, a, cells):
+def other_scope(item, a, cells):
     if item.get_local_id(0) == 2:
-        return
+        js.group_barrier(item.get_sub_group())  # here
     js.group_barrier(item.get_group())  # here
 
 
@@ -75,7 +75,7 @@ def overrun(item, a, cells):
         (missing_barrier, r"data race on cells\[\d\]: work-item \(\d,\).*work-item \(\d,\)"),
         (across_groups, "data race on a"),
         (relaxed_flag, r"data race on a\[1\]: work-item \(7,\) writes.*\(0,\) reads"),
-        (early_return, r"not all items reach this barrier: work-item \(2,\) has ended"),
+        (other_scope, r"not all items reach this barrier: work-item \(2,\) waits at"),
         (two_barriers, "not all items reach this barrier"),
         (unwritten, r"cells\[1\], which is local memory that nothing has written"),
         (overrun, r"index 8 is out of bounds for axis 0 of a with shape \(8,\)"),

@@ -47,7 +47,8 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         llvm.set_option("", option)
     target = llvm.Target.from_triple(job["triple"])
     machine = target.create_target_machine(job["cpu"], job["features"], job["opt"], codemodel="default")
-    module = llvm.parse_assembly(job["llvm"])
+    source, may_return = meetings.prepare(job, machine)
+    module = llvm.parse_assembly(source)
     module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
     if job["library"]:
         _link(module, job["library"])
@@ -61,7 +62,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     frame_words, suspends = None, job["fuel_word"] is not None
     if suspends:
         text, frame_words = coroutine.resolve(text, job["llvm"], machine, job["fuel_word"])
-    module = meetings.resolve(text, machine, job["entry"])
+    module = meetings.resolve(text, machine, job, may_return)
     passes.run(
         module,
         machine,
@@ -73,7 +74,8 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.steered(text, vectorize=not suspends)
+        # Intel's vectorizer confuses the values that either loop keeps from one turn to the next.
+        text = intel_cpu.steered(text, vectorize=not suspends and not may_return)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

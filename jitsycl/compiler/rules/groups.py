@@ -1,6 +1,7 @@
 """Sub-groups and the group algorithms.
 
 A target's own instruction is used where it has one. Everything else is built from its shuffle.
+Items that have returned are left out, as on CUDA.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 
 from jitsycl.compiler import group_library
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, storage, work_items
+from jitsycl.compiler.rules import calls, partial_groups, storage, work_items
 from jitsycl.compiler.rules.conversion import (
     as_int,
     bounded,
@@ -25,8 +26,21 @@ from jitsycl.compiler.rules.conversion import (
     reinterpret,
 )
 from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import Value, apply, attribute, bundle, compilation, method, rule, wrap
+from jitsycl.compiler.values import (
+    Value,
+    Variable,
+    apply,
+    attribute,
+    builder,
+    bundle,
+    compilation,
+    frame,
+    method,
+    rule,
+    wrap,
+)
 from jitsycl.lang import groups
+from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
 _LARGEST_GROUP = 8192
@@ -70,6 +84,21 @@ def _as_words(x: Value, move: Callable[[Value], Value]) -> Value:
     return Value(x.type, reinterpret(moved, x.dtype).ir)
 
 
+def _from_lane(x: Value, lane: Value) -> Value:
+    source = convert(lane, Scalar("i4")).ir
+    return _as_words(x, lambda word: Value(word.type, compilation().target.shuffle(word.ir, source)))
+
+
+def _takes_part(lane: Value) -> Value:
+    return Value(BOOL, compilation().target.takes_part(convert(lane, Scalar("i4")).ir))
+
+
+def _vote(scope: MemoryScope, predicate: Value) -> Value:
+    if scope == MemoryScope.WORK_GROUP:
+        work_items.meet()
+    return Value(BOOL, compilation().target.any(scope, predicate.ir))
+
+
 def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value, operand: Any) -> Value:
     if sub_group.kind != "sub-group":
         raise Refusal(
@@ -77,8 +106,12 @@ def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value
         )
     own = _query("local_id")
     other = source(own, as_int(operand, "a shuffle"))
-    other = convert(choose((other >= 0) & (other < _query("local_range")), other, own), Scalar("i4"))
-    return _as_words(x, lambda word: Value(word.type, compilation().target.shuffle(word.ir, other.ir)))
+    lane = Variable(choose((other >= 0) & (other < _query("local_range")), other, own))
+    code = frame().code
+    if code is None or code.co_filename != group_library.__file__:  # which only whole groups enter
+        with partial_groups.if_possible(MemoryScope.SUB_GROUP):
+            lane.set(choose(_takes_part(lane.get()), lane.get(), own))
+    return _from_lane(x, lane.get())
 
 
 rule(groups.select_from_group)(
@@ -161,24 +194,72 @@ def _operation(op: Any) -> tuple[Any, Value]:
     return next((key for key, function in groups.OPERATIONS.items() if function is name), None), op
 
 
-def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> Value:
+def _combine_remaining(
+    kind: str, group: Value, x: Value, function: Value, scratch: Any
+) -> partial_groups.Total:
+    """Within each sub-group, and then across them if there is `scratch`."""
+
+    def combine(a: Value, b: Value) -> Value:
+        return convert(calls.call(function, [a, b], {}), x.type)
+
+    lane, lanes = _query("local_id"), _query("local_range")
+    before, whole = partial_groups.fold(
+        x, combine, lanes, lambda other: (_from_lane(x, other), _takes_part(other)), lane, lanes
+    )
+    total = whole if kind == "reduce" else before
+    if scratch is not None:
+        own, count = _query("group_id"), _query("group_range")
+
+        def offer(other: Value) -> tuple[Value, Value]:
+            apply(group_barrier, group)
+            with builder().if_then((other.equals(own) & ~before.exists.get()).ir):
+                _put(scratch, wrap(0), whole.value.get())
+            apply(group_barrier, group)
+            return _fetch(scratch, wrap(0)), _vote(MemoryScope.WORK_GROUP, other.equals(own))
+
+        (total,) = partial_groups.fold(x, combine, count, offer, count if kind == "reduce" else own)
+        if kind != "reduce":
+            total.add(before.value.get(), before.exists.get())
+    if kind == "scan_inclusive":
+        total.add(x, convert(wrap(True), BOOL))
+    return total
+
+
+def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> tuple[Value, Value]:
+    """The result, and whether an exclusive scan has none because all items before this one have returned."""
     name, function = _operation(op)
     x, scope, state = _contribution(x, name), _begin(group), compilation()
+    is_void = Variable(convert(wrap(False), BOOL))
     if name in ("add", "min", "max") and x.kind == "number" and x.type.kind in "iuf":
         wide = convert(x, Scalar(f"{x.type.kind}4")) if x.type.bits < 32 else x
         native = state.target.collective(f"{kind}_{name}", scope, wide)
         if native is not None:
-            return convert(Value(wide.type, native), x.type)
-    args = [bundle("sub-group", []), x, function]
-    if scope == MemoryScope.WORK_GROUP:
-        return convert(
-            state.call(getattr(group_library, f"group_{kind}"), [*args, group, _scratch(x, _room())]), x.type
-        )
-    return convert(state.call(getattr(group_library, kind), args), x.type)
+            if kind == "scan_exclusive":
+                with partial_groups.if_possible(scope):
+                    one = convert(wrap(1), Scalar("i4"))
+                    is_void.set(
+                        Value(one.type, state.target.collective("scan_exclusive_add", scope, one)).equals(0)
+                    )
+            return convert(Value(wide.type, native), x.type), is_void.get()
+    scratch = _scratch(x, _room()) if scope == MemoryScope.WORK_GROUP else None
+    result, is_whole = Variable(x), Variable(convert(wrap(True), BOOL))
+    with partial_groups.if_possible(scope):
+        size = _query("local_range") if scratch is None else work_items.linear_range("local_id")
+        is_whole.set(Value(BOOL, state.target.is_whole(scope, convert(size, Scalar("i4")).ir)))
+    with builder().if_else(is_whole.get().ir) as (whole, partial):
+        with whole:
+            args = [bundle("sub-group", []), x, function, *([] if scratch is None else [group, scratch])]
+            tree = getattr(group_library, kind if scratch is None else f"group_{kind}")
+            result.set(convert(state.call(tree, args), x.type))
+        with partial:
+            total = _combine_remaining(kind, group, x, function, scratch)
+            result.set(total.value.get())
+            is_void.set(~total.exists.get())
+    return result.get(), is_void.get()
 
 
-rule(groups.reduce_over_group)(functools.partial(_combine, "reduce"))
-rule(groups.inclusive_scan_over_group)(functools.partial(_combine, "scan_inclusive"))
+rule(groups.reduce_over_group)(lambda group, x, op="add": _combine("reduce", group, x, op)[0])
+rule(groups.inclusive_scan_over_group)(lambda group, x, op="add": _combine("scan_inclusive", group, x, op)[0])
 
 
 @rule(groups.exclusive_scan_over_group)
@@ -189,9 +270,9 @@ def _exclusive_scan(group: Value, x: Value, op: Any = "add", init: Any = None) -
     if not given and (name is None or x.kind != "number"):
         raise Refusal("an exclusive scan with a function needs a value for the first item", "Pass init=.")
     start = convert(init if given else wrap(groups.identity(name, x.dtype)), x.type)
-    before = _combine("scan_exclusive", group, x, op)
+    before, is_void = _combine("scan_exclusive", group, x, op)
     rest = convert(calls.call(function, [start, before], {}), x.type) if given else before
-    return choose(apply(getattr, group, "leader"), start, rest)
+    return choose(apply(getattr, group, "leader") | is_void, start, rest)
 
 
 @rule(groups.group_broadcast)
@@ -199,15 +280,17 @@ def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
     if _begin(group) == MemoryScope.SUB_GROUP:
         return _shuffle(lambda _, n: n, group, x, local_linear_id)
     x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
-    return convert(
-        compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)]), x.type
-    )
+    sent = compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)])
+    result = Variable(convert(sent, x.type))
+    with partial_groups.if_possible(MemoryScope.WORK_GROUP):
+        is_source = work_items.linear_id("local_id").equals(source)
+        result.set(choose(_vote(MemoryScope.WORK_GROUP, is_source), result.get(), x))
+    return result.get()
 
 
 @rule(groups.any_of_group)
 def _any(group: Value, predicate: Value) -> Value:
-    truth, scope = convert(apply(bool, predicate), BOOL), _begin(group)
-    return Value(BOOL, compilation().target.any(scope, truth.ir))
+    return _vote(work_items.scope_of(group, "a group operation"), convert(apply(bool, predicate), BOOL))
 
 
 rule(groups.all_of_group)(lambda group, predicate: ~_any(group, ~predicate))

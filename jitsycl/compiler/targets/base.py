@@ -90,6 +90,14 @@ class Target(abc.ABC):
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         """Whether an i1 is set in any item of the work-group or sub-group."""
 
+    @abc.abstractmethod
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        """Whether the item of the sub-group with this i32 id has not returned."""
+
+    @abc.abstractmethod
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        """Whether it is certain that none of a group of this i32 size has returned."""
+
     def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
         """OpenCL's `work_group_<name>` or `sub_group_<name>`, if there is an instruction for it."""
         return None
@@ -116,6 +124,16 @@ class Target(abc.ABC):
     @abc.abstractmethod
     def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
         """The instructions for `child.server`."""
+
+    def group_extents(self, compilation: Compilation) -> dict[str, list[int | None]]:
+        """The part of a job that tells `child.uniformity` which ids a group has along each axis."""
+        signature = compilation.signature
+        sizes = [*reversed(signature.local_size or [None] * signature.ndim), 1, 1][:3]
+        lanes = compilation.options.sub_group_size
+        if self.smallest_sub_group == self.largest_sub_group:
+            lanes = self.largest_sub_group
+        tiles_rows = lanes and sizes[0] and sizes[0] % lanes == 0
+        return {"work_group_extents": sizes, "sub_group_extents": [lanes, 1, 1] if tiles_rows else sizes}
 
     def build_options(self, options: Options) -> str:
         return ""

@@ -238,6 +238,20 @@ class Ptx(Target):
             "barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", _BIT, predicate
         )
 
+    def _remaining_lanes(self) -> ir.Value:
+        """A bit for each. Threads that have exited count in no vote or barrier."""
+        return _assembly("vote.sync.ballot.b32 $0, $1, -1;", _I32, _BIT(1))
+
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        return builder().trunc(builder().lshr(self._remaining_lanes(), lane), _BIT)
+
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        if among == MemoryScope.WORK_GROUP:
+            count = _assembly("barrier.red.popc.u32 $0, 0, $1;", _I32, _BIT(1))
+        else:
+            count = builder().ctpop(self._remaining_lanes())
+        return builder().icmp_unsigned("==", count, size)
+
     def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
         single = args[0].type == ir.FloatType()
         if name in _INTRINSICS:
@@ -300,6 +314,7 @@ class Ptx(Target):
         return {
             "llvm": _with_distinct_nodes(llvm),
             "entry": entry,
+            **self.group_extents(compilation),
             "triple": "nvptx64-nvidia-cuda",
             "cpu": "sm_75",  # the oldest that CUDA 13 has; its driver compiles this for newer ones
             "features": "+ptx70",

@@ -109,6 +109,14 @@ class Spirv(Target):
         found = _builtin(f"{among.name.lower()}_any", _I32, [builder().zext(predicate, _I32)], CONVERGENT)
         return builder().icmp_unsigned("!=", found, _I32(0))
 
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        """`child.rendezvous` has an item that has returned bring 0, here and to a sum."""
+        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        count = _builtin(f"{among.name.lower()}_reduce_add", _I32, [_I32(1)], CONVERGENT)
+        return builder().icmp_unsigned("==", count, size)
+
     def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
         mangled = {"I": "j", "L": "m"}.get(x.dtype.char, "")
         return _builtin(f"{among.name.lower()}_{name}", x.ir.type, [x.ir], CONVERGENT, mangled)
@@ -144,6 +152,7 @@ class Spirv(Target):
         return {
             "llvm": llvm,
             "entry": entry,
+            **self.group_extents(compilation),
             "triple": "spirv64-unknown-unknown",
             "cpu": "",
             "features": "",

@@ -67,6 +67,13 @@ class Suspending:
         self._meet(among, predicate, _I32(0))
         return suspension.get(Own.VOTED).differs(0).ir
 
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        """The entry does not count items."""
+        return ir.IntType(1)(0)
+
     def collective(self, name: str, among: MemoryScope, x: Value) -> None:
         """None, so that it is built from shuffles and barriers."""
 

@@ -25,6 +25,10 @@ class Team:
         self.arrived: dict[WorkItem, tuple[Any, Any]] = {}
         #: Local arrays made inside the kernel, by the place that made them.
         self.arrays: dict[Any, Any] = {}
+        self.returned = 0
+
+    def is_complete(self) -> bool:
+        return len(self.arrived) + self.returned == len(self.members)
 
 
 class WorkItem(greenlet):
@@ -68,7 +72,7 @@ def call_path() -> tuple[Any, ...]:
 
 
 def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> Any:
-    """Wait for the whole team to get here. `outcome` turns their values into their results."""
+    """Wait until all of the team are here or have returned. `outcome` turns their values into results."""
     item, here = current(), call_path()
     item.place = races.place()
     for other, (there, _) in team.arrived.items():
@@ -80,14 +84,23 @@ def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> A
             )
         break
     team.arrived[item] = here, value
-    item.meeting = team
-    if len(team.arrived) == len(team.members):
-        values = [team.arrived[member][1] for member in team.members]
-        team.arrived.clear()
-        for member, result in zip(team.members, outcome(values), strict=True):
-            member.result, member.meeting = result, None
-    give_way()
+    while item in team.arrived:
+        item.meeting = team
+        if team.is_complete():
+            present = [member for member in team.members if member in team.arrived]
+            values = [team.arrived.pop(member)[1] for member in present]
+            for member, result in zip(present, outcome(values), strict=True):
+                member.result, member.meeting = result, None
+        give_way()
     return item.result
+
+
+def _leave(item: WorkItem) -> None:
+    """If the others waited only for this item, wake one to call `outcome`, which may run kernel code."""
+    for team in item.group, item.sub_group:
+        team.returned += 1
+        if team.arrived and team.is_complete():
+            next(iter(team.arrived)).meeting = None
 
 
 def _check_stuck(group: list[WorkItem]) -> None:
@@ -95,10 +108,11 @@ def _check_stuck(group: list[WorkItem]) -> None:
     if alive and all(item.meeting is not None for item in alive):
         team = alive[0].meeting
         assert team is not None
-        absent = next(member for member in team.members if member not in team.arrived)
-        how = "has ended" if absent.dead else f"waits at {location(*absent.place)}"
+        absent = next(member for member in team.members if member not in team.arrived and not member.dead)
         raise ItemFailed(alive[0]) from Fault(
-            "Barrier", f"not all items reach this barrier: work-item {absent.actor.ids} {how}"
+            "Barrier",
+            f"not all items reach this barrier: work-item {absent.actor.ids} "
+            f"waits at {location(*absent.place)}",
         )
 
 
@@ -116,6 +130,8 @@ def run(groups: Iterator[list[WorkItem]]) -> None:
                             item.switch()
                         except Exception as error:
                             raise ItemFailed(item) from error
+                        if item.dead:
+                            _leave(item)
                         advancing |= item.dead or not item.polls
                 _check_stuck(group)
             running = [group for group in running if not all(item.dead for item in group)]

@@ -63,6 +63,7 @@ KERNELS = {
     "combine": (early.combine, STAYS, X, TABLE, X, "add", 0, "sub-group"),
     "checked": (early.checked, STAYS, X, X),
     "tuples": (js.kernel(early.scan_digits), STAYS, X.astype("i8"), X),
+    "shuffle": (js.kernel(early.fails_ahead_of_a_shuffle), X, X),
     "piped": (js.kernel(piped), STAYS, X, TABLE, X),
 }
 

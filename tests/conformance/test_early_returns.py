@@ -255,3 +255,50 @@ def test_a_return_does_not_stop_the_group_and_a_failure_does():
     with pytest.raises(js.KernelError, match="found -4"):
         checked[js.NdRange(SIZE, LOCAL)](stays, x, out)
     assert not out.numpy()[128:192].any()
+
+
+def fails_ahead_of_a_shuffle(item, x, out):
+    i = item.get_global_id(0)
+    if x[i] < 0:
+        raise ValueError(f"found {x[i]}")
+    other = js.permute_group_by_xor(item.get_sub_group(), x[i], 1)
+    js.group_barrier(item.get_group())
+    out[i] = other
+
+
+def test_a_sub_group_does_not_wait_for_an_item_that_has_failed():
+    x, out, launch = (
+        numbers(),
+        np.zeros(SIZE, "i4"),
+        js.kernel(fails_ahead_of_a_shuffle)[js.NdRange(SIZE, LOCAL)],
+    )
+    launch(x, out)
+    assert_array_equal(out, x[np.arange(SIZE) ^ 1])
+    x[70] = -4
+    with pytest.raises(js.KernelError, match="found -4"):
+        launch(x, out)
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_values_keep_apart_from_one_wait_to_the_next(check):
+    @js.kernel(check=check)
+    def rotate(item, x, rounds, out):
+        i, group = item.get_global_id(0), item.get_group()
+        a, b, c = x[i], x[0], x[1]
+        for _ in range(rounds):
+            a = (a + js.reduce_over_group(group, c, "xor") + js.reduce_over_group(group, a)) % 1009
+        if i >= out.size:
+            return
+        for _ in range(rounds):
+            a, b, c = b, c, (a + js.exclusive_scan_over_group(group, b, "add")) % 1009
+        out[i] = a + 2 * b + 3 * c
+
+    x, out = numbers("i8")[:LOCAL], np.zeros(27, "i8")
+    rotate[js.NdRange(LOCAL, LOCAL)](x, 3, out)
+    a, b, c = x, np.full(27, x[0]), np.full(27, x[1])
+    for _ in range(3):
+        a = (a + a.sum()) % 1009  # an even number of equal values has an xor of 0
+    a = a[:27]
+    for _ in range(3):
+        a, b, c = b, c, (a + b.cumsum() - b) % 1009
+    assert_array_equal(out, a + 2 * b + 3 * c)

@@ -57,32 +57,46 @@ class _Kernel:
     def _waiting(self, *kinds: Cut) -> set[str]:
         return {label for label, kind in self._waits.values() if kind in kinds}
 
-    def can_fail_before_a_barrier(self) -> bool:
-        """Whether the work-group waits beyond any branch at which an item may turn towards a failure."""
-        ahead = flow.reachable(self._earlier, self._waiting(Cut.WORK_GROUP))
+    def _beside_failures(self) -> set[str]:
+        """Where the others go on when an item turns towards a failure."""
         doomed = flow.reachable(self._earlier, self._failing) - set(self._sound)
-        return any(doomed.intersection(after) and ahead.intersection(after) for after in self._graph.values())
+        return {block for after in self._graph.values() if doomed.intersection(after) for block in after}
 
-    def left_behind(self, kind: Cut) -> set[str]:
-        """Blocks with such a wait that part of its group may not reach."""
+    def can_fail_before_a_barrier(self) -> bool:
+        """Or before an operation of the work-group."""
+        return bool(self._beside_failures() & flow.reachable(self._earlier, self._waiting(Cut.WORK_GROUP)))
+
+    def may_be_partial(self, kind: Cut) -> bool:
+        """Whether there is such a wait that part of its group may not reach."""
         waiting = self._waiting(kind)
         if not waiting:
-            return set()
+            return False
         extents = self._job[f"{kind.name.lower()}_extents"]
         found = Uniformity(
             self.listing, self._sound, self._ends, self._dialect, extents, kind == Cut.SUB_GROUP
         )
-        return waiting & found.divergent_blocks
+        return bool(waiting & found.divergent_blocks)
 
-    def cuts(self, may_return: bool, can_fail: bool) -> dict[Instruction, Cut]:
-        if may_return and not self._dialect.skips_ended_items:
-            starts = self.left_behind(Cut.WORK_GROUP) | self.left_behind(Cut.SUB_GROUP)
-            # Once some wait at the meeting, the others must not wait anywhere else.
-            following = flow.reachable(self._graph, starts)
-            return {
-                call: kind for call, (label, kind) in self._waits.items() if can_fail or label in following
-            }
-        return {call: Cut.WORK_GROUP for call in self.listing if can_fail and call.callee == "jitsycl.meet"}
+    def all_waits(self) -> dict[Instruction, Cut]:
+        """Even those that all items reach: left in the meeting's loop, they hang Intel's CPU runtime."""
+        return {call: kind for call, (_, kind) in self._waits.items()}
+
+    def marks_against_failures(self) -> dict[Instruction, Cut]:
+        """The work-group's marks, and new ones where a sub-group would wait for an item that has failed."""
+        marks = {call: Cut.WORK_GROUP for call in self.listing if call.callee == "jitsycl.meet"}
+        first = {
+            label: found
+            for label, block in self.listing.blocks.items()
+            if (found := next((i for i in block if i in marks or i in self._waits), None))
+        }
+        exposed = self._beside_failures()
+        exposed |= {b for a in flow.reachable(self._graph, exposed, first) for b in self._graph[a]}
+        for label, wait in first.items():
+            if label in exposed and wait not in marks and self._waits[wait][1] == Cut.SUB_GROUP:
+                block, mark = self.listing.blocks[label], rendezvous.mark()
+                block.insert(block.index(wait), mark)
+                marks[mark] = Cut.SUB_GROUP
+        return marks
 
 
 def _has_waits(text: str, job: dict[str, Any]) -> bool:
@@ -116,23 +130,25 @@ def prepare(job: dict[str, Any], machine: Any) -> tuple[str, bool]:
         flags=re.M,
     )
     kernel = _Kernel(_inlined(whole, machine, "sroa", "instruction_combine", "simplify_cfg"), job)
-    partial = {kind.name.lower() for kind in (Cut.WORK_GROUP, Cut.SUB_GROUP) if kernel.left_behind(kind)}
+    partial = {kind.name.lower() for kind in (Cut.WORK_GROUP, Cut.SUB_GROUP) if kernel.may_be_partial(kind)}
     decided = re.sub(
         _PARTIAL, lambda at: f"  {at[1]} = or i1 false, {int(at[3] in partial)}", text, flags=re.M
     )
     return decided, bool(partial)
 
 
-def resolve(text: str, machine: Any, job: dict[str, Any], may_return: bool) -> Any:
-    """The optimized module without its marks."""
+def resolve(text: str, machine: Any, job: dict[str, Any], may_return: bool) -> tuple[Any, bool]:
+    """The optimized module without its marks, and whether it has become a loop round a meeting."""
+    cuts: dict[Instruction, Cut] = {}
     if job["fuel_word"] is None and (may_return or "@jitsycl.fail(" in text) and _has_waits(text, job):
         kernel = _Kernel(_inlined(text, machine), job)
-        can_fail = kernel.can_fail_before_a_barrier()
-        if cuts := kernel.cuts(may_return, can_fail):
-            returns_exit = may_return and _dialect(job).skips_ended_items
+        can_fail, returns_exit = kernel.can_fail_before_a_barrier(), _dialect(job).skips_ended_items
+        if can_fail or (may_return and not returns_exit):
+            cuts = kernel.marks_against_failures() if returns_exit else kernel.all_waits()
+        if cuts:
             text = rendezvous.rewritten(kernel.listing, cuts, can_fail, returns_exit, machine, job["entry"])
     module = llvm.parse_assembly(re.sub(_MARKS, "", text, flags=re.M))
     for function in module.functions:
         if function.name == "jitsycl.any":
             function.linkage = "internal"
-    return module
+    return module, bool(cuts)

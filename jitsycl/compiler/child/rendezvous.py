@@ -36,6 +36,11 @@ class Cut(enum.IntEnum):
     NOBODY = 2
 
 
+def mark() -> Instruction:
+    """A cut that leaves the meeting nothing to do but vote."""
+    return Instruction("", "call", "void @jitsycl.meet()")
+
+
 def _lines(*lines: str) -> list[Instruction]:
     return parse("".join(f"  {line}\n" for line in lines))
 
@@ -95,9 +100,9 @@ def _cut_loops(listing: Listing, cuts: dict[Instruction, Cut]) -> dict[Instructi
     graph = {label: listing.successors(label) for label in blocks}
     for header, body in reversed(listing.loops().items()):
         if body & has_cut and header in flow.reachable(graph, graph[header], has_cut | (set(blocks) - body)):
-            mark = Instruction("", "call", "void @jitsycl.meet()")
-            blocks[header].insert(sum(i.opcode == "phi" for i in blocks[header]), mark)
-            added[mark] = Cut.NOBODY
+            cut = mark()
+            blocks[header].insert(sum(i.opcode == "phi" for i in blocks[header]), cut)
+            added[cut] = Cut.NOBODY
             has_cut.add(header)
     return added
 
@@ -198,7 +203,7 @@ def rewritten(
     machine: Any,
     entry: str,
 ) -> str:
-    """The module. A cut is a call, which moves to the meeting unless it is the mark `jitsycl.meet`.
+    """The module. A cut is a call, which moves to the meeting unless it is a `mark`.
 
     With `returns_exit`, only an item that fails stays for the meeting.
     """

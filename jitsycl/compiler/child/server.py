@@ -62,7 +62,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     frame_words, suspends = None, job["fuel_word"] is not None
     if suspends:
         text, frame_words = coroutine.resolve(text, job["llvm"], machine, job["fuel_word"])
-    module = meetings.resolve(text, machine, job, may_return)
+    module, meets = meetings.resolve(text, machine, job, may_return)
     passes.run(
         module,
         machine,
@@ -75,7 +75,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
         # Intel's vectorizer confuses the values that either loop keeps from one turn to the next.
-        text = intel_cpu.steered(text, vectorize=not suspends and not may_return)
+        text = intel_cpu.steered(text, vectorize=not suspends and not meets)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

@@ -128,10 +128,12 @@ def _kernel(kernel: Kernel) -> Markup:
         for signature, image in kernel.compiled
     ]  # fmt: skip
     listings = [folded(f"LLVM IR for {name}", image.llvm) for name, image in kernel.compiled if image.llvm]
-    chosen = kernel.options._asdict().items() - kernel.options._field_defaults.items()
+    chosen = dict(kernel.options._asdict().items() - kernel.options._field_defaults.items())
+    if "fastmath_flags" in chosen:
+        chosen["fastmath"] = set(chosen.pop("fastmath_flags"))
     return card(
         repr(kernel)[1:-1],
-        *[tag("div", ", ".join(sorted(f"{name}={value}" for name, value in chosen)))] * bool(chosen),
+        *[tag("div", ", ".join(sorted(f"{name}={value}" for name, value in chosen.items())))] * bool(chosen),
         table(("signature", "target", "compile time", "aspects needed"), rows)
         if rows
         else tag("div", "It will be compiled at its first launch."),

@@ -42,8 +42,8 @@ def _link(module: Any, path: str) -> None:
     module.link_in(library)
 
 
-def _optimized(job: dict[str, Any], machine: Any, context: Any = None) -> str:
-    module = llvm.parse_assembly(job["llvm"], context)
+def _optimized(source: str, job: dict[str, Any], machine: Any, context: Any = None) -> str:
+    module = llvm.parse_assembly(source, context)
     module.triple, module.data_layout = job["triple"], job["layout"] or str(machine.target_data)
     if job["library"]:
         _link(module, job["library"])
@@ -56,11 +56,12 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
         llvm.set_option("", option)
     target = llvm.Target.from_triple(job["triple"])
     machine = target.create_target_machine(job["cpu"], job["features"], job["opt"], codemodel="default")
-    text = _optimized(job, machine)
+    source, may_return = meetings.prepare(job, machine)
+    text = _optimized(source, job, machine)
     if job["triple"].startswith("spirv") and " to i128" in text:
         # LLVM has recognized the upper half of a 64-bit product, and SPIR-V has no such integers.
         llvm.set_option("", "-opt-disable=aggressive-instcombine")
-        text = _optimized(job, machine, llvm.create_context())  # the first has noted that no pass is off
+        text = _optimized(source, job, machine, llvm.create_context())  # the old one knows no pass is off
     if job["narrowing"]:
         text = narrowing.narrowed(text, job["entry"], **job["narrowing"])
     # Assumptions have served their purpose, and would keep unused words alive.
@@ -68,7 +69,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     frame_words, suspends = None, job["fuel_word"] is not None
     if suspends:
         text, frame_words = coroutine.resolve(text, job["llvm"], machine, job["fuel_word"])
-    module = meetings.resolve(text, machine, job["entry"])
+    module, meets = meetings.resolve(text, machine, job, may_return)
     passes.run(
         module,
         machine,
@@ -80,7 +81,8 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.steered(text, vectorize=not suspends)
+        # Intel's vectorizer confuses the values that either loop keeps from one turn to the next.
+        text = intel_cpu.steered(text, vectorize=not suspends and not meets)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

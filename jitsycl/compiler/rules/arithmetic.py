@@ -27,7 +27,7 @@ from jitsycl.compiler.rules.conversion import (
     require_numbers,
     scalar_type,
 )
-from jitsycl.compiler.rules.floats import device_math, float_flags
+from jitsycl.compiler.rules.floats import allows, device_math, float_flags
 from jitsycl.compiler.types import BOOL, INT, WIDE, Scalar
 from jitsycl.compiler.values import (
     MAX_TUPLE,
@@ -197,7 +197,7 @@ def _constant_power(base: Value, exponent: float) -> Value | None:
         return 1 / product if exponent < 0 else product
     if base.type.kind == "c" or size > 3:
         return None
-    if not compilation().options.fastmath:  # pow takes -0 as 0 and -inf as inf, and sqrt does not
+    if not allows("ninf", "nsz"):  # pow takes -0 as 0 and -inf as inf, and sqrt does not
         base = choose(base.equals(-math.inf), math.inf, base + 0.0)
     if exponent < 0:
         return _repeated_product(device_math("rsqrt", base), int(2 * size))

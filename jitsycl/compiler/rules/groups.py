@@ -1,6 +1,7 @@
 """Sub-groups and the group algorithms.
 
 A target's own instruction is used where it has one. Everything else is built from its shuffle.
+Items that have returned are left out, as on CUDA.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import Any
 
 from jitsycl.compiler import group_library
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, storage, work_items
+from jitsycl.compiler.rules import calls, partial_groups, storage, work_items
 from jitsycl.compiler.rules.conversion import (
     as_int,
     bounded,
@@ -21,12 +22,27 @@ from jitsycl.compiler.rules.conversion import (
     complex_parts,
     convert,
     make_complex,
+    make_wide,
     number,
     reinterpret,
+    words,
 )
 from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import Value, apply, attribute, bundle, compilation, method, rule, wrap
+from jitsycl.compiler.values import (
+    Value,
+    Variable,
+    apply,
+    attribute,
+    builder,
+    bundle,
+    compilation,
+    frame,
+    method,
+    rule,
+    wrap,
+)
 from jitsycl.lang import groups
+from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
 _LARGEST_GROUP = 8192
@@ -42,6 +58,8 @@ _QUERIES = {
 def _query(name: str, sub_group: Value | None = None, dim: Value | None = None) -> Value:
     if dim is not None and dim.constant("a sub-group's dimension") != 0:
         raise Refusal("a sub-group has only dimension 0")
+    if name.endswith("_id") and not frame().scratch:
+        compilation().axes_read.update(range(compilation().signature.ndim))
     required = compilation().options.sub_group_size
     if name == "max_local_range" and required:
         return as_int(required)
@@ -63,11 +81,29 @@ def _as_words(x: Value, move: Callable[[Value], Value]) -> Value:
     if x.kind == "tuple":
         return bundle("tuple", [_as_words(part, move) for part in x.parts], x.type.detail)
     x = number(x, "a group operation")
+    if x.type.wide:
+        low, high = map(move, map(as_int, words(x)))
+        return make_wide(low, high, x.type)
     if x.type.kind == "c":
         return make_complex(*(_as_words(part, move) for part in complex_parts(x)))
     bits = reinterpret(x, f"i{x.dtype.itemsize}") if x.type.kind == "f" else x
     moved = convert(move(convert(bits, Scalar("i8" if x.type.bits == 64 else "i4"))), bits.type)
     return Value(x.type, reinterpret(moved, x.dtype).ir)
+
+
+def _from_lane(x: Value, lane: Value) -> Value:
+    source = convert(lane, Scalar("i4")).ir
+    return _as_words(x, lambda word: Value(word.type, compilation().target.shuffle(word.ir, source)))
+
+
+def _takes_part(lane: Value) -> Value:
+    return Value(BOOL, compilation().target.takes_part(convert(lane, Scalar("i4")).ir))
+
+
+def _vote(scope: MemoryScope, predicate: Value) -> Value:
+    if scope == MemoryScope.WORK_GROUP:
+        work_items.meet()
+    return Value(BOOL, compilation().target.any(scope, predicate.ir))
 
 
 def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value, operand: Any) -> Value:
@@ -77,8 +113,12 @@ def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value
         )
     own = _query("local_id")
     other = source(own, as_int(operand, "a shuffle"))
-    other = convert(choose((other >= 0) & (other < _query("local_range")), other, own), Scalar("i4"))
-    return _as_words(x, lambda word: Value(word.type, compilation().target.shuffle(word.ir, other.ir)))
+    lane = Variable(choose((other >= 0) & (other < _query("local_range")), other, own))
+    code = frame().code
+    if code is None or code.co_filename != group_library.__file__:  # which only whole groups enter
+        with partial_groups.if_possible(MemoryScope.SUB_GROUP):
+            lane.set(choose(_takes_part(lane.get()), lane.get(), own))
+    return _from_lane(x, lane.get())
 
 
 rule(groups.select_from_group)(
@@ -106,15 +146,23 @@ def _room() -> int:
 
 @rule(group_library.may_lack_room)
 def _may_lack_room() -> bool:
-    """With an unknown shape each item may be a row, and a place for each would use up local memory."""
-    signature = compilation().signature
-    return not signature.local_size and signature.ndim > 1
+    """A place for each item would use up local memory, yet each may be a sub-group of its own.
+
+    With an unknown shape it may be a row. And Intel's CPU runtime makes it one if its vectorizer gives up.
+    """
+    state = compilation()
+    may_be_scalar = state.traits.target == "spirv" and not (
+        state.traits.narrow or state.options.sub_group_size
+    )
+    return may_be_scalar or (not state.signature.local_size and state.signature.ndim > 1)
 
 
 def _scratch(x: Value, count: int) -> Value:
     """Local memory for `count` of `x`: an array, or a tuple of them."""
     if x.kind == "tuple":
         return bundle("tuple", [_scratch(part, count) for part in x.parts], x.type.detail)
+    if x.type.wide:
+        return bundle("words", [_scratch(word, count) for word in words(x)], x.type)
     return storage.allocate(AddressSpace.LOCAL, (count,), x.dtype)
 
 
@@ -122,15 +170,18 @@ def _scratch(x: Value, count: int) -> Value:
 def _fetch(scratch: Value, index: Value) -> Value:
     if scratch.kind == "tuple":
         return bundle("tuple", [_fetch(part, index) for part in scratch.parts], scratch.type.detail)
+    if scratch.kind == "words":
+        return make_wide(_fetch(scratch.part(0), index), _fetch(scratch.part(1), index), scratch.type.detail)
     return apply(operator.getitem, scratch, index)
 
 
 @rule(group_library.put)
 def _put(scratch: Value, index: Value, x: Value) -> None:
-    for array, part in zip(scratch.parts, x.parts, strict=True) if scratch.kind == "tuple" else ():
-        _put(array, index, part)
-    if scratch.kind != "tuple":
+    if scratch.kind == "array":
         apply(operator.setitem, scratch, index, x)
+        return
+    for array, part in zip(scratch.parts, words(x) if scratch.kind == "words" else x.parts, strict=True):
+        _put(array, index, part)
 
 
 def _contribution(x: Value, op: Any = None) -> Value:
@@ -161,24 +212,72 @@ def _operation(op: Any) -> tuple[Any, Value]:
     return next((key for key, function in groups.OPERATIONS.items() if function is name), None), op
 
 
-def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> Value:
+def _combine_remaining(
+    kind: str, group: Value, x: Value, function: Value, scratch: Any
+) -> partial_groups.Total:
+    """Within each sub-group, and then across them if there is `scratch`."""
+
+    def combine(a: Value, b: Value) -> Value:
+        return convert(calls.call(function, [a, b], {}), x.type)
+
+    lane, lanes = _query("local_id"), _query("local_range")
+    before, whole = partial_groups.fold(
+        x, combine, lanes, lambda other: (_from_lane(x, other), _takes_part(other)), lane, lanes
+    )
+    total = whole if kind == "reduce" else before
+    if scratch is not None:
+        own, count = _query("group_id"), _query("group_range")
+
+        def offer(other: Value) -> tuple[Value, Value]:
+            apply(group_barrier, group)
+            with builder().if_then((other.equals(own) & ~before.exists.get()).ir):
+                _put(scratch, wrap(0), whole.value.get())
+            apply(group_barrier, group)
+            return _fetch(scratch, wrap(0)), _vote(MemoryScope.WORK_GROUP, other.equals(own))
+
+        (total,) = partial_groups.fold(x, combine, count, offer, count if kind == "reduce" else own)
+        if kind != "reduce":
+            total.add(before.value.get(), before.exists.get())
+    if kind == "scan_inclusive":
+        total.add(x, convert(wrap(True), BOOL))
+    return total
+
+
+def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> tuple[Value, Value]:
+    """The result, and whether an exclusive scan has none because all items before this one have returned."""
     name, function = _operation(op)
     x, scope, state = _contribution(x, name), _begin(group), compilation()
-    if name in ("add", "min", "max") and x.kind == "number" and x.type.kind in "iuf":
+    is_void = Variable(convert(wrap(False), BOOL))
+    if name in ("add", "min", "max") and x.kind == "number" and x.type.kind in "iuf" and not x.type.wide:
         wide = convert(x, Scalar(f"{x.type.kind}4")) if x.type.bits < 32 else x
         native = state.target.collective(f"{kind}_{name}", scope, wide)
         if native is not None:
-            return convert(Value(wide.type, native), x.type)
-    args = [bundle("sub-group", []), x, function]
-    if scope == MemoryScope.WORK_GROUP:
-        return convert(
-            state.call(getattr(group_library, f"group_{kind}"), [*args, group, _scratch(x, _room())]), x.type
-        )
-    return convert(state.call(getattr(group_library, kind), args), x.type)
+            if kind == "scan_exclusive":
+                with partial_groups.if_possible(scope):
+                    one = convert(wrap(1), Scalar("i4"))
+                    is_void.set(
+                        Value(one.type, state.target.collective("scan_exclusive_add", scope, one)).equals(0)
+                    )
+            return convert(Value(wide.type, native), x.type), is_void.get()
+    scratch = _scratch(x, _room()) if scope == MemoryScope.WORK_GROUP else None
+    result, is_whole = Variable(x), Variable(convert(wrap(True), BOOL))
+    with partial_groups.if_possible(scope):
+        size = _query("local_range") if scratch is None else work_items.linear_range("local_id")
+        is_whole.set(Value(BOOL, state.target.is_whole(scope, convert(size, Scalar("i4")).ir)))
+    with builder().if_else(is_whole.get().ir) as (whole, partial):
+        with whole:
+            args = [bundle("sub-group", []), x, function, *([] if scratch is None else [group, scratch])]
+            tree = getattr(group_library, kind if scratch is None else f"group_{kind}")
+            result.set(convert(state.call(tree, args), x.type))
+        with partial:
+            total = _combine_remaining(kind, group, x, function, scratch)
+            result.set(total.value.get())
+            is_void.set(~total.exists.get())
+    return result.get(), is_void.get()
 
 
-rule(groups.reduce_over_group)(functools.partial(_combine, "reduce"))
-rule(groups.inclusive_scan_over_group)(functools.partial(_combine, "scan_inclusive"))
+rule(groups.reduce_over_group)(lambda group, x, op="add": _combine("reduce", group, x, op)[0])
+rule(groups.inclusive_scan_over_group)(lambda group, x, op="add": _combine("scan_inclusive", group, x, op)[0])
 
 
 @rule(groups.exclusive_scan_over_group)
@@ -189,9 +288,9 @@ def _exclusive_scan(group: Value, x: Value, op: Any = "add", init: Any = None) -
     if not given and (name is None or x.kind != "number"):
         raise Refusal("an exclusive scan with a function needs a value for the first item", "Pass init=.")
     start = convert(init if given else wrap(groups.identity(name, x.dtype)), x.type)
-    before = _combine("scan_exclusive", group, x, op)
+    before, is_void = _combine("scan_exclusive", group, x, op)
     rest = convert(calls.call(function, [start, before], {}), x.type) if given else before
-    return choose(apply(getattr, group, "leader"), start, rest)
+    return choose(apply(getattr, group, "leader") | is_void, start, rest)
 
 
 @rule(groups.group_broadcast)
@@ -199,15 +298,17 @@ def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
     if _begin(group) == MemoryScope.SUB_GROUP:
         return _shuffle(lambda _, n: n, group, x, local_linear_id)
     x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
-    return convert(
-        compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)]), x.type
-    )
+    sent = compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)])
+    result = Variable(convert(sent, x.type))
+    with partial_groups.if_possible(MemoryScope.WORK_GROUP):
+        is_source = work_items.linear_id("local_id").equals(source)
+        result.set(choose(_vote(MemoryScope.WORK_GROUP, is_source), result.get(), x))
+    return result.get()
 
 
 @rule(groups.any_of_group)
 def _any(group: Value, predicate: Value) -> Value:
-    truth, scope = convert(apply(bool, predicate), BOOL), _begin(group)
-    return Value(BOOL, compilation().target.any(scope, truth.ir))
+    return _vote(work_items.scope_of(group, "a group operation"), convert(apply(bool, predicate), BOOL))
 
 
 rule(groups.all_of_group)(lambda group, predicate: ~_any(group, ~predicate))

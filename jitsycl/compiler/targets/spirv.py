@@ -110,6 +110,14 @@ class Spirv(Target):
         found = _builtin(f"{among.name.lower()}_any", _I32, [builder().zext(predicate, _I32)], CONVERGENT)
         return builder().icmp_unsigned("!=", found, _I32(0))
 
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        """`child.rendezvous` has an item that has returned bring 0, here and to a sum."""
+        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        count = _builtin(f"{among.name.lower()}_reduce_add", _I32, [_I32(1)], CONVERGENT)
+        return builder().icmp_unsigned("==", count, size)
+
     def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
         mangled = {"I": "j", "L": "m"}.get(x.dtype.char, "")
         return _builtin(f"{among.name.lower()}_{name}", x.ir.type, [x.ir], CONVERGENT, mangled)
@@ -140,11 +148,12 @@ class Spirv(Target):
         return _builtin(f"__spirv_Atomic{instruction}", result, args, CONVERGENT)
 
     def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
-        if compilation.options.fastmath:
+        if compilation.options.allows("contract"):
             llvm += "\n!opencl.enable.FP_CONTRACT = !{}\n"  # or the kernel gets ContractionOff
         return {
             "llvm": llvm,
             "entry": entry,
+            **self.group_extents(compilation),
             "triple": "spirv64-unknown-unknown",
             "cpu": "",
             "features": "",
@@ -167,6 +176,8 @@ class Spirv(Target):
                 [r"(?:tail )?call i1 @llvm\.bitreverse\.i1\(i1 (\S+)\).*", r"and i1 \1, true"],
                 # The back end takes a signed bool for 1, where it is -1.
                 [r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0"],
+                # It gives this flag to the driver as Fast, which implies all the others.
+                *([[r"(?<= )reassoc ", ""]] if "reassoc" in compilation.options.fastmath_flags else []),
             ],
             "externals": r"_Z\d|llvm\.",
         }

@@ -97,7 +97,8 @@ def atomic_fence(memory_order: Any, memory_scope: Any) -> None:
 
 def group_barrier(group: Any, fence_scope: Any = MemoryScope.WORK_GROUP) -> None:
     def synchronize(actors: list[Any]) -> list[Any]:
-        races.synchronize(actors, int(fence_scope) >= MemoryScope.DEVICE)
+        everyone = [member.actor for member in group.team.members]  # those that have returned too
+        races.synchronize(everyone, int(fence_scope) >= MemoryScope.DEVICE)
         return actors
 
     scheduler.meet(group.team, scheduler.current().actor, synchronize)
@@ -145,15 +146,14 @@ def _exclusive_scan(group: Any, x: Any, op: Any = "add", init: Any = None) -> An
 
 
 def _shuffle(source: Callable[[int, int], int]) -> Callable[..., Any]:
-    def exchange(pairs: list[Any]) -> list[Any]:
-        sources = [source(own, operand) for own, (_, operand) in enumerate(pairs)]
-        return [pairs[other if 0 <= other < len(pairs) else own][0] for own, other in enumerate(sources)]
+    def exchange(offers: list[Any]) -> list[Any]:
+        values = {own: x for own, x, _ in offers}  # none from items that have returned
+        return [values.get(source(own, operand), x) for own, x, operand in offers]
 
     def shuffle(group: Any, x: Any, *operand: Any, **named: Any) -> Any:
         default = int(source in (operator.add, operator.sub))
-        return scheduler.meet(
-            group.team, (_typed(x), int(next(iter([*operand, *named.values()]), default))), exchange
-        )
+        given = int(next(iter([*operand, *named.values()]), default))
+        return scheduler.meet(group.team, (int(group.get_local_linear_id()), _typed(x), given), exchange)
 
     return shuffle
 

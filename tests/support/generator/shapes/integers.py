@@ -28,7 +28,7 @@ class HugeConstants(Shape):
                     rng.choice(["int({}) // 2**70", "int({}) // 2**64", "int({}) // 10**30"]), "int64", x
                 )
             case 1:
-                return exact(f"int({{}}) % {rng.choice(HUGE[1:6])}", "uint64", p.converted(x, "uint64"))
+                return exact(f"int({{}}) % ({rng.choice(HUGE[1:6])})", "uint64", p.converted(x, "uint64"))
         mixed = f"(int({{}}) * {rng.getrandbits(rng.choice([20, 63, 64])) | 1} + {rng.getrandbits(62)})"
         reduction = rng.choice(["% 2**64", "% MODULUS", "& (2**64 - 1)", "& MASK"])
         after = rng.choice(["", "", " >> 33", " % 1000"])

@@ -250,6 +250,9 @@ class Context(Handle, abc.ABC):
     @abc.abstractmethod
     def free(self, address: int, kind: str) -> None: ...
 
+    def expect_build(self, target: str) -> None:
+        """An image for `target` is about to be compiled. What a build needs can start meanwhile."""
+
     @abc.abstractmethod
     def build(self, device: Any, image: KernelImage, binary: bytes | None) -> Program: ...
 

@@ -7,17 +7,15 @@ change the user's `@njit` code. `child.server` therefore forks one child for eac
 
 from __future__ import annotations
 
-import atexit
 import base64
-import json
+import importlib.util
 import os
-import subprocess
-import sys
-import threading
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from jitsycl.errors import CompileError
+from jitsycl.workers.worker import Worker, WorkerError
+
+server = Worker("jitsycl.compiler.child.server")
 
 
 class Emitted(NamedTuple):
@@ -27,66 +25,22 @@ class Emitted(NamedTuple):
     frame_words: int | None = None  # of a kernel that suspends
 
 
-# A bare stand-in for the package, whose own __init__ would load NumPy and the runtime.
-_SERVE = """
-import sys, types
-sys.modules["jitsycl"] = types.ModuleType("jitsycl")
-sys.modules["jitsycl.compiler"] = compiler = types.ModuleType("jitsycl.compiler")
-compiler.__path__ = [sys.argv[1] + "/compiler"]
-from jitsycl.compiler.child.server import main
-main()
-"""
-_lock = threading.RLock()
-_server: subprocess.Popen[str] | None = None
+def _settings() -> dict[str, str]:
+    """The server has only the standard library, and after that the directory that holds llvmlite."""
+    spec = importlib.util.find_spec("llvmlite")
+    package = os.path.dirname(spec.origin) if spec and spec.origin else ""
+    return {"JITSYCL_WORKER_PATH": os.path.dirname(package)}
 
 
-def start() -> subprocess.Popen[str]:
-    global _server
-    with _lock:
-        if _server is None or _server.poll() is not None:
-            stop()
-            _server = subprocess.Popen(
-                [sys.executable, "-P", "-c", _SERVE, str(Path(__file__).parent.parent)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # Ctrl-C at the terminal is for the user's process
-            )
-        return _server
-
-
-@atexit.register
-def stop() -> None:
-    global _server
-    server, _server = _server, None
-    if server is not None:
-        server.kill()
-        server.communicate()
-
-
-def _forget_in_child() -> None:
-    global _server, _lock
-    _server, _lock = None, threading.RLock()
-
-
-os.register_at_fork(after_in_child=_forget_in_child)
+def start() -> None:
+    server.start_early(settings=_settings())
 
 
 def emit(kernel: str, job: dict[str, Any]) -> Emitted:
-    with _lock:
-        server = start()
-        assert server.stdin is not None and server.stdout is not None
-        line = ""
-        try:
-            print(json.dumps(job), file=server.stdin, flush=True)
-            line = server.stdout.readline()
-        except BrokenPipeError:
-            pass
-        finally:
-            if not line.endswith("\n"):  # A late answer must not be taken for the next kernel's.
-                stop()
-    answer: Any = json.loads(line) if line.endswith("\n") else {"log": "its process was killed"}
+    try:
+        answer = server.ask(job, settings=_settings())
+    except WorkerError as failure:
+        answer = {"log": str(failure)}
     if "log" in answer:
         summary = (answer["log"].strip().splitlines() or ["no message"])[0][:200]
         error = CompileError(

@@ -21,6 +21,7 @@ from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime import registry
 from jitsycl.units import format_seconds
+from jitsycl.workers import python_path
 
 _PATIENCE_SECONDS = 120
 _MARK = "jitsycl doctor: "
@@ -80,11 +81,11 @@ def serve(device: int | None) -> None:
 def _in_child(device: int | None) -> dict[str, Any]:
     command = [sys.executable, "-P", "-c", f"from jitsycl.doctor.trials import serve; serve({device})"]
     # With no cache, so that the compiler is tried too.
-    settings = {"JITSYCL_CACHE_DIR": "off", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    settings = {"JITSYCL_CACHE_DIR": "off", "PYTHONPATH": python_path()}
     try:
         child = subprocess.run(
             command, env=os.environ | settings, capture_output=True, text=True, errors="replace",
-            timeout=_PATIENCE_SECONDS, check=False,
+            stdin=subprocess.DEVNULL, timeout=_PATIENCE_SECONDS, check=False,
         )  # fmt: skip
     except subprocess.TimeoutExpired:
         return {"failure": f"the driver had not answered after {_PATIENCE_SECONDS} s"}
@@ -93,7 +94,7 @@ def _in_child(device: int | None) -> dict[str, Any]:
         answers |= json.loads(line.removeprefix(_MARK)) if line.startswith(_MARK) else {}
     if child.returncode < 0:
         answers["failure"] = f"the driver crashed ({signal.strsignal(-child.returncode)})"
-    elif child.returncode:
+    elif child.returncode or not answers.keys() & {"devices", "seconds"}:  # SIGCHLD ignored, the status is 0
         answers.setdefault("failure", "\n".join(child.stderr.splitlines()[-3:]) or "its process ended early")
     return answers
 

@@ -30,6 +30,7 @@ _MAX_PROGRAMS = 512
 _MAX_ORPHANS = 32
 _counts: collections.Counter[str] = collections.Counter()
 _counts_lock = threading.Lock()
+_caches: weakref.WeakValueDictionary[int, ProgramCache] = weakref.WeakValueDictionary()
 
 
 class CacheInfo(NamedTuple):
@@ -94,6 +95,9 @@ def load_or_compile(
     """`fingerprint` covers the source and the signature. With None, the disk is left out."""
 
     def compile_now() -> KernelImage:
+        for reference in _caches.valuerefs():  # a copy, as another thread may make a context
+            if (cache := reference()) is not None:
+                cache._context.expect_build(traits.target)
         with timeline.host_work("compile", source.function.__name__):
             image = compile_kernel(source, signature, options, traits)
         _count("compiles")
@@ -119,6 +123,7 @@ class ProgramCache:
         self._context = context
         self._programs: OnceCache[driver.Program] = OnceCache(_MAX_PROGRAMS)
         self._users: weakref.WeakValueDictionary[Hashable, KernelImage] = weakref.WeakValueDictionary()
+        _caches[id(self)] = self
 
     def get(self, image: KernelImage, device: driver.Device) -> driver.Program:
         key = image.digest, device

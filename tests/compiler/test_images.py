@@ -73,7 +73,7 @@ def test_a_back_end_that_aborts_is_a_compile_error(monkeypatch):
 
 
 def test_a_killed_back_end_is_started_again():
-    server = backend.start()
+    server = backend.server.start(settings=backend._settings())
     os.kill(server.pid, signal.SIGKILL)
     server.wait()
     assert js.kernel(lambda item, a: a.fill(81.5))[1].compile(f4).code

@@ -1,4 +1,4 @@
-"""Turns LLVM IR into device code: one JSON job a line in, one answer a line out."""
+"""The worker that turns LLVM IR into device code."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import base64
 import json
 import os
 import re
-import resource
 import sys
 import traceback
 from typing import Any
@@ -88,7 +87,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     return {"code": base64.b64encode(code).decode(), "llvm": text, "words": words, "frame_words": frame_words}
 
 
-def _answer_from_child(job: dict[str, Any]) -> str:
+def answer(job: dict[str, Any]) -> Any:
     reading, writing = os.pipe()
     with open(os.memfd_create("log"), "w+b") as log:
         child = os.fork()
@@ -106,16 +105,13 @@ def _answer_from_child(job: dict[str, Any]) -> str:
                 os._exit(status)
         os.close(writing)
         with open(reading) as source:
-            answer = source.read()
+            generated = source.read()
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         log.seek(0)
         failure = {"log": f"{log.read().decode(errors='replace')}\nexit status {status}"}
-    return answer if status == 0 else json.dumps(failure)
+    return json.loads(generated) if status == 0 else failure
 
 
-def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+def prepare() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    for line in sys.stdin:
-        print(_answer_from_child(json.loads(line)), flush=True)

@@ -14,18 +14,21 @@ from jitsycl.abi.driver import Driver
 from jitsycl.drivers.sycl import ze_loader
 from jitsycl.errors import DeviceError
 
-#: In the partial vector at the end of a work-group, Intel's CPU runtime (2026.2) can give every
-#: item the longest of their loop counts, in OpenCL C too. This runs those few items one by one.
+#: In the partial vector at the end of a work-group, the runtime (2026.2) can give every item the
+#: longest of their loop counts, in OpenCL C too. This runs those few items one by one.
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
 
 
-def cpu_is_guarded() -> bool:
-    return _GUARD in os.environ.get("CL_CONFIG_LLVM_OPTIONS", "")
+def cpu_settings() -> dict[str, str]:
+    """The environment in which Intel's CPU runtime builds our kernels."""
+    chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
+    options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
+    return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys([*options, _GUARD]))}
 
 
 def installed_file(relative: str) -> Path | None:
     """A file that Intel's wheels put beside `site-packages`, in the environment's prefix."""
-    packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
+    packages = [Path(entry) for entry in sys.path if str(entry).endswith("-packages")]
     prefixes = [sys.prefix, *(p.parents[2] for p in packages if len(p.parents) > 2), site.USER_BASE]
     candidates = (Path(prefix, relative) for prefix in prefixes if prefix)
     return next((path for path in candidates if path.exists()), None)
@@ -56,15 +59,11 @@ def _open_loader() -> None:
 
 
 def prepare_cpu_device() -> None:
-    """Tell the OpenCL loader about the CPU runtime that pip installed, and tell that of its fault.
+    """Tell the OpenCL loader about the CPU runtime that pip installed.
 
-    Both read their settings once, when anyone first lists devices, so this is done on import.
+    It reads its settings once, when anyone first lists devices, so this is done on import.
     OCL_ICD_FILENAMES adds to the system's drivers, where OCL_ICD_VENDORS would hide them.
     """
-    if not cpu_is_guarded() and "libintelocl.so" not in mapped_files():
-        os.environ["CL_CONFIG_LLVM_OPTIONS"] = (
-            f"{os.environ.get('CL_CONFIG_LLVM_OPTIONS', '')} {_GUARD}".strip()
-        )
     library = installed_file("lib/libintelocl.so")
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
     if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):

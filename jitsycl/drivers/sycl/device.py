@@ -13,7 +13,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl
+from jitsycl.drivers.sycl import cpu_settings, level_zero, libsycl, native, opencl
 from jitsycl.errors import InvalidValueError, UnsupportedError
 
 #: Aspects that SYCL has renamed.
@@ -44,9 +44,16 @@ class SyclDevice(abi.Device):
         self.opencl = self._handle if device.backend == dpctl.backend_type.opencl else None
         self._backend = opencl if self.opencl else level_zero
 
+    @functools.cached_property
+    def intel_cpu_runtime(self) -> str | None:
+        """The path of that library, if this is its device."""
+        library = opencl.driver_library(self.opencl) if self.opencl and self.dpctl.is_cpu else ""
+        return library if os.path.basename(library).startswith("libintelocl.") else None
+
     @property
     def build_settings(self) -> str:  # type: ignore[override]
-        return repr(sorted(item for item in os.environ.items() if item[0].startswith(("CL_CONFIG_", "IGC_"))))
+        chosen = {name: value for name, value in os.environ.items() if name.startswith("IGC_")}
+        return repr(sorted((cpu_settings() if self.intel_cpu_runtime else chosen).items()))
 
     @functools.cached_property
     def prefers_narrow_indices(self) -> bool:  # type: ignore[override]

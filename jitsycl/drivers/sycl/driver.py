@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
-import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -13,16 +13,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import (
-    capi,
-    cpu_is_guarded,
-    foreign,
-    foreign_loader,
-    installed_file,
-    native,
-    spares,
-    xpu,
-)
+from jitsycl.drivers.sycl import capi, foreign, foreign_loader, installed_file, native, spares, xpu
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
 from jitsycl.drivers.sycl.program import SyclProgram
@@ -77,14 +68,18 @@ class SyclContext(abi.Context):
     def free(self, address: int, kind: str) -> None:
         capi.free(address, self.dpctl.addressof_ref())
 
+    @functools.cached_property
+    def _intel_cpu_runtimes(self) -> set[str]:
+        devices = (SyclDevice(self._driver, device) for device in self.dpctl.get_devices())
+        return {device.intel_cpu_runtime for device in devices if device.intel_cpu_runtime}
+
+    def expect_build(self, target: str) -> None:
+        for library in self._intel_cpu_runtimes if target == SyclDevice.target else ():
+            from jitsycl.drivers.sycl import cpu_build
+
+            cpu_build.start(library)
+
     def build(self, device: SyclDevice, image: KernelImage, binary: bytes | None) -> abi.Program:
-        if device.dpctl.is_cpu and not cpu_is_guarded():
-            warnings.warn(
-                "Intel's CPU runtime was started before jitsycl could switch off an optimization that gives "
-                "wrong results for some loops. Import jitsycl before using dpnp or dpctl.",
-                RuntimeWarning,
-                stacklevel=1,
-            )
         return SyclProgram(self.dpctl, device, image, binary)
 
     def describe(self, device: SyclDevice, layout: Any, read_only: bool) -> Any:

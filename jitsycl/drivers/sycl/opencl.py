@@ -10,6 +10,7 @@ from typing import Any
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi, installed_file, libsycl
 from jitsycl.drivers.sycl.capi import N, P
+from jitsycl.drivers.sycl.ze_loader import library_at
 
 _DOMAINS = ("numa", "L4_cache", "L3_cache", "L2_cache", "L1_cache", "next_partitionable")
 #: Of cl_intel_unified_shared_memory: the query for each kind of memory.
@@ -32,6 +33,12 @@ def queried(name: str, *args: Any) -> bytes | None:
         return None
     answer = ctypes.create_string_buffer(size.value)
     return None if size.value and query(*args, size, answer, None) else answer.raw
+
+
+def driver_library(device: int) -> str:
+    """The file of the device's driver. An OpenCL object starts with a table of that driver's functions."""
+    table = ctypes.cast(device, ctypes.POINTER(ctypes.POINTER(P)))[0]
+    return library_at(table[3])  # clGetDeviceInfo
 
 
 def _text(device: int, parameter: int) -> str | None:

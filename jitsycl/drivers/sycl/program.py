@@ -19,19 +19,29 @@ from jitsycl.errors import CompileError, DeviceError
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
 
 
+def _build_error(device: SyclDevice, image: KernelImage, log: str) -> CompileError:
+    error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
+    error.log = log
+    return error
+
+
 class SyclProgram(abi.Program):
     def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
         self.image = image
         # dpctl's own build gives no log and no binary, and never destroys what it makes.
         builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
         self._built = builder(context, device.dpctl)
-        code, options = binary or image.code, device.build_options(image)
-        limit = self._open_kernel() if self._built.build(code, binary is not None, options) else None
+        options = device.build_options(image)
+        if binary is None and device.intel_cpu_runtime:
+            from jitsycl.drivers.sycl import cpu_build  # a warm start has no use for it
+
+            binary, log = cpu_build.build(device.intel_cpu_runtime, image, options)
+            if binary is None:
+                raise _build_error(device, image, log)
+        built = self._built.build(binary or image.code, binary is not None, options)
+        limit = self._open_kernel() if built else None
         if limit is None:
-            log = self._built.log
-            error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
-            error.log = log
-            raise error
+            raise _build_error(device, image, self._built.log)
         self.max_work_group_size = min(filter(None, (limit, device.info.max_work_group_size)))
 
     def _open_kernel(self) -> int | None:

@@ -8,6 +8,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from jitsycl.workers import python_path
+
 NAME = "libze_loader.so.1"
 #: The oldest that has been seen to work.
 TRUSTED = 1, 20
@@ -16,6 +18,7 @@ _SKIP_LIST = "SYCL_UR_L0_LOADER_SKIPLIST"
 #: As the loaders name themselves. The first is Debian 12's.
 _KNOWN_TO_CRASH = "1.8.0", "1.9.0"
 _PATIENCE_SECONDS = 60
+_SURVIVED = "jitsycl: the devices were listed"
 
 
 class Loader(NamedTuple):
@@ -37,15 +40,20 @@ def skip_known_versions() -> None:
     skip(*_KNOWN_TO_CRASH)
 
 
+def library_at(address: int | None) -> str:
+    """The path by which the library that holds `address` was opened, or nothing."""
+    place = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
+    ctypes.CDLL("libdl.so.2").dladdr(ctypes.c_void_p(address), place)
+    return os.fsdecode(place[0] or b"")
+
+
 def installed() -> Loader | None:
     """The one that SYCL will open. Asking it for its version would start it, so its name must tell."""
     try:
         entry = ctypes.cast(ctypes.CDLL(NAME).zeInit, ctypes.c_void_p)
     except (OSError, AttributeError):
         return None
-    place = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
-    ctypes.CDLL("libdl.so.2").dladdr(entry, place)
-    path = os.path.realpath(os.fsdecode(place[0] or NAME))
+    path = os.path.realpath(library_at(entry.value) or NAME)
     version = "".join(re.findall(r"\.so\.(\d+\.\d+\.\d+)$", path))
     return Loader(path, version, version in _skipped())
 
@@ -53,17 +61,18 @@ def installed() -> Loader | None:
 def _crashes() -> bool:
     import subprocess
 
-    command = [sys.executable, "-P", "-c", "import dpctl; dpctl.get_devices()"]
-    settings = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    # It says when it has survived, as its exit status is lost where SIGCHLD is ignored.
+    script = f"try:\n import dpctl; dpctl.get_devices()\nfinally:\n print({_SURVIVED!r}, flush=True)"
     try:
         trial = subprocess.run(
-            command, env=settings, capture_output=True, timeout=_PATIENCE_SECONDS, check=False
-        )
+            [sys.executable, "-P", "-c", script], env=os.environ | {"PYTHONPATH": python_path()}, cwd="/",
+            stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS, check=False,
+        )  # fmt: skip
     except subprocess.TimeoutExpired:
         return True
     except OSError:  # an embedded Python has no interpreter to start
         return False
-    return trial.returncode < 0
+    return trial.returncode < 0 or _SURVIVED.encode() not in trial.stdout
 
 
 def skip_if_it_crashes() -> None:

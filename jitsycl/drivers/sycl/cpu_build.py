@@ -1,0 +1,75 @@
+"""Builds for Intel's CPU runtime, in a worker: its compiler crashes on some modules and hangs on others.
+
+This process only ever loads the native binary. The worker also gets a setting that the runtime
+reads as it starts, which here may have been before jitsycl was imported.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jitsycl.abi.image import KernelImage
+from jitsycl.drivers.sycl import cpu_settings
+from jitsycl.workers.worker import Worker, WorkerError
+
+#: Processor time for a build, so that a busy machine does not cost a kernel its vectorizer.
+#: A typical one takes 0.05 s.
+_SECONDS, _SECONDS_PER_BYTE = 10.0, 1 / 4096
+#: The last attempt may take this many times as long, since there is nothing to fall back on.
+_LAST_CHANCE = 10
+#: For a build that is deadlocked and uses no processor: its limit on the clock over that on the processor.
+_CLOCK_FACTOR = 6
+
+_OP_ENTRY_POINT, _OP_EXECUTION_MODE, _VEC_TYPE_HINT, _FLOAT4 = 15, 16, 30, 4 << 16 | 5
+
+_worker = Worker("jitsycl.drivers.sycl.cpu_builder")
+
+
+class Built(NamedTuple):
+    binary: bytes | None
+    log: str
+
+
+def start(library: str) -> None:
+    _worker.start_early(library, settings=cpu_settings())
+
+
+def _with_vector_hint(code: bytes) -> bytes:
+    """The vectorizer leaves alone a kernel that claims to use vectors already."""
+    words, at = memoryview(code).cast("I"), 5  # after the header
+    while words[at] & 0xFFFF != _OP_ENTRY_POINT:
+        at += words[at] >> 16
+    hint = struct.pack("4I", 4 << 16 | _OP_EXECUTION_MODE, words[at + 2], _VEC_TYPE_HINT, _FLOAT4)
+    end = 4 * (at + (words[at] >> 16))
+    return code if hint[:12] in code else code[:end] + hint + code[end:]
+
+
+def _attempts(image: KernelImage, options: str) -> Iterator[tuple[bytes, str]]:
+    yield image.code, options
+    # A sub-group is a vector's lanes. With no vectorizer the runtime emulates one, and goes wrong where
+    # sub-groups take different paths. With no optimizer each has one item, whatever was required.
+    if not re.search(r"sub_group_(?!size !)|__spirv_ControlBarrier\w*\(i32 3,", image.llvm):
+        if (scalar := _with_vector_hint(image.code)) != image.code:
+            yield scalar, options
+        yield scalar, f"{options} -cl-opt-disable"
+
+
+def build(library: str, image: KernelImage, options: str) -> Built:
+    """Tries as it is, then without the vectorizer, then without the optimizer."""
+    attempts, logs = list(_attempts(image, options)), []
+    for number, (code, flags) in enumerate(attempts, 1):
+        limit = (_SECONDS + _SECONDS_PER_BYTE * len(code)) * (_LAST_CHANCE if number == len(attempts) else 1)
+        job = {"code": base64.b64encode(code).decode(), "options": flags, "cpu_seconds": limit}
+        try:
+            answer = _worker.ask(job, library, settings=cpu_settings(), seconds=_CLOCK_FACTOR * limit)
+        except WorkerError as error:
+            logs.append(f"{error}\nIts compiler crashed, or was stopped after {limit:.0f} s.")
+            continue
+        if "binary" in answer:
+            return Built(base64.b64decode(answer["binary"]), "")
+        logs.append(answer["log"])
+    return Built(None, "\n".join(dict.fromkeys(logs)))

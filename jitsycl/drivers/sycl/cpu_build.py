@@ -7,12 +7,12 @@ reads as it starts, which here may have been before jitsycl was imported.
 from __future__ import annotations
 
 import base64
-import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
+from jitsycl.compiler.child.vectorizer import uses_sub_groups
 from jitsycl.drivers.sycl import cpu_settings
 from jitsycl.workers.worker import Worker, WorkerError
 
@@ -52,7 +52,7 @@ def _attempts(image: KernelImage, options: str) -> Iterator[tuple[bytes, str]]:
     yield image.code, options
     # A sub-group is a vector's lanes. With no vectorizer the runtime emulates one, and goes wrong where
     # sub-groups take different paths. With no optimizer each has one item, whatever was required.
-    if not re.search(r"sub_group_(?!size !)|__spirv_ControlBarrier\w*\(i32 3,", image.llvm):
+    if not uses_sub_groups(image.llvm):
         if (scalar := _with_vector_hint(image.code)) != image.code:
             yield scalar, options
         yield scalar, f"{options} -cl-opt-disable"

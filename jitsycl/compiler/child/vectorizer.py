@@ -1,0 +1,153 @@
+"""Keeps two classes of code from the vectorizer of Intel's CPU runtime (2026.2).
+
+It interleaves the private arrays of a vector's items, and then misreads them after a choice between
+pointers or an access of another type. And it overflows its stack where one phi feeds another.
+
+Such a kernel gets a hint that switches the vectorizer off. One that uses sub-groups cannot: the
+runtime would emulate them, and hang or give wrong values where they take different paths. There
+the two classes are hidden behind a zero that the runtime's optimizer cannot see through.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from jitsycl.compiler.child.listing import Instruction, Listing, size_of
+
+#: Always 0, but the runtime's optimizer cannot know.
+GLOBAL_OFFSET = "@_Z17get_global_offsetj"
+_ZERO = "%opaque.zero"
+_SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
+_PRIVATE_CHOICE = r"= (?:phi|select i1 \S+,) ptr (?!addrspace)"
+#: Those that pass a value on, or that the runtime's optimizer may make do so.
+_COPIES = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
+_FLAGS = r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) )*"
+
+
+def uses_sub_groups(text: str) -> bool:
+    return re.search(_SUB_GROUP_CALL, text) is not None
+
+
+def _reached(start: Iterable[str], sources: Callable[[str], Iterable[str]]) -> set[str]:
+    pending, seen = list(start), set()
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += sources(name)
+    return seen
+
+
+def _copied(instruction: Instruction | None) -> list[str]:
+    """The values of which it may pass one on."""
+    if instruction is None or instruction.opcode not in _COPIES:
+        return []
+    return instruction.uses[1:] if instruction.opcode == "select" else instruction.uses
+
+
+def _feeders(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
+    """The phis of a loop's header whose values become those of another, as in `a, b = b, a + b`.
+
+    A counter that is only noted, as in `best = k`, is no recurrence.
+    """
+    phis = {instruction.name for instruction in header if instruction.opcode == "phi"}
+
+    def used(name: str) -> list[str]:
+        return loop[name].uses if name in loop else []
+
+    for phi in phis:
+        for feeder in _reached(used(phi), lambda n: [] if n in phis else _copied(loop.get(n))) & phis - {phi}:
+            steps = (loop[name] for name in used(feeder) if name in loop)
+            counts = any(step.opcode in ("add", "sub") and feeder in step.uses for step in steps)
+            if not counts or phi in _reached([feeder], used):
+                yield feeder
+
+
+def _carried_local_pointers(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
+    """The phis that a pointer to local memory can come back to unchanged.
+
+    The runtime follows such a cycle for ever, with or without its vectorizer.
+    """
+    for phi in header:
+        if phi.opcode == "phi" and phi.rest.startswith("ptr addrspace(3)"):
+            if phi.name in _reached(phi.uses, lambda name: _copied(loop.get(name))):
+                yield phi.name
+
+
+def _same_value(name: str, source: str, type_: str) -> list[Instruction]:
+    """Defines `name` as `source`. A `select` would not do, as the runtime would unswitch the loop on it."""
+    if type_.startswith("ptr"):
+        return [Instruction(name, "getelementptr", f"i8, {type_} {source}, i64 {_ZERO}")]
+    if type_ == "i1":
+        return [
+            Instruction(f"{name}.zero", "icmp", f"ne i64 {_ZERO}, 0"),
+            Instruction(name, "xor", f"i1 {source}, {name}.zero"),
+        ]
+    if not re.fullmatch(r"i(8|16|32|64)|half|float|double", type_):
+        return [Instruction(name, "freeze", f"{type_} {source}")]
+    bits = f"i{8 * size_of(type_)}"
+    return [
+        Instruction(f"{name}.zero", "bitcast" if bits == "i64" else "trunc", f"i64 {_ZERO} to {bits}"),
+        Instruction(f"{name}.bits", "bitcast", f"{type_} {source} to {bits}"),
+        Instruction(f"{name}.same", "xor", f"{bits} {name}.bits, {name}.zero"),
+        Instruction(name, "bitcast", f"{bits} {name}.same to {type_}"),
+    ]
+
+
+def _hide_phis(listing: Listing, names: set[str]) -> None:
+    for block in listing.blocks.values():
+        phis = [instruction for instruction in block if instruction.opcode == "phi"]
+        for phi in (phi for phi in phis if phi.name in names):
+            name, phi.name = phi.name, f"{phi.name}.hidden"
+            type_ = re.sub(rf"^{_FLAGS}", "", phi.rest.partition(" [ ")[0])
+            block[len(phis) : len(phis)] = _same_value(name, phi.name, type_)
+
+
+def _hide_private_arrays(listing: Listing) -> None:
+    """An array whose address becomes an integer keeps its layout."""
+    for block in listing.blocks.values():
+        for alloca in [instruction for instruction in block if instruction.opcode == "alloca"]:
+            name, alloca.name = alloca.name, f"{alloca.name}.hidden"
+            after = block.index(alloca) + 1
+            block[after:after] = [
+                Instruction(f"{name}.address", "ptrtoint", f"ptr {alloca.name} to i64"),
+                Instruction(f"{name}.same", "xor", f"i64 {name}.address, {_ZERO}"),
+                Instruction(name, "inttoptr", f"i64 {name}.same to ptr"),
+            ]
+        block[:] = [i for i in block if not (i.callee or "").startswith("llvm.lifetime")]  # they need allocas
+
+
+def _with_zero(listing: Listing) -> str:
+    entry = next(iter(listing.blocks.values()))
+    entry.insert(0, Instruction(_ZERO, "call", f"spir_func i64 {GLOBAL_OFFSET}(i32 0)"))
+    entry.sort(key=lambda instruction: instruction.opcode != "alloca")  # SPIR-V wants those first
+    return str(listing)
+
+
+def _with_hint(text: str) -> str:
+    """A kernel that claims to use vectors already is left alone."""
+    hint = r"\1 !vec_type_hint !{<4 x float> poison, i32 0} {"
+    return re.sub(r"^(define spir_kernel .*) \{$", hint, text, flags=re.MULTILINE)
+
+
+def guarded(text: str, entry: str, vectorize: bool, for_gpu: bool) -> str:
+    listing, has_private = Listing(text, entry), " = alloca " in text
+    feeders: set[str] = set()
+    hidden: set[str] = set()
+    for label, body in listing.loops().items():
+        loop = {i.name: i for block in body for i in listing.blocks[block] if i.name}
+        feeders.update(_feeders(listing.blocks[label], loop))
+        hidden.update(_carried_local_pointers(listing.blocks[label], loop))
+    hides_private = False
+    if vectorize and uses_sub_groups(text):
+        hidden |= feeders
+        # A GPU keeps a private array in registers if it can see every access, as it cannot after a choice.
+        hides_private = has_private and (not for_gpu or re.search(_PRIVATE_CHOICE, text) is not None)
+    elif feeders or has_private:
+        vectorize = False
+    if hides_private:
+        _hide_private_arrays(listing)
+    if hides_private or hidden:
+        _hide_phis(listing, hidden)
+        text = _with_zero(listing)
+    return text if vectorize else _with_hint(text)

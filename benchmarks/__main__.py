@@ -1,15 +1,15 @@
-"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [instructions]
+"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [instructions] [vectorizer]
 
-With no names, all but `instructions`, which uses no device.
+With no names, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU runtime.
 """
 
 import sys
 
 import jitsycl as js
-from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, timing
+from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, timing, vectorizer
 
 TIMED = {"kernels": kernels, "blocks": blocks, "overheads": overheads, "ranges": ranges, "pipes": pipes}
-SUITES = {**TIMED, "instructions": instructions}
+SUITES = {**TIMED, "instructions": instructions, "vectorizer": vectorizer}
 
 chosen = sys.argv[1:] or list(TIMED)
 if not set(chosen) <= set(SUITES):

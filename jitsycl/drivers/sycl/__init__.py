@@ -8,6 +8,7 @@ import os
 import re
 import site
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from jitsycl.abi.driver import Driver
@@ -70,6 +71,20 @@ def prepare_cpu_device() -> None:
         os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(library)])
     if library:
         _open_loader()
+
+
+@contextlib.contextmanager
+def working_directory() -> Iterator[None]:
+    """Lends the process one if its own has been deleted: Intel's CPU runtime cannot start without."""
+    with contextlib.ExitStack() as stack:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            deleted = os.open(".", os.O_PATH)
+            stack.callback(os.close, deleted)
+            stack.callback(os.fchdir, deleted)
+            os.chdir("/")
+        yield
 
 
 def load() -> Driver:

@@ -13,7 +13,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, foreign, foreign_loader, installed_file, native, spares, xpu
+from jitsycl.drivers.sycl import capi, foreign, foreign_loader, installed_file, native, spares, working_directory, xpu
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
 from jitsycl.drivers.sycl.program import SyclProgram
@@ -134,7 +134,8 @@ def _why_no_device() -> str:
 
 class SyclDriver(abi.Driver):
     def devices(self) -> Sequence[abi.Device]:
-        found = sorted(dpctl.get_devices(), key=lambda device: -device.default_selector_score)
+        with working_directory():
+            found = sorted(dpctl.get_devices(), key=lambda device: -device.default_selector_score)
         usable = [
             d
             for d in found

@@ -47,7 +47,7 @@ def _with_plain_extremes(text: str) -> str:
     return re.sub(call, compared, text, flags=re.MULTILINE)
 
 
-def steered(text: str, entry: str, vectorize: bool, for_gpu: bool) -> str:
-    text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize, for_gpu)
+def steered(text: str, entry: str, vectorize: bool) -> str:
+    text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"
     return text + declaration * (GLOBAL_OFFSET in text)

@@ -72,7 +72,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
-        text = intel_cpu.steered(text, job["entry"], vectorize=not suspends, for_gpu=bool(job["narrowing"]))
+        text = intel_cpu.steered(text, job["entry"], vectorize=not suspends)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

@@ -1,7 +1,8 @@
 """Keeps two classes of code from the vectorizer of Intel's CPU runtime (2026.2).
 
-It interleaves the private arrays of a vector's items, and then misreads them after a choice between
-pointers or an access of another type. And it overflows its stack where one phi feeds another.
+It interleaves the private arrays of a vector's items, and then goes wrong after a choice between
+pointers, an access of another type or a fill of a part. So only arrays that are used in the plainest
+way are left to it. And it overflows its stack where one phi feeds another.
 
 Such a kernel gets a hint that switches the vectorizer off. One that uses sub-groups cannot: the
 runtime would emulate them, and hang or give wrong values where they take different paths. There
@@ -10,6 +11,7 @@ the two classes are hidden behind a zero that the runtime's optimizer cannot see
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -19,7 +21,6 @@ from jitsycl.compiler.child.listing import Instruction, Listing, size_of
 GLOBAL_OFFSET = "@_Z17get_global_offsetj"
 _ZERO = "%opaque.zero"
 _SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
-_PRIVATE_CHOICE = r"= (?:phi|select i1 \S+,) ptr (?!addrspace)"
 #: Those that pass a value on, or that the runtime's optimizer may make do so.
 _COPIES = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
 _FLAGS = r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) )*"
@@ -74,6 +75,52 @@ def _carried_local_pointers(header: list[Instruction], loop: dict[str, Instructi
                 yield phi.name
 
 
+def _is_lifetime_marker(instruction: Instruction) -> bool:
+    return (instruction.callee or "").startswith("llvm.lifetime")
+
+
+def _plain_accesses(alloca: Instruction, users: dict[str, list[Instruction]]) -> list[Instruction] | None:
+    """Its loads and stores, if it is only ever indexed, filled whole, and accessed as its own elements."""
+    shape = re.match(r"(?:\[\d+ x )*(i8|i16|i32|i64|half|float|double)\]*(?=, align)", alloca.rest)
+    if shape is None:
+        return None
+    access = rf"(?:load|store) {shape[1]}[ ,]"
+    fill = rf"call .*@llvm\.memset.* {re.escape(alloca.name)}, i8 \S+, i64 {size_of(shape[0])},"
+    pointers = _reached([alloca.name], lambda n: [u.name for u in users[n] if u.opcode == "getelementptr"])
+    accesses = [
+        user
+        for pointer in pointers
+        for user in users[pointer]
+        if user.opcode != "getelementptr" and not _is_lifetime_marker(user)
+    ]
+    return accesses if all(re.match(f"{access}|{fill}", f"{a.opcode} {a.rest}") for a in accesses) else None
+
+
+def _private_arrays_are_plain(listing: Listing) -> bool:
+    """Whether there is no choice between private pointers, nor one that the runtime's optimizer may make.
+
+    It would by merging the accesses on the two sides of a branch.
+    """
+    users = collections.defaultdict(list)
+    for instruction in listing:
+        for name in instruction.uses:
+            users[name].append(instruction)
+    accesses: set[Instruction] = set()
+    for alloca in (instruction for instruction in listing if instruction.opcode == "alloca"):
+        if (found := _plain_accesses(alloca, users)) is None:
+            return False
+        accesses.update(found)
+    loaded = {access.name for access in accesses}
+    if any(i.opcode == "phi" and {value for value, _ in i.incoming} <= loaded for i in listing if accesses):
+        return False
+    sides = {
+        label
+        for label, block in listing.blocks.items()
+        if len(listing.successors(label)) == 1 and not accesses.isdisjoint(block)
+    }
+    return all(len(sides.intersection(labels)) < 2 for labels in listing.predecessors().values())
+
+
 def _same_value(name: str, source: str, type_: str) -> list[Instruction]:
     """Defines `name` as `source`. A `select` would not do, as the runtime would unswitch the loop on it."""
     if type_.startswith("ptr"):
@@ -114,7 +161,7 @@ def _hide_private_arrays(listing: Listing) -> None:
                 Instruction(f"{name}.same", "xor", f"i64 {name}.address, {_ZERO}"),
                 Instruction(name, "inttoptr", f"i64 {name}.same to ptr"),
             ]
-        block[:] = [i for i in block if not (i.callee or "").startswith("llvm.lifetime")]  # they need allocas
+        block[:] = [i for i in block if not _is_lifetime_marker(i)]  # those take only an alloca
 
 
 def _with_zero(listing: Listing) -> str:
@@ -130,20 +177,18 @@ def _with_hint(text: str) -> str:
     return re.sub(r"^(define spir_kernel .*) \{$", hint, text, flags=re.MULTILINE)
 
 
-def guarded(text: str, entry: str, vectorize: bool, for_gpu: bool) -> str:
-    listing, has_private = Listing(text, entry), " = alloca " in text
+def guarded(text: str, entry: str, vectorize: bool) -> str:
+    listing = Listing(text, entry)
     feeders: set[str] = set()
     hidden: set[str] = set()
     for label, body in listing.loops().items():
         loop = {i.name: i for block in body for i in listing.blocks[block] if i.name}
         feeders.update(_feeders(listing.blocks[label], loop))
         hidden.update(_carried_local_pointers(listing.blocks[label], loop))
-    hides_private = False
+    is_plain, hides_private = _private_arrays_are_plain(listing), False
     if vectorize and uses_sub_groups(text):
-        hidden |= feeders
-        # A GPU keeps a private array in registers if it can see every access, as it cannot after a choice.
-        hides_private = has_private and (not for_gpu or re.search(_PRIVATE_CHOICE, text) is not None)
-    elif feeders or has_private:
+        hidden, hides_private = hidden | feeders, not is_plain
+    elif feeders or not is_plain:
         vectorize = False
     if hides_private:
         _hide_private_arrays(listing)

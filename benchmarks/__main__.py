@@ -1,6 +1,6 @@
 """python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [instructions] [vectorizer]
 
-With no names, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU runtime.
+With no names, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
 """
 
 import sys

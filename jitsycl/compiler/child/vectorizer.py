@@ -39,6 +39,21 @@ def _reached(start: Iterable[str], sources: Callable[[str], Iterable[str]]) -> s
     return seen
 
 
+def sub_groups_keep_together(text: str, entry: str) -> bool:
+    """Whether each item makes each sub-group call exactly once. The runtime can emulate that."""
+    listing = Listing(text, entry)
+    first, in_loops = next(iter(listing.blocks)), set().union(*listing.loops().values())
+
+    def may_be_skipped(label: str) -> bool:
+        others = _reached([first], lambda block: [] if block == label else listing.successors(block))
+        return any(not listing.successors(block) for block in others - {label})
+
+    calling = [
+        label for label, block in listing.blocks.items() if uses_sub_groups("\n".join(map(str, block)))
+    ]
+    return not any(label in in_loops or may_be_skipped(label) for label in calling)
+
+
 def _copied(instruction: Instruction | None) -> list[str]:
     """The values of which it may pass one on."""
     if instruction is None or instruction.opcode not in _COPIES:

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import base64
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.compiler.child.vectorizer import uses_sub_groups
+from jitsycl.compiler.child.vectorizer import sub_groups_keep_together, uses_sub_groups
 from jitsycl.drivers.sycl import cpu_settings
 from jitsycl.workers.worker import Worker, WorkerError
 
@@ -24,6 +23,7 @@ _LAST_CHANCE = 10
 #: For a build that is deadlocked and uses no processor: its limit on the clock over that on the processor.
 _CLOCK_FACTOR = 6
 
+_CRASHED = "The runtime's compiler crashed or ran out of time. This is its fault, and not the kernel's."
 _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _VEC_TYPE_HINT, _FLOAT4 = 15, 16, 30, 4 << 16 | 5
 
 _worker = Worker("jitsycl.drivers.sycl.cpu_builder")
@@ -48,28 +48,31 @@ def _with_vector_hint(code: bytes) -> bytes:
     return code if hint[:12] in code else code[:end] + hint + code[end:]
 
 
-def _attempts(image: KernelImage, options: str) -> Iterator[tuple[bytes, str]]:
-    yield image.code, options
-    # A sub-group is a vector's lanes. With no vectorizer the runtime emulates one, and goes wrong where
-    # sub-groups take different paths. With no optimizer each has one item, whatever was required.
-    if not uses_sub_groups(image.llvm):
-        if (scalar := _with_vector_hint(image.code)) != image.code:
-            yield scalar, options
-        yield scalar, f"{options} -cl-opt-disable"
+def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
+    """A sub-group is a vector's lanes, so a kernel that uses them has fewer."""
+    scalar, found = _with_vector_hint(image.code), []
+    has_sub_groups = uses_sub_groups(image.llvm)
+    if scalar != image.code and (not has_sub_groups or sub_groups_keep_together(image.llvm, image.entry)):
+        found.append((scalar, options))
+    if not has_sub_groups:  # each would have one item, whatever size was required
+        found.append((scalar, f"{options} -cl-opt-disable"))
+    return found
 
 
 def build(library: str, image: KernelImage, options: str) -> Built:
-    """Tries as it is, then without the vectorizer, then without the optimizer."""
-    attempts, logs = list(_attempts(image, options)), []
+    """Tries it as it is, then without the vectorizer, then without the optimizer."""
+    attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
     for number, (code, flags) in enumerate(attempts, 1):
         limit = (_SECONDS + _SECONDS_PER_BYTE * len(code)) * (_LAST_CHANCE if number == len(attempts) else 1)
         job = {"code": base64.b64encode(code).decode(), "options": flags, "cpu_seconds": limit}
         try:
             answer = _worker.ask(job, library, settings=cpu_settings(), seconds=_CLOCK_FACTOR * limit)
         except WorkerError as error:
-            logs.append(f"{error}\nIts compiler crashed, or was stopped after {limit:.0f} s.")
+            logs += [str(error).strip(), _CRASHED]
             continue
         if "binary" in answer:
             return Built(base64.b64decode(answer["binary"]), "")
         logs.append(answer["log"])
+    if _CRASHED in logs and len(attempts) == 1:
+        logs.append("With no sub-group operation in a branch or a loop, it could do without the vectorizer.")
     return Built(None, "\n".join(dict.fromkeys(logs)))

@@ -13,7 +13,16 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import capi, foreign, foreign_loader, installed_file, native, spares, working_directory, xpu
+from jitsycl.drivers.sycl import (
+    capi,
+    foreign,
+    foreign_loader,
+    installed_file,
+    native,
+    spares,
+    working_directory,
+    xpu,
+)
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
 from jitsycl.drivers.sycl.program import SyclProgram

@@ -1,0 +1,132 @@
+"""Code that Intel's CPU vectorizer gets wrong or crashes on, with enough items to engage it."""
+
+import numpy as np
+import pytest
+
+import jitsycl as js
+from tests.support import private_kernels
+
+ITEMS = 64
+PACKED = np.dtype([("a", "u1"), ("x", "f4"), ("c", "c8")])
+
+
+def chosen(i, x, n, private):
+    a, b = private(4, np.int64), private(4, np.int64)
+    a[:], b[:] = (i, 1, 2, 3), (10, 20, 30, i)
+    return a[i % 4] if i % 3 else b[i % 4]
+
+
+def carried_view(i, x, n, private):
+    p = private(16, np.int64)
+    for j in range(16):
+        p[j] = j * j + i
+    v = p[:]
+    for _ in range(i % 5):
+        v = v[2:]
+    return v[0] + v[-1]
+
+
+def swapped(i, x, n, private):
+    a, b = private(4, np.int64), private(4, np.int64)
+    a[:] = (i, 1, 2, 3)
+    for _ in range(i % 5):
+        for j in range(4):
+            b[j] = a[j] + a[j - 1]
+        a, b = b, a
+    return a[i % 4]
+
+
+def records(i, x, n, private):
+    p = private(5, PACKED)
+    for j in range(5):
+        p[j] = (j, i * j, 1j * j)
+    return int(p[i % 5]["x"] + p[(i + 1) % 5]["a"] + p[(i + 2) % 5]["c"].imag)
+
+
+def partly_filled(i, x, n, private):
+    p = private(5, np.int32)
+    for j in range(5):
+        p[j] = i + j
+    if i % 4:
+        p[2:] = 0
+    return np.int64(p[i % 5])
+
+
+def recurrence(i, x, n, private):
+    a, b, total = x[1], x[2], 0
+    for _ in range(n):
+        a, b = b, a + b
+        total += a * x[i]
+    return total
+
+
+def nested_recurrence(i, x, n, private):
+    a, b, total = x[1], x[2], 0
+    for k in range(n):
+        c = a
+        for j in range(k):
+            c += x[j] * b
+        a, b = b, c
+        total += a * x[i]
+    return total
+
+
+CASES = [chosen, carried_view, swapped, records, partly_filled, recurrence, nested_recurrence]
+
+
+def in_python(case):
+    return np.array([case(i, np.arange(ITEMS), 5, np.zeros) for i in range(ITEMS)])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_gives_pythons_values(case):
+    @js.kernel
+    def run(item, out, x, n):
+        out[item.get_id(0)] = case(item.get_id(0), x, n, js.PrivateArray)
+
+    out = np.zeros(ITEMS, "i8")
+    run[ITEMS](out, np.arange(ITEMS), 5)
+    assert out.tolist() == in_python(case).tolist()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_also_where_sub_groups_take_different_paths(case, device):
+    lanes = min(device.info.sub_group_sizes, default=ITEMS)
+    if lanes == ITEMS:
+        pytest.skip("it has no sub-groups of a fixed size")
+
+    @js.kernel(sub_group_size=lanes)
+    def run(item, out, x, n):
+        i, sub_group = item.get_global_id(0), item.get_sub_group()
+        total = case(i, x, n, js.PrivateArray)
+        for _ in range(sub_group.get_group_id() % 3):
+            total = js.inclusive_scan_over_group(sub_group, total)
+        out[i] = total
+
+    out, expected = np.zeros(ITEMS, "i8"), in_python(case).reshape(-1, lanes)
+    run[js.NdRange(ITEMS, ITEMS)](out, np.arange(ITEMS), 5)
+    for number, row in enumerate(expected):
+        for _ in range(number % 3):
+            row[:] = row.cumsum()
+    assert out.tolist() == expected.ravel().tolist()
+
+
+def test_local_arrays_are_swapped_in_a_loop():
+    @js.kernel
+    def run(item, out, n):
+        i, own = item.get_global_id(0), item.get_local_id(0)
+        a, b = js.LocalAccessor(16, np.int64), js.LocalAccessor(16, np.int64)
+        a[own] = i
+        for _ in range(n):
+            b[own] = 2 * a[own] + 1
+            a, b = b, a
+        out[i] = a[own]
+
+    out = np.zeros(ITEMS, "i8")
+    run[js.NdRange(ITEMS, 16)](out, 5)
+    assert out.tolist() == [32 * i + 31 for i in range(ITEMS)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_uses_of_private_arrays(seed):
+    private_kernels.check(seed)

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.signature import Options, Signature, Traits
 from jitsycl.abi.source import Source
+from jitsycl.shadows import standard_modules
+
+#: Numba goes on importing modules throughout its first compile.
+_has_compiled = False
 
 
 def compile_kernel(source: Source, signature: Signature, options: Options, traits: Traits) -> KernelImage:
-    from jitsycl.compiler import backend
+    global _has_compiled
+    with contextlib.nullcontext() if _has_compiled else standard_modules():
+        from jitsycl.compiler import backend
 
-    if traits.target != "sim":
-        backend.start()  # It loads LLVM on another core while we import Numba.
-    from jitsycl.compiler import entry
+        if traits.target != "sim":
+            backend.start()  # It loads LLVM on another core while we import Numba.
+        from jitsycl.compiler import entry
 
-    image = entry.compile_kernel(source, signature, options, traits)
+        image = entry.compile_kernel(source, signature, options, traits)
+    _has_compiled = True
     if any(isinstance(resource, PipeSpec) for resource in source.resources):
         gc.collect()  # Numba's cycles would keep a dropped pipe alive, and a kernel waiting on it
     return image

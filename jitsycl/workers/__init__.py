@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from jitsycl.shadows import standard_directories
+
 
 def python_path() -> str:
     """A `PYTHONPATH` with which a child finds our packages, and no user's file hides a standard module."""
     entries = [entry for entry in sys.path if entry and isinstance(entry, str)]  # as `import` skips others
-    library = os.path.dirname(os.__file__)
-    standard = [e for e in entries if e == library or os.path.basename(e) == "lib-dynload"]
-    return os.pathsep.join(dict.fromkeys([*standard, *entries]))
+    return os.pathsep.join(dict.fromkeys([*standard_directories(), *entries]))

@@ -69,6 +69,24 @@ def test_the_users_modules_and_hooks_stay_out_of_the_workers(tmp_path):
     children.run(LAUNCH, prelude + children.PRELUDE)
 
 
+def test_the_users_modules_do_not_hide_those_that_the_compiler_needs(tmp_path):
+    for name in "array base64 calendar csv email glob html pprint random secrets socket tempfile".split():
+        (tmp_path / f"{name}.py").write_text("mine = True")
+    hide = f"""
+js.zeros(1)
+sys.path.insert(0, {str(tmp_path)!r})
+sys.modules.pop("secrets", None), sys.modules.pop("csv", None)
+import secrets
+path = list(sys.path)
+"""
+    check = """
+add_one[4](np.zeros(4, "i4"))
+import csv
+assert csv.mine and sys.modules["secrets"] is secrets and sys.path == path
+"""
+    children.run(hide + LAUNCH + check)
+
+
 def test_a_forked_process_has_workers_of_its_own():
     children.run(
         """

@@ -25,7 +25,7 @@ from jitsycl.drivers.sycl import (
 )
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
-from jitsycl.drivers.sycl.program import SyclProgram
+from jitsycl.drivers.sycl.program import SyclProgram, load_cpu_build
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, checked
 from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
 
@@ -84,9 +84,7 @@ class SyclContext(abi.Context):
 
     def expect_build(self, target: str) -> None:
         for library in self._intel_cpu_runtimes if target == SyclDevice.target else ():
-            from jitsycl.drivers.sycl import cpu_build
-
-            cpu_build.start(library)
+            load_cpu_build().start(library)
 
     def build(self, device: SyclDevice, image: KernelImage, binary: bytes | None) -> abi.Program:
         return SyclProgram(self.dpctl, device, image, binary)

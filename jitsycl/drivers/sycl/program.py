@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import functools
 import operator
 import struct
 import threading
@@ -15,6 +16,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, level_zero, opencl
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.errors import CompileError, DeviceError
+from jitsycl.shadows import standard_modules
 
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
 
@@ -25,6 +27,14 @@ def _build_error(device: SyclDevice, image: KernelImage, log: str) -> CompileErr
     return error
 
 
+@functools.cache
+def load_cpu_build() -> Any:
+    """A warm start has no use for it."""
+    with standard_modules():
+        from jitsycl.drivers.sycl import cpu_build
+    return cpu_build
+
+
 class SyclProgram(abi.Program):
     def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
         self.image = image
@@ -33,9 +43,7 @@ class SyclProgram(abi.Program):
         self._built = builder(context, device.dpctl)
         options = device.build_options(image)
         if binary is None and device.intel_cpu_runtime:
-            from jitsycl.drivers.sycl import cpu_build  # a warm start has no use for it
-
-            binary, log = cpu_build.build(device.intel_cpu_runtime, image, options)
+            binary, log = load_cpu_build().build(device.intel_cpu_runtime, image, options)
             if binary is None:
                 raise _build_error(device, image, log)
         built = self._built.build(binary or image.code, binary is not None, options)

@@ -40,16 +40,15 @@ def squares(item, out):
     out[item.get_id(0)] = item.get_id(0) ** 2
 
 
-def scan(item, out, rounds: js.Const):
+def scan(item, out, once: js.Const):
     total = 1
-    for _ in range(1 if rounds else out[item.get_global_id(0)]):
+    for _ in range(1 if once else out[item.get_global_id(0)]):
         total = js.inclusive_scan_over_group(item.get_sub_group(), total)
     out[item.get_global_id(0)] = total
 
 
 def nearest(item, out, x):
-    least, out[item.get_id(0)] = 1 << 30, 0
-    best = 0
+    least, best = 1 << 30, 0
     for k in range(len(x)):
         if abs(x[k] - item.get_id(0)) < least:
             least, best = abs(x[k] - item.get_id(0)), k
@@ -133,6 +132,7 @@ def test_a_build_that_computes_for_too_long_is_stopped(monkeypatch):
 
 
 def test_loop_counts_are_right_where_the_runtime_started_before_jitsycl():
+    """Whether the runtime would mask a remainder depends on the processor, so the option is checked too."""
     children.run(
         """
         import ctypes, os
@@ -145,7 +145,7 @@ def test_loop_counts_are_right_where_the_runtime_started_before_jitsycl():
         warnings.simplefilter("error", RuntimeWarning)
 
         @js.kernel
-        def fibonacci(item, out):
+        def count(item, out):
             i, a, b = item.get_global_id(0), 0, 1
             while a < 10 * i:
                 a, b = a + b, b + 1
@@ -153,11 +153,14 @@ def test_loop_counts_are_right_where_the_runtime_started_before_jitsycl():
 
         for size in (5, 7, 13, 22):
             out, expected = np.zeros(size, "i8"), np.zeros(size, "i8")
-            fibonacci[js.NdRange(size, size)](out)
+            count[js.NdRange(size, size)](out)
             with js.select_device("sim").default_queue:
-                fibonacci[js.NdRange(size, size)](expected)
+                count[js.NdRange(size, size)](expected)
             js.select_device("cpu")
             assert out.tolist() == expected.tolist(), out
+
+        from jitsycl.drivers.sycl import cpu_build
+        assert b"remainder=false" in open(f"/proc/{cpu_build._worker._process.pid}/environ", "rb").read()
         """,
         prelude="",
         OCL_ICD_FILENAMES=installed_file("lib/libintelocl.so"),

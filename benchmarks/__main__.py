@@ -1,12 +1,12 @@
-"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [scaling] [instructions]
+"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [scaling] [instructions] [vectorizer]
 
-With no names, all but `instructions`, which uses no device.
+With no names, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
 """
 
 import sys
 
 import jitsycl as js
-from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, scaling, timing
+from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, scaling, timing, vectorizer
 
 TIMED = {
     "kernels": kernels,
@@ -16,7 +16,7 @@ TIMED = {
     "pipes": pipes,
     "scaling": scaling,
 }
-SUITES = {**TIMED, "instructions": instructions}
+SUITES = {**TIMED, "instructions": instructions, "vectorizer": vectorizer}
 
 chosen = sys.argv[1:] or list(TIMED)
 if not set(chosen) <= set(SUITES):

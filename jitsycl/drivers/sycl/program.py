@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import functools
 import operator
 import struct
 import threading
@@ -15,8 +16,23 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, level_zero, opencl
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.errors import CompileError, DeviceError
+from jitsycl.shadows import standard_modules
 
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
+
+
+def _build_error(device: SyclDevice, image: KernelImage, log: str) -> CompileError:
+    error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
+    error.log = log
+    return error
+
+
+@functools.cache
+def load_cpu_build() -> Any:
+    """A warm start has no use for it."""
+    with standard_modules():
+        from jitsycl.drivers.sycl import cpu_build
+    return cpu_build
 
 
 class SyclProgram(abi.Program):
@@ -25,13 +41,15 @@ class SyclProgram(abi.Program):
         # dpctl's own build gives no log and no binary, and never destroys what it makes.
         builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
         self._built = builder(context, device.dpctl)
-        code, options = binary or image.code, device.build_options(image)
-        limit = self._open_kernel() if self._built.build(code, binary is not None, options) else None
+        options = device.build_options(image)
+        if binary is None and device.intel_cpu_runtime:
+            binary, log = load_cpu_build().build(device.intel_cpu_runtime, image, options)
+            if binary is None:
+                raise _build_error(device, image, log)
+        built = self._built.build(binary or image.code, binary is not None, options)
+        limit = self._open_kernel() if built else None
         if limit is None:
-            log = self._built.log
-            error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
-            error.log = log
-            raise error
+            raise _build_error(device, image, self._built.log)
         self.max_work_group_size = min(filter(None, (limit, device.info.max_work_group_size)))
 
     def _open_kernel(self) -> int | None:

@@ -1,6 +1,7 @@
 """Runs a program's twin in CPython. It shares no code with the simulator, so that it can judge that too."""
 
-import itertools
+import functools
+import math
 import operator
 import sys
 from types import SimpleNamespace
@@ -41,7 +42,7 @@ class Item:
 
 
 def gather(value):
-    """Waits for the rest of the group, and gives every item's value."""
+    """Waits for the rest of the group, and gives the value of each item that has not returned, by its id."""
     frame, lines = sys._getframe(1), []
     while frame:
         lines.append(frame.f_lineno)
@@ -49,26 +50,27 @@ def gather(value):
     return getcurrent().parent.switch((lines, value))
 
 
-def running(values, op):
-    return list(itertools.accumulate(values, OPERATIONS.get(op, op)))
+def combined(values, op, stop=math.inf, init=None):
+    earlier = [value for lid, value in values.items() if lid < stop]
+    return functools.reduce(OPERATIONS.get(op, op), earlier if init is None else [init, *earlier])
 
 
 def exclusive_scan(group, x, op="add", init=None):
     if init is None:
         limits = np.iinfo(x.dtype)
         init = cast({"mul": 1, "min": limits.max, "max": limits.min, "and": -1}.get(op, 0), x.dtype)
-    return running([init, *gather(x)], op)[group.lid]
+    return combined(gather(x), op, group.lid, init)
 
 
 LANGUAGE = SimpleNamespace(
     PrivateArray=lambda shape, dtype, fill_zeros=False: np.zeros(shape, dtype),
     group_barrier=lambda group: gather(None) and None,
-    any_of_group=lambda group, x: np.bool_(any(gather(x))),
-    all_of_group=lambda group, x: np.bool_(all(gather(x))),
-    none_of_group=lambda group, x: np.bool_(not any(gather(x))),
-    group_broadcast=lambda group, x, source=0: gather(x)[source],
-    reduce_over_group=lambda group, x, op="add": running(gather(x), op)[-1],
-    inclusive_scan_over_group=lambda group, x, op="add": running(gather(x), op)[group.lid],
+    any_of_group=lambda group, x: np.bool_(any(gather(x).values())),
+    all_of_group=lambda group, x: np.bool_(all(gather(x).values())),
+    none_of_group=lambda group, x: np.bool_(not any(gather(x).values())),
+    group_broadcast=lambda group, x, source=0: gather(x).get(source, x),
+    reduce_over_group=lambda group, x, op="add": combined(gather(x), op),
+    inclusive_scan_over_group=lambda group, x, op="add": combined(gather(x), op, group.lid + 1),
     exclusive_scan_over_group=exclusive_scan,
 )
 
@@ -88,8 +90,8 @@ def run(program):
         items = [greenlet(work) for _ in range(size)]
         stops = [item.switch(Item(first + lid, lid, memory)) for lid, item in enumerate(items)]
         while any(stops):
-            assert all(stop and stop[0] == stops[0][0] for stop in stops), "a group's items part ways"
-            values = [value for _, value in stops]
-            stops = [item.switch(values) for item in items]
+            assert len({tuple(stop[0]) for stop in stops if stop}) == 1, "a group's items part ways"
+            values = {lid: stop[1] for lid, stop in enumerate(stops) if stop}
+            stops = [stop and item.switch(values) for item, stop in zip(items, stops, strict=True)]
     assert program.results["typed"].twin.all(), "a variable has the wrong type"
     return sorted(writes)

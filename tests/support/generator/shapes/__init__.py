@@ -15,6 +15,7 @@ from tests.support.generator.shapes import (
 
 SHAPES = {
     "groups": groups.Groups,
+    "returns": groups.Returns,
     "local": groups.LocalArrays,
     "private": arrays.ChosenArrays,
     "fresh": arrays.FreshArrays,

@@ -182,6 +182,25 @@ class Groups(GroupShape):
             self.p.say(1, f"{self.p.result('out_tail', value.dtype)}[i] = {{}}", value)
 
 
+class Returns(Groups):
+    """Items that return while others go on to group operations, once the other results are stored."""
+
+    def last(self):
+        p, rng = self.p, self.rng
+        out, depth = p.result("out_late", "int64"), 1
+        if rng.random() < 0.4:
+            p.say(depth, f"for {p.name('k')} in range(n):")
+            depth += 1
+        for _ in range(rng.randint(1, 2)):
+            with p.diverging():
+                guards = [f"i >= {p.items} - n", "lid < n", f"(lid + {out}[i]) % 5 == 1", "{}"]
+                p.say(depth, f"if {rng.choice(guards)}: return", p.condition(0))
+            if rng.random() < 0.3:
+                p.say(depth, BARRIER)
+            value = self.condition(0) if rng.random() < 0.25 else self.expr(0)
+            p.say(depth, f"{out}[i] = {out}[i] * 31 + {{}}", p.converted(value, "int64"))
+
+
 class LocalArrays(GroupShape):
     """Local arrays that take turns. Between steps all may read `front`, and `back[lid]` is an item's own."""
 

@@ -1,0 +1,213 @@
+"""Keeps two classes of code from the vectorizer of Intel's CPU runtime (2026.2).
+
+It interleaves the private arrays of a vector's items, and then goes wrong after a choice between
+pointers, an access of another type or a fill of a part. So only arrays that are used in the plainest
+way are left to it. And it overflows its stack where one phi feeds another.
+
+Such a kernel gets a hint that switches the vectorizer off. One that uses sub-groups cannot: the
+runtime would emulate them, and hang or give wrong values where they take different paths. There
+the two classes are hidden behind a zero that the runtime's optimizer cannot see through.
+"""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from jitsycl.compiler.child.listing import Instruction, Listing, size_of
+
+#: Always 0, but the runtime's optimizer cannot know.
+GLOBAL_OFFSET = "@_Z17get_global_offsetj"
+_ZERO = "%opaque.zero"
+_SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
+#: Those that pass a value on, or that the runtime's optimizer may make do so.
+_COPIES = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
+_FLAGS = r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) )*"
+
+
+def uses_sub_groups(text: str) -> bool:
+    return re.search(_SUB_GROUP_CALL, text) is not None
+
+
+def _reached(start: Iterable[str], sources: Callable[[str], Iterable[str]]) -> set[str]:
+    pending, seen = list(start), set()
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += sources(name)
+    return seen
+
+
+def sub_groups_keep_together(text: str, entry: str) -> bool:
+    """Whether each item makes each sub-group call exactly once. The runtime can emulate that."""
+    listing = Listing(text, entry)
+    first, in_loops = next(iter(listing.blocks)), set().union(*listing.loops().values())
+
+    def may_be_skipped(label: str) -> bool:
+        others = _reached([first], lambda block: [] if block == label else listing.successors(block))
+        return any(not listing.successors(block) for block in others - {label})
+
+    calling = [
+        label for label, block in listing.blocks.items() if uses_sub_groups("\n".join(map(str, block)))
+    ]
+    return not any(label in in_loops or may_be_skipped(label) for label in calling)
+
+
+def _copied(instruction: Instruction | None) -> list[str]:
+    """The values of which it may pass one on."""
+    if instruction is None or instruction.opcode not in _COPIES:
+        return []
+    return instruction.uses[1:] if instruction.opcode == "select" else instruction.uses
+
+
+def _feeders(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
+    """The phis of a loop's header whose values become those of another, as in `a, b = b, a + b`.
+
+    A counter that is only noted, as in `best = k`, is no recurrence.
+    """
+    phis = {instruction.name for instruction in header if instruction.opcode == "phi"}
+
+    def used(name: str) -> list[str]:
+        return loop[name].uses if name in loop else []
+
+    for phi in phis:
+        for feeder in _reached(used(phi), lambda n: [] if n in phis else _copied(loop.get(n))) & phis - {phi}:
+            steps = (loop[name] for name in used(feeder) if name in loop)
+            counts = any(step.opcode in ("add", "sub") and feeder in step.uses for step in steps)
+            if not counts or phi in _reached([feeder], used):
+                yield feeder
+
+
+def _carried_local_pointers(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
+    """The phis that a pointer to local memory can come back to unchanged.
+
+    The runtime follows such a cycle for ever, with or without its vectorizer.
+    """
+    for phi in header:
+        if phi.opcode == "phi" and phi.rest.startswith("ptr addrspace(3)"):
+            if phi.name in _reached(phi.uses, lambda name: _copied(loop.get(name))):
+                yield phi.name
+
+
+def _is_lifetime_marker(instruction: Instruction) -> bool:
+    return (instruction.callee or "").startswith("llvm.lifetime")
+
+
+def _plain_accesses(alloca: Instruction, users: dict[str, list[Instruction]]) -> list[Instruction] | None:
+    """Its loads and stores, if it is only ever indexed, filled whole, and accessed as its own elements."""
+    shape = re.match(r"(?:\[\d+ x )*(i8|i16|i32|i64|half|float|double)\]*(?=, align)", alloca.rest)
+    if shape is None:
+        return None
+    access = rf"(?:load|store) {shape[1]}[ ,]"
+    fill = rf"call .*@llvm\.memset.* {re.escape(alloca.name)}, i8 \S+, i64 {size_of(shape[0])},"
+    pointers = _reached([alloca.name], lambda n: [u.name for u in users[n] if u.opcode == "getelementptr"])
+    accesses = [
+        user
+        for pointer in pointers
+        for user in users[pointer]
+        if user.opcode != "getelementptr" and not _is_lifetime_marker(user)
+    ]
+    return accesses if all(re.match(f"{access}|{fill}", f"{a.opcode} {a.rest}") for a in accesses) else None
+
+
+def _private_arrays_are_plain(listing: Listing) -> bool:
+    """Whether there is no choice between private pointers, nor one that the runtime's optimizer may make.
+
+    It would by merging the accesses on the two sides of a branch.
+    """
+    users = collections.defaultdict(list)
+    for instruction in listing:
+        for name in instruction.uses:
+            users[name].append(instruction)
+    accesses: set[Instruction] = set()
+    for alloca in (instruction for instruction in listing if instruction.opcode == "alloca"):
+        if (found := _plain_accesses(alloca, users)) is None:
+            return False
+        accesses.update(found)
+    loaded = {access.name for access in accesses}
+    if any(i.opcode == "phi" and {value for value, _ in i.incoming} <= loaded for i in listing if accesses):
+        return False
+    sides = {
+        label
+        for label, block in listing.blocks.items()
+        if len(listing.successors(label)) == 1 and not accesses.isdisjoint(block)
+    }
+    return all(len(sides.intersection(labels)) < 2 for labels in listing.predecessors().values())
+
+
+def _same_value(name: str, source: str, type_: str) -> list[Instruction]:
+    """Defines `name` as `source`. A `select` would not do, as the runtime would unswitch the loop on it."""
+    if type_.startswith("ptr"):
+        return [Instruction(name, "getelementptr", f"i8, {type_} {source}, i64 {_ZERO}")]
+    if type_ == "i1":
+        return [
+            Instruction(f"{name}.zero", "icmp", f"ne i64 {_ZERO}, 0"),
+            Instruction(name, "xor", f"i1 {source}, {name}.zero"),
+        ]
+    if not re.fullmatch(r"i(8|16|32|64)|half|float|double", type_):
+        return [Instruction(name, "freeze", f"{type_} {source}")]
+    bits = f"i{8 * size_of(type_)}"
+    return [
+        Instruction(f"{name}.zero", "bitcast" if bits == "i64" else "trunc", f"i64 {_ZERO} to {bits}"),
+        Instruction(f"{name}.bits", "bitcast", f"{type_} {source} to {bits}"),
+        Instruction(f"{name}.same", "xor", f"{bits} {name}.bits, {name}.zero"),
+        Instruction(name, "bitcast", f"{bits} {name}.same to {type_}"),
+    ]
+
+
+def _hide_phis(listing: Listing, names: set[str]) -> None:
+    for block in listing.blocks.values():
+        phis = [instruction for instruction in block if instruction.opcode == "phi"]
+        for phi in (phi for phi in phis if phi.name in names):
+            name, phi.name = phi.name, f"{phi.name}.hidden"
+            type_ = re.sub(rf"^{_FLAGS}", "", phi.rest.partition(" [ ")[0])
+            block[len(phis) : len(phis)] = _same_value(name, phi.name, type_)
+
+
+def _hide_private_arrays(listing: Listing) -> None:
+    """An array whose address becomes an integer keeps its layout."""
+    for block in listing.blocks.values():
+        for alloca in [instruction for instruction in block if instruction.opcode == "alloca"]:
+            name, alloca.name = alloca.name, f"{alloca.name}.hidden"
+            after = block.index(alloca) + 1
+            block[after:after] = [
+                Instruction(f"{name}.address", "ptrtoint", f"ptr {alloca.name} to i64"),
+                Instruction(f"{name}.same", "xor", f"i64 {name}.address, {_ZERO}"),
+                Instruction(name, "inttoptr", f"i64 {name}.same to ptr"),
+            ]
+        block[:] = [i for i in block if not _is_lifetime_marker(i)]  # those take only an alloca
+
+
+def _with_zero(listing: Listing) -> str:
+    entry = next(iter(listing.blocks.values()))
+    entry.insert(0, Instruction(_ZERO, "call", f"spir_func i64 {GLOBAL_OFFSET}(i32 0)"))
+    entry.sort(key=lambda instruction: instruction.opcode != "alloca")  # SPIR-V wants those first
+    return str(listing)
+
+
+def _with_hint(text: str) -> str:
+    """A kernel that claims to use vectors already is left alone."""
+    hint = r"\1 !vec_type_hint !{<4 x float> poison, i32 0} {"
+    return re.sub(r"^(define spir_kernel .*) \{$", hint, text, flags=re.MULTILINE)
+
+
+def guarded(text: str, entry: str, vectorize: bool) -> str:
+    listing = Listing(text, entry)
+    feeders: set[str] = set()
+    hidden: set[str] = set()
+    for label, body in listing.loops().items():
+        loop = {i.name: i for block in body for i in listing.blocks[block] if i.name}
+        feeders.update(_feeders(listing.blocks[label], loop))
+        hidden.update(_carried_local_pointers(listing.blocks[label], loop))
+    is_plain, hides_private = _private_arrays_are_plain(listing), False
+    if vectorize and uses_sub_groups(text):
+        hidden, hides_private = hidden | feeders, not is_plain
+    elif feeders or not is_plain:
+        vectorize = False
+    if hides_private:
+        _hide_private_arrays(listing)
+    if hides_private or hidden:
+        _hide_phis(listing, hidden)
+        text = _with_zero(listing)
+    return text if vectorize else _with_hint(text)

@@ -1,0 +1,15 @@
+"""A short run of the kernel generator, with each of its shapes."""
+
+import pytest
+
+from tests.support import generator
+
+
+@pytest.mark.parametrize("shape", generator.SHAPES)
+def test_each_shape_alone(shape):
+    generator.check(1, shapes=(shape,))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shapes_together(seed):
+    generator.check(seed, shapes=generator.shapes_of(seed))

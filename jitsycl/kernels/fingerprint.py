@@ -92,6 +92,23 @@ def _number_token(value: Any) -> Any:
     return complex.__repr__(value) if isinstance(value, complex) else str.__repr__(value)
 
 
+# These two are not local classes, as a class is in a cycle, which would keep a dropped pipe alive.
+class _Pickler(pickle.Pickler):
+    """Writes an object of the record as its number."""
+
+    numbers: dict[int, int]
+
+    def persistent_id(self, thing: Any) -> int | None:
+        return self.numbers.get(id(thing))
+
+
+class _Unpickler(pickle.Unpickler):
+    objects: list[Any]
+
+    def persistent_load(self, number: int) -> Any:
+        return self.objects[number] if number < len(self.objects) else None
+
+
 class Fingerprint(Reader):
     def __init__(self, function: FunctionType, constants: Iterable[Any] = ()) -> None:
         self._kernel, self._hash = function, hashlib.sha256()
@@ -148,14 +165,10 @@ class Fingerprint(Reader):
 
     def repeat(self, reads: Iterable[str]) -> None:
         """Make an image's reads. Once an answer differs from the image's, later ones may make no sense."""
-        objects = self._objects
-
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, number: int) -> Any:
-                return objects[number] if number < len(objects) else None
-
         for read in reads:
-            function, operands = Unpickler(io.BytesIO(base64.b64decode(read))).load()
+            unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
+            unpickler.objects = self._objects
+            function, operands = unpickler.load()
             self._tokens.append(read)
             self._value(self._ask(function, *operands), _MAX_DEPTH)
             self._examine_functions()
@@ -167,11 +180,9 @@ class Fingerprint(Reader):
             if not (id(operand) in numbers or is_value(operand) or has_name):
                 raise Unrecordable(type(operand).__name__)
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, thing: Any) -> int | None:
-                return numbers.get(id(thing))
-
-        Pickler(stream := io.BytesIO()).dump((function, operands))
+        pickler = _Pickler(stream := io.BytesIO())
+        pickler.numbers = numbers
+        pickler.dump((function, operands))
         return base64.b64encode(stream.getvalue()).decode()
 
     def _ask(self, function: Callable[..., Any], *operands: Any) -> Any:
@@ -232,7 +243,8 @@ class Fingerprint(Reader):
         for name in loaded:
             value = self._guards.binding(function.__globals__, name)
             if value is MISSING:
-                value = self._guards.binding(function.__builtins__, name)  # type: ignore[attr-defined]
+                builtins = getattr(function, "__builtins__")  # noqa: B009 - mypy's cache loses the attribute
+                value = self._guards.binding(builtins, name)
             if value is not MISSING:
                 scope[name] = value
             self._value(value, 0)

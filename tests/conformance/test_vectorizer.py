@@ -127,6 +127,42 @@ def test_local_arrays_are_swapped_in_a_loop():
     assert out.tolist() == [32 * i + 31 for i in range(ITEMS)]
 
 
+def alternating(x):
+    sign = 1.0
+    for _ in range(3):
+        sign = -sign
+    return x * sign
+
+
+NEGATIONS = {
+    "minus": lambda x: -x,
+    "decay": lambda x: np.exp(-x / 50),
+    "product": lambda x: x * -1.0,
+    "quotient": lambda x: x / -1.0,
+    "difference": lambda x: -0.0 - x,
+    "alternating": alternating,
+}
+
+
+@pytest.mark.parametrize("fastmath", [False, True])
+@pytest.mark.parametrize("name", NEGATIONS)
+def test_each_item_keeps_its_own_negated_float_across_a_barrier(name, fastmath):
+    negated = NEGATIONS[name]
+
+    @js.kernel(fastmath=fastmath)
+    def run(item, out, x, n):
+        i = item.get_global_id(0)
+        out[i] = u = negated(x[i])
+        js.group_barrier(item.get_group())
+        for _ in range(n):
+            out[i] = out[i] * np.trunc(u) + np.sin(u)
+
+    x, out = np.arange(ITEMS, dtype="f4"), np.zeros(ITEMS, "f4")
+    run[js.NdRange(ITEMS, ITEMS)](out, x, 1)
+    u = negated(x)
+    np.testing.assert_allclose(out, u * np.trunc(u) + np.sin(u), rtol=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_random_uses_of_private_arrays(seed):
     private_kernels.check(seed)

@@ -109,7 +109,7 @@ def test_sub_groups_keep_their_size_without_the_vectorizer(crashes):
 
 def test_sub_groups_that_may_part_are_never_emulated(crashes):
     crashes.append(1)
-    with pytest.raises(js.CompileError, match=r"crashed(.|\n)*sub-group operation"):
+    with pytest.raises(js.CompileError, match=r"crashed(.|\n)*group operation"):
         js.kernel(scan)[js.NdRange(64, 16)](np.ones(64, "i8"), False)
 
 

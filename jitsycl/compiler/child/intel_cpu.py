@@ -1,14 +1,17 @@
 """Steers round faults of Intel's CPU runtime (2026.2), in ways that GPUs do not notice.
 
 Its vectorizer cannot be trusted with some code, which `vectorizer` keeps from it.
-It gives a negation the wrong sign. And it is slow after `min` and `max`.
+It loses a negated float at a barrier, which `negations` prevents. It gives a negated integer the wrong sign.
+And it is slow after `min` and `max`.
 """
 
 from __future__ import annotations
 
 import re
 
-from jitsycl.compiler.child.vectorizer import GLOBAL_OFFSET, guarded
+from jitsycl.compiler.child import negations
+from jitsycl.compiler.child.opaque import GLOBAL_OFFSET
+from jitsycl.compiler.child.vectorizer import guarded
 
 
 def _with_wrapping_negations(text: str) -> str:
@@ -49,5 +52,6 @@ def _with_plain_extremes(text: str) -> str:
 
 def steered(text: str, entry: str, vectorize: bool) -> str:
     text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize)
+    text = negations.hidden(text, entry)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"
     return text + declaration * (GLOBAL_OFFSET in text)

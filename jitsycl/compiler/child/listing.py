@@ -57,7 +57,8 @@ class Listing:
         self._before, self.header, self._after = module[: found.start()], found[1], module[found.end(2) :]
         # Names beyond ASCII are quoted. Numbered values must be defined in order, and named ones need not.
         body = re.sub(r'(?:(?<=%)|^)"(.*?)"', lambda name: f"q{name[1].encode().hex()}", found[2], flags=re.M)
-        body = re.sub(r"^(?=\d+:)", "n", re.sub(r"%(?=\d)", "%n", body), flags=re.M)
+        stem = "n" + max(re.findall(r"%(n+)\d", body), default="")  # an earlier listing may have named some
+        body = re.sub(r"^(?=\d+:)", stem, re.sub(r"%(?=\d)", f"%{stem}", body), flags=re.M)
         unlabelled, *pieces = re.split(r"^([-\w.$]+):.*\n", body, flags=re.M)
         assert not unlabelled, "the entry block has no label"
         #: By label, with its %. The entry is first.

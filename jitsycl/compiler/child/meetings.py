@@ -111,8 +111,7 @@ def _inlined(text: str, machine: Any, *then: str) -> str:
         if function.linkage == llvm.Linkage.internal:
             function.add_function_attribute("alwaysinline")
     passes.run(module, machine, "always_inliner", *then)
-    # An earlier `Listing` gave such names to numbered values, and inlining may have brought new ones.
-    return re.sub(r"(%|^)(n\d+)(?![-\w.$])", r"\1was.\2", str(module), flags=re.M)
+    return str(module)
 
 
 def prepare(job: dict[str, Any], machine: Any) -> tuple[str, bool]:
@@ -146,7 +145,7 @@ def resolve(text: str, machine: Any, job: dict[str, Any], may_return: bool) -> t
         if can_fail or (may_return and not returns_exit):
             cuts = kernel.marks_against_failures() if returns_exit else kernel.all_waits()
         if cuts:
-            text = rendezvous.rewritten(kernel.listing, cuts, can_fail, returns_exit, machine, job["entry"])
+            text = rendezvous.rewritten(kernel.listing, cuts, can_fail, returns_exit, machine, job)
     module = llvm.parse_assembly(re.sub(_MARKS, "", text, flags=re.M))
     for function in module.functions:
         if function.name == "jitsycl.any":

@@ -16,6 +16,7 @@ from llvmlite import binding as llvm
 
 from jitsycl.compiler.child import flow, passes
 from jitsycl.compiler.child.listing import Instruction, Listing, parse
+from jitsycl.compiler.child.vectorizer import uses_sub_groups
 
 #: An item's state is one of these, or else the number of the cut where it waits.
 _ENDED, _FAILED, _STARTING = 0, -1, -2
@@ -195,19 +196,27 @@ def _redirected(label: str, block: list[Instruction], returns_exit: bool) -> lis
     )
 
 
+def _keep_in_memory(listing: Listing) -> None:
+    """Where Intel's CPU runtime emulates sub-groups, it gives all lanes one value for some of the phis."""
+    cells = {i.name for i in listing if i.opcode == "alloca" and not i.rest.startswith("[")}
+    for access in listing:
+        if access.opcode in ("load", "store") and cells.intersection(access.uses[-1:]):
+            access.rest = f"volatile {access.rest}"
+
+
 def rewritten(
     listing: Listing,
     cuts: dict[Instruction, Cut],
     can_fail: bool,
     returns_exit: bool,
     machine: Any,
-    entry: str,
+    job: dict[str, Any],
 ) -> str:
     """The module. A cut is a call, which moves to the meeting unless it is a `mark`.
 
     With `returns_exit`, only an item that fails stays for the meeting.
     """
-    cuts = cuts | _cut_loops(listing, cuts)
+    cuts, entry = cuts | _cut_loops(listing, cuts), job["entry"]
     ordered = sorted(cuts, key=cuts.__getitem__)
     kinds = [cuts[cut] for cut in ordered]
     set_up, shared = _mark_cuts(listing, ordered)
@@ -243,6 +252,8 @@ def rewritten(
         "%meet.end": ["ret void"],
     }
     listing.blocks = blocks | {label: _lines(*lines) for label, lines in added.items()}
+    if job["may_emulate_sub_groups"] and uses_sub_groups(str(listing)):
+        _keep_in_memory(listing)
     module = llvm.parse_assembly(str(listing))
     module.verify()
     passes.run(module, machine, "always_inliner", "sroa", "instruction_combine")

@@ -15,15 +15,13 @@ import collections
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from jitsycl.compiler.child import opaque
 from jitsycl.compiler.child.listing import Instruction, Listing, size_of
 
-#: Always 0, but the runtime's optimizer cannot know.
-GLOBAL_OFFSET = "@_Z17get_global_offsetj"
-_ZERO = "%opaque.zero"
+ANY_WAIT = r"call .*@\w*(?:ControlBarrier|work_group_|sub_group_)"
 _SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
 #: Those that pass a value on, or that the runtime's optimizer may make do so.
 _COPIES = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
-_FLAGS = r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) )*"
 
 
 def uses_sub_groups(text: str) -> bool:
@@ -40,7 +38,10 @@ def _reached(start: Iterable[str], sources: Callable[[str], Iterable[str]]) -> s
 
 
 def sub_groups_keep_together(text: str, entry: str) -> bool:
-    """Whether each item makes each sub-group call exactly once. The runtime can emulate that."""
+    """Whether each item makes each sub-group call exactly once, and no loop has a barrier.
+
+    The runtime can emulate that.
+    """
     listing = Listing(text, entry)
     first, in_loops = next(iter(listing.blocks)), set().union(*listing.loops().values())
 
@@ -51,7 +52,8 @@ def sub_groups_keep_together(text: str, entry: str) -> bool:
     calling = [
         label for label, block in listing.blocks.items() if uses_sub_groups("\n".join(map(str, block)))
     ]
-    return not any(label in in_loops or may_be_skipped(label) for label in calling)
+    looping = "\n".join(str(instruction) for label in in_loops for instruction in listing.blocks[label])
+    return not re.search(ANY_WAIT, looping) and not any(map(may_be_skipped, calling))
 
 
 def _copied(instruction: Instruction | None) -> list[str]:
@@ -136,33 +138,13 @@ def _private_arrays_are_plain(listing: Listing) -> bool:
     return all(len(sides.intersection(labels)) < 2 for labels in listing.predecessors().values())
 
 
-def _same_value(name: str, source: str, type_: str) -> list[Instruction]:
-    """Defines `name` as `source`. A `select` would not do, as the runtime would unswitch the loop on it."""
-    if type_.startswith("ptr"):
-        return [Instruction(name, "getelementptr", f"i8, {type_} {source}, i64 {_ZERO}")]
-    if type_ == "i1":
-        return [
-            Instruction(f"{name}.zero", "icmp", f"ne i64 {_ZERO}, 0"),
-            Instruction(name, "xor", f"i1 {source}, {name}.zero"),
-        ]
-    if not re.fullmatch(r"i(8|16|32|64)|half|float|double", type_):
-        return [Instruction(name, "freeze", f"{type_} {source}")]
-    bits = f"i{8 * size_of(type_)}"
-    return [
-        Instruction(f"{name}.zero", "bitcast" if bits == "i64" else "trunc", f"i64 {_ZERO} to {bits}"),
-        Instruction(f"{name}.bits", "bitcast", f"{type_} {source} to {bits}"),
-        Instruction(f"{name}.same", "xor", f"{bits} {name}.bits, {name}.zero"),
-        Instruction(name, "bitcast", f"{bits} {name}.same to {type_}"),
-    ]
-
-
 def _hide_phis(listing: Listing, names: set[str]) -> None:
     for block in listing.blocks.values():
         phis = [instruction for instruction in block if instruction.opcode == "phi"]
         for phi in (phi for phi in phis if phi.name in names):
             name, phi.name = phi.name, f"{phi.name}.hidden"
-            type_ = re.sub(rf"^{_FLAGS}", "", phi.rest.partition(" [ ")[0])
-            block[len(phis) : len(phis)] = _same_value(name, phi.name, type_)
+            type_ = re.sub(rf"^{opaque.FLAGS}", "", phi.rest.partition(" [ ")[0])
+            block[len(phis) : len(phis)] = opaque.copy(name, phi.name, type_)
 
 
 def _hide_private_arrays(listing: Listing) -> None:
@@ -173,17 +155,10 @@ def _hide_private_arrays(listing: Listing) -> None:
             after = block.index(alloca) + 1
             block[after:after] = [
                 Instruction(f"{name}.address", "ptrtoint", f"ptr {alloca.name} to i64"),
-                Instruction(f"{name}.same", "xor", f"i64 {name}.address, {_ZERO}"),
+                Instruction(f"{name}.same", "xor", f"i64 {name}.address, {opaque.ZERO}"),
                 Instruction(name, "inttoptr", f"i64 {name}.same to ptr"),
             ]
         block[:] = [i for i in block if not _is_lifetime_marker(i)]  # those take only an alloca
-
-
-def _with_zero(listing: Listing) -> str:
-    entry = next(iter(listing.blocks.values()))
-    entry.insert(0, Instruction(_ZERO, "call", f"spir_func i64 {GLOBAL_OFFSET}(i32 0)"))
-    entry.sort(key=lambda instruction: instruction.opcode != "alloca")  # SPIR-V wants those first
-    return str(listing)
 
 
 def _with_hint(text: str) -> str:
@@ -209,5 +184,5 @@ def guarded(text: str, entry: str, vectorize: bool) -> str:
         _hide_private_arrays(listing)
     if hides_private or hidden:
         _hide_phis(listing, hidden)
-        text = _with_zero(listing)
+        text = opaque.with_zero(listing)
     return text if vectorize else _with_hint(text)

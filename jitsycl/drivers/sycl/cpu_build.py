@@ -74,5 +74,5 @@ def build(library: str, image: KernelImage, options: str) -> Built:
             return Built(base64.b64decode(answer["binary"]), "")
         logs.append(answer["log"])
     if _CRASHED in logs and len(attempts) == 1:
-        logs.append("With no sub-group operation in a branch or a loop, it could do without the vectorizer.")
+        logs.append("With no group operation in a branch or a loop, it could do without the vectorizer.")
     return Built(None, "\n".join(dict.fromkeys(logs)))

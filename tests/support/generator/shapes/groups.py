@@ -21,7 +21,7 @@ class GroupShape(Shape):
             test = form(
                 f"(not {few} or {{}})" if vote == "all_of_group" else f"({few} and {{}})", "bool", test
             )
-        return form(f"js.{vote}(group, {{}})", "bool", test)
+        return form(f"np.bool_(js.{vote}(group, {{}}))", "bool", test)
 
     def agreed(self, counter="n"):
         """A condition that is the same for all items of the group."""

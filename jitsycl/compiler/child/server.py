@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
-from jitsycl.compiler.child import coroutine, intel_cpu, meetings, narrowing, passes
+from jitsycl.compiler.child import aggregates, coroutine, intel_cpu, meetings, narrowing, passes
 
 
 def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
@@ -80,6 +80,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     text, words = _drop_unused_parameters(str(module), job["entry"])
     text = _rewritten(text, job["rewrites"])
     if job["triple"].startswith("spirv"):
+        text = aggregates.split(text, job["entry"])
         # Intel's vectorizer confuses the values that either loop keeps from one turn to the next.
         text = intel_cpu.steered(text, job["entry"], vectorize=not suspends and not meets)
     module = llvm.parse_assembly(text)

@@ -21,7 +21,8 @@ from jitsycl.compiler.child.listing import Instruction, Listing, size_of
 ANY_WAIT = r"call .*@\w*(?:ControlBarrier|work_group_|sub_group_)"
 _SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
 #: Those that pass a value on, or that the runtime's optimizer may make do so.
-_COPIES = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
+_COPIES: tuple[str, ...] = "phi", "select", "freeze", "bitcast", "trunc", "zext", "sext", "fpext", "fptrunc"
+_COPIES += "insertvalue", "extractvalue"
 
 
 def uses_sub_groups(text: str) -> bool:

@@ -75,10 +75,36 @@ def overridden(cls: type) -> frozenset[str]:
 
 
 def has_own_operators(cls: type) -> bool:
-    """Of a class of numbers. Those of an `IntFlag` give the number that an int's would."""
+    """Of a class of numbers. Those of an `IntFlag` give an int's number, in the bits that have names."""
     return is_written_in_python(cls) and any(
-        getattr(member(cls, name), "__module__", None) != "enum" for name in overridden(cls) - FORMATTING
+        getattr(method := member(cls, name), "__module__", None) != "enum"
+        and method is not vars(int).get(name)
+        for name in overridden(cls) - FORMATTING
     )
+
+
+def plain_number(number: Any) -> Any:
+    """As its built-in class, with none of its own class's conversions called."""
+    for cls in (int, float, complex) if is_written_in_python(type(number)) else ():
+        if isinstance(number, cls):
+            return getattr(cls, f"__{cls.__name__}__")(number)
+    return number
+
+
+def lost_in_a_kernel(value: Any) -> str:
+    """What a tuple or a NumPy array has beyond its class and contents, which is all that kernels see."""
+    cls = type(value)
+    if isinstance(value, tuple):
+        for name in getattr(value, "__dict__", ()):
+            hidden = member(cls, name)
+            if hidden is not MISSING and not isinstance(hidden, functools.cached_property | property):
+                return f"kernels cannot see this {cls.__name__}'s own '{name}', only that of its class"
+        return ""
+    for base in cls.__mro__:
+        for name in ("__getitem__", "__setitem__") if package_of(base) != "numpy" else ():
+            if name in vars(base):
+                return f"kernels cannot call the {name} of {cls.__name__}: use np.asarray() of it"
+    return ""
 
 
 def tuple_class(value: tuple[Any, ...]) -> type | None:

@@ -109,8 +109,11 @@ class KernelImage:
     reads_digest: str = ""
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
-    #: The warnings that this process has given for it.
-    warned: set[Any] = dataclasses.field(default_factory=set, repr=False)
+
+    @functools.cached_property
+    def warned(self) -> set[Any]:
+        """The warnings that this process has given for it."""
+        return set()
 
     @property
     def first_hidden(self) -> int:
@@ -161,7 +164,7 @@ class KernelImage:
         described = {
             f.name: getattr(self, f.name)
             for f in dataclasses.fields(self)
-            if f.name not in ("code", "python", "warned")
+            if f.name not in ("code", "python")
         }
         return json.dumps(described).encode() + b"\0" + self.code
 

@@ -123,8 +123,14 @@ def _ufunc_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
         raise InvalidTypeError(f"NumPy cannot reduce {given} with {ufunc.__name__}: {error}") from None
 
 
-def _with_init(dtype: DType, init: Any) -> DType:
-    """A first value of a higher kind, such as 0.5 for integers, raises the elements to that kind."""
+def _with_init(dtype: DType, init: Any, combine: Any) -> DType:
+    """A first value of a higher kind, such as 0.5 for integers, raises the elements to that kind.
+
+    A whole float does not where that could only lose digits.
+    """
+    is_whole = type(init) is float and init.is_integer() and dtypes.fits(int(init), dtype)
+    if is_whole and dtype.kind in "iu" and isinstance(combine, np.ufunc) and combine is not np.multiply:
+        return dtype
     own = np.result_type(init)
     if dtype.names or own.names or _KINDS.get(own.kind, 0) <= _KINDS[dtype.kind]:
         return dtype
@@ -153,7 +159,7 @@ def resolve(op: Any, x: Array, init: Any, dtype: Any) -> Operation:
     if init is not None and isinstance(combine, np.ufunc) and combine in _LOGICAL:
         init = bool(init)
     if init is not None and wanted is None:
-        given = _with_init(given, init)
+        given = _with_init(given, init, combine)
     if isinstance(combine, np.ufunc):
         result = _ufunc_dtype(combine, given, wanted)
     elif wanted is None:

@@ -26,6 +26,9 @@ from jitsycl.compiler.types import NEVER, Array, Compound, Constant, Type, leaf_
 from jitsycl.compiler.values import Value, compilation
 from jitsycl.lang.memory import AddressSpace
 
+#: Values in tuples that one function may type again. `t = t[1:] + (x,)` in a loop takes `len(t) ** 2`.
+MAX_RETYPED = 100_000
+
 
 @dataclasses.dataclass
 class Inferred:
@@ -77,6 +80,7 @@ class _Inference:
         #: What waits for the end of the first pass, so that a loop's types come from all its paths at once.
         self.deferred: list[Place] | None = []
         self.place = (-1, 0)
+        self.retyped = 0
 
     def run(self) -> Inferred:
         function = self.function
@@ -215,6 +219,14 @@ class _Inference:
                 if both is None:
                     raise _conflict(source_name(statement.target), merged, incoming)
                 merged = both
+        if isinstance(merged, Compound) and self.types.get(name, merged) != merged:
+            self.retyped += merged.size
+            if self.retyped > MAX_RETYPED:
+                raise Refusal(
+                    f"the types of the {merged.size:,} values in '{source_name(statement.target)}' change "
+                    "a few at a time, in too many rounds of this loop",
+                    "Keep them in a js.PrivateArray(n, dtype).",
+                )
         return merged
 
 

@@ -62,6 +62,12 @@ class Objects:
                 "Work the value out beforehand, and bind it to a global or a closure variable.",
             ) from None
 
+    @staticmethod
+    def is_inert(thing: Any) -> bool:
+        """Whether built-in functions see nothing of it that could change."""
+        is_ordinary = type(thing) in _ORDINARY - {type} or isinstance(thing, PipeSpec)
+        return is_ordinary or _is_fixed(thing)
+
     def function(self, function: Any) -> FunctionType:
         frozen = self._reader and self._reader.frozen(function)
         is_fixed = is_ours(function.__code__) or classes.is_from_namedtuple(function)

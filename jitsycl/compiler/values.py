@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import enum
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
@@ -169,9 +170,15 @@ class Value:
         return [] if self.is_constant else [self]
 
     def constant(self, what: str) -> Any:
-        """The Python object that this value is known to be."""
+        """The Python object that this value is known to be. Using it runs none of the user's methods."""
         if self.is_constant:
-            return self.type.value
+            known, objects = self.type.value, compilation().objects
+            own = set() if isinstance(known, type) else objects.overridden(self) - FORMATTING
+            if "__index__" in own and (index := objects.read(operator.index, known)) is not MISSING:
+                return index
+            if own and not isinstance(known, enum.Enum):
+                raise Refusal(f"{what} cannot be this {self.describe()}, which has operators of its own")
+            return known
         if self.kind == "tuple":
             return tuple(part.constant(what) for part in self.parts)
         raise Refusal(
@@ -252,7 +259,7 @@ def _fold(function: Any, args: Sequence[Value]) -> Value | None:
     if function in (operator.pow, pow, operator.lshift) and len(known) == 2:
         if isinstance(known[0], int) and isinstance(known[1], int) and known[1] > 4096 and abs(known[0]) > 1:
             raise Refusal("this integer is too large for a kernel")
-    if function in (operator.is_, operator.is_not) or all(map(is_plain, args)):
+    if function in (operator.is_, operator.is_not) or all(map(compilation().objects.is_inert, known)):
         try:
             return wrap(function(*known))
         except (ArithmeticError, ValueError, TypeError, LookupError):

@@ -86,8 +86,9 @@ class Arguments:
         words = self.words
         if isinstance(value, np.void) and value.dtype.names:
             return self._add_tuple(name, [value[field] for field in value.dtype.names], value.dtype.names)
-        if isinstance(value, int | float | complex | np.number) and classes.has_own_operators(type(value)):
-            return ConstArg(value)  # so that they can be called
+        is_number = isinstance(value, int | float | complex | np.number)
+        if isinstance(value, enum.Flag) or (is_number and classes.has_own_operators(type(value))):
+            return ConstArg(value)  # so that its operators can be called
         if isinstance(value, np.generic):
             dtype = dtypes.as_dtype(value.dtype)
             words += [float(value.real), float(value.imag)] if dtype.kind == "c" else [value.item()]
@@ -102,6 +103,8 @@ class Arguments:
         if isinstance(value, complex):
             words += [value.real, value.imag]
             return COMPLEX
+        if isinstance(value, tuple | np.ndarray) and (problem := classes.lost_in_a_kernel(value)):
+            raise InvalidTypeError(problem)
         if isinstance(value, tuple):
             items = list(tuple.__iter__(value))
             return self._add_tuple(name, items, getattr(value, "_fields", None), classes.tuple_class(value))

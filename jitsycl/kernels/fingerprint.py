@@ -24,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.classes import MISSING, module_of, package_of, tuple_class
+from jitsycl.abi.classes import MISSING, lost_in_a_kernel, module_of, package_of, tuple_class
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.abi.signature import constant_key, is_value
 from jitsycl.abi.source import Helper, Reader, Source, Unrecordable, helper_of, is_of_host_library, numpy_twin
@@ -261,6 +261,8 @@ class Fingerprint(Reader):
                 self._attribute_names.add(value)  # it may be given to getattr
         elif isinstance(value, tuple):
             tokens.append(tuple.__len__(value))
+            if hasattr(value, "__dict__"):
+                tokens.append(self._ask(lost_in_a_kernel, value))
             for item in (*tuple.__iter__(value), tuple_class(value)):
                 self._value(item, depth)
         elif isinstance(value, frozenset):
@@ -268,6 +270,8 @@ class Fingerprint(Reader):
             self._value((*sorted(value, key=repr),), depth)
         elif is_value(value):
             tokens.append(repr(value))
+            if isinstance(value, np.dtype) and value.names:  # which can be assigned
+                self._guards.answer(getattr, (value, "names"), value.names)
         elif isinstance(value, slice):
             tokens.append("slice")
             self._value((value.start, value.stop, value.step), depth)
@@ -291,6 +295,7 @@ class Fingerprint(Reader):
                 [repr(getattr(value, name, None)) for name in ("dtype", "shape", "region", "capacity")]
             )
             if isinstance(value, np.ndarray):
+                tokens.append(lost_in_a_kernel(value))
                 self._guards.table(value)
         elif value is not self._kernel and (name := _library_name(numpy_twin(value))) is not None:
             tokens.append(name)

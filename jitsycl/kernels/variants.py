@@ -13,6 +13,8 @@ from jitsycl import config
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, Traits, TupleArg, leaves
+from jitsycl.abi.source import location
+from jitsycl.errors import CompileError
 from jitsycl.kernels.fingerprint import Fingerprint
 from jitsycl.lang.dtypes import float_bits
 from jitsycl.runtime import program_cache
@@ -52,7 +54,14 @@ def _constants(types: tuple[Arg, ...]) -> list[Any]:
 
 
 def _fingerprint(function: FunctionType, types: tuple[Arg, ...]) -> Fingerprint:
-    return Fingerprint(function, [*_constants(types), *_classes(types)])
+    try:
+        return Fingerprint(function, [*_constants(types), *_classes(types)])
+    except Exception as error:  # any object's own code may have run
+        code = function.__code__
+        raise CompileError(
+            f"cannot compile kernel '{function.__name__}': examining an object that it reaches raised "
+            f"{type(error).__name__}: {error}\n  {location(code.co_filename, code.co_firstlineno)}"
+        ) from error
 
 
 def _classes(types: tuple[Arg, ...]) -> list[type | None]:

@@ -87,7 +87,9 @@ def numba_dtype(declared: np.dtype[Any], given: np.dtype[Any], real: np.dtype[An
     return python_dtype(declared.kind, np.finfo(meeting_dtype(real, given)).dtype)
 
 
-def wrap_warning(dtype: np.dtype[Any]) -> str:
+def wrap_warning(dtype: np.dtype[Any], is_wide: bool = False) -> str:
+    if is_wide:
+        return "an integer wrapped round, as 128 bits with a sign cannot hold it. Work in smaller steps."
     return f"an integer wrapped round, as {dtype} cannot hold it. Use a wider type, or cast if you mean that."
 
 

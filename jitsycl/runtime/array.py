@@ -53,8 +53,10 @@ def _absent(name: str, alternative: str, arguments: str = "") -> property:
     return property(refuse)
 
 
-def _in_place(ufunc: np.ufunc, symbol: str) -> Callable[[Array, Any], Array]:
-    def operator(array: Array, other: Any) -> Array:
+def _in_place(ufunc: np.ufunc, symbol: str) -> Callable[[Array, Any], Any]:
+    def operator(array: Array, other: Any) -> Any:
+        if array._is_element:  # as in NumPy, `x = a[0]` and `x += 1` leave `a` alone
+            return ufunc(array.numpy(), other)
         Array._update(ufunc, symbol, array, other)
         return array
 
@@ -66,6 +68,8 @@ class Array:
 
     #: Set once another library has asked for it, and lends the memory for as long as this array lives.
     _described: Any = None
+    #: Whether integers alone picked it, so that NumPy would have given a number.
+    _is_element = False
     #: The in-place operators and converting assignment need kernels, so `kernels.updates` supplies them.
     _update: ClassVar[Callable[[np.ufunc, str, Array, Any], None]]
     _convert: ClassVar[Callable[[Array, Array], None]]
@@ -192,9 +196,11 @@ class Array:
             parts.append(part)
         try:
             # The ellipsis keeps NumPy from reading a single element.
-            return self._with_layout_of(self._as_numpy()[(*parts, *([] if ... in parts else [...]))])
+            view = self._with_layout_of(self._as_numpy()[(*parts, *([] if ... in parts else [...]))])
         except IndexError as error:
             raise InvalidIndexError(str(error)) from None
+        view._is_element = not view._shape and ... not in parts
+        return view
 
     def __setitem__(self, index: Any, values: Any) -> None:
         from jitsycl.runtime import transfer

@@ -118,6 +118,27 @@ def test_the_cause_is_in_plain_words(expression, words):
         js.kernel(assignment(expression))[1].compile(np.zeros(2), target="spirv")
 
 
+def test_an_object_that_cannot_be_examined():
+    class Shy:
+        __class__ = property(lambda _: 1 / 0)
+
+    shy = Shy()
+    with pytest.raises(js.CompileError, match=r"ZeroDivisionError(.|\n)*test_diagnostics.py"):
+        js.kernel(lambda item, a: a.fill(shy.x))[1](np.zeros(1))
+
+
+def test_a_long_tuple_that_changes_type_a_place_at_a_time():
+    @js.kernel
+    def shifts(item, a):
+        window = (0,) * 4000
+        for value in a:
+            window = (*window[1:], value)
+        a[0] = window[0]
+
+    with pytest.raises(js.CompileError, match=r"4,000 values in 'window'(.|\n)*PrivateArray"):
+        shifts[1](np.zeros(1))
+
+
 def test_a_kernel_returns_nothing():
     with pytest.raises(js.CompileError, match="cannot return a value"):
         js.kernel(lambda item, a: a[0])[1](np.zeros(1))

@@ -75,6 +75,7 @@ def test_init_raises_the_kind_of_the_result():
     assert algorithms.scan(x[:3], init=0.5).tolist() == [0.5, 1.5, 3.5]
     assert algorithms.reduce(x, "min", init=np.inf) == 0
     assert algorithms.reduce(x[:0], init=0.5) == 0.5
+    assert int(algorithms.reduce(x + 2**59, init=0.0)) == 10 * 2**59 + 45
     assert algorithms.reduce(x > 3, "max", init=7) == 7
     assert algorithms.reduce(x.astype("f4"), init=1j) == 45 + 1j
     assert algorithms.reduce(x.astype("f4"), init=np.float64(1)).dtype == "f4"

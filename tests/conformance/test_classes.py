@@ -283,9 +283,52 @@ def unpacked(i):
     return first
 
 
+class Scaled(V):
+    scale = 1
+
+
+class OneBased(np.ndarray):
+    def __getitem__(self, index):
+        return super().__getitem__(index - 1)
+
+
+class Doubling(float):
+    def __float__(self):
+        return self.real * 2.0
+
+
+SHADOWING, ONE_BASED, DOUBLING = Scaled(1, 2), np.arange(4).view(OneBased), Doubling(4)
+SHADOWING.scale = 3
+ROWS, SQUARE = [0, 1], np.eye(2)
+Access, Rank = enum.IntFlag("Access", "READ WRITE RUN"), enum.IntEnum("Rank", "LOW HIGH")
+ACCESSES = tuple(Access)
+
+
+def test_a_conversion_of_its_own_is_called_once():
+    assert ids(lambda i: float(DOUBLING) + DOUBLING * i, 2) == [8, 12]
+
+
+def test_flags_are_picked_while_running_and_inverted_as_arguments():
+    assert ids(lambda i: ACCESSES[i] & (Access.READ if i else Access.WRITE | Access.READ), 2) == [1, 0]
+    out = np.zeros(1, "i8")
+    js.kernel(lambda item, out, flag: out.fill(~flag))[1](out, Access.READ)
+    assert out[0] == ~Access.READ
+
+
+@pytest.mark.parametrize(("value", "words"), [(SHADOWING, "own 'scale'"), (ONE_BASED, "__getitem__")])
+def test_an_argument_that_would_lose_its_behaviour_is_refused(value, words):
+    with pytest.raises(js.LaunchError, match=words):
+        js.kernel(lambda item, value: None)[1](value)
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
+        (lambda i: SHADOWING.scale, "own 'scale'"),
+        (lambda i: ONE_BASED[i + 1], "__getitem__"),
+        (lambda i: (TWO, 3.0)[i] * i, "Metres"),
+        (lambda i: isinstance(Rank.LOW if i else Rank.HIGH, Rank), "lost any class"),
+        (lambda i: SQUARE[ROWS].ndim, "list as an index"),
         (unpacked, "__iter__"),
         (lambda i: sum(Backwards(i, 2)), "__iter__"),
         (lambda i: max(*Backwards(i, 2)), "__iter__"),

@@ -104,16 +104,25 @@ ARITHMETIC = [
     lambda a, b: (a & b) * 300 + (a | b),
     lambda a, b: a**2,
     lambda a, b: (a > 0) + (b > 0),
+    lambda a, b: (a - b) // 2,
+    lambda a, b: abs((a + b) - 256),
+    lambda a, b: (a & 1) - 2 < 0,
+    lambda a, b: -a // 2 + ~b // 2,
 ]
 
 
-@pytest.mark.parametrize("dtypes", ["u1 u1", "i1 i1", "u1 i2", "i4 i4", "u4 i1"])
+@pytest.mark.parametrize("dtypes", ["u1 u1", "i1 i1", "u1 i2", "i4 i4", "u4 i1", "u8 u1"])
 def test_an_njit_helper_has_numbas_integers(dtypes):
     helpers = [numba.njit(function) for function in ARITHMETIC]
     xs, ys = (np.array([np.iinfo(dtype).max, 3, np.iinfo(dtype).max - 5], dtype) for dtype in dtypes.split())
     for helper, row in zip(helpers, tabulate(helpers, xs, ys[::-1].copy(), dtype="i8"), strict=True):
-        wanted = [int(helper(x, y)) for x, y in zip(xs, ys[::-1], strict=True)]
+        wanted = [(int(helper(x, y)) + 2**63) % 2**64 - 2**63 for x, y in zip(xs, ys[::-1], strict=True)]
         assert row.tolist() == wanted, helper.py_func.__code__.co_firstlineno
+
+
+def test_int_of_a_uint64_stays_one_in_an_njit_helper():
+    helper, xs = numba.njit(lambda a, b: int(a) * int(b) >> 3), np.uint64([2**64 - 3, 2**63 + 11])
+    assert tabulate([helper], xs, xs, dtype="u8")[0].tolist() == [helper(x, x) for x in xs]
 
 
 def test_an_njit_helper_keeps_its_signature():
@@ -185,6 +194,31 @@ def test_a_surprise_warns_once_with_its_line(function, dtype, harmless, surprisi
         __file__,
         code.co_firstlineno + 3 * (code is summed.__code__),
     )
+
+
+def assigns_a_row(item, out, x):
+    out[:] = x
+
+
+def assigns_a_tuple(item, out, x):
+    out[:] = x[0], x[1]
+
+
+def adds_atomically(item, out, x):
+    js.AtomicRef(out, 0).fetch_add(x[1])
+
+
+@pytest.mark.parametrize("function", [assigns_a_row, assigns_a_tuple, adds_atomically])
+def test_other_stores_that_wrap_warn_too(function):
+    store = js.kernel(function, check=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        store[1](np.zeros(2, "i4"), np.int64([1, 2**31 - 1]))
+        assert not caught
+        store[1](np.zeros(2, "i4"), np.int64([1, 2**31]))
+    assert [(WRAPS in str(w.message), w.lineno) for w in caught] == [
+        (True, function.__code__.co_firstlineno + 1)
+    ]
 
 
 @pytest.mark.filterwarnings("error")

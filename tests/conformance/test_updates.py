@@ -91,6 +91,15 @@ def test_views_and_overlap_give_numpys_result(statement):
     assert_array_equal(array.numpy(), host)
 
 
+def test_an_element_acts_as_a_number():
+    d = js.arange(3)
+    total = d[1]
+    total += np.float64(0.5)
+    d[0] += 7
+    d[2, ...] *= d[0]
+    assert total == 1.5 and d.numpy().tolist() == [7, 1, 14]
+
+
 def test_a_host_view_sees_the_update_at_once():
     a = js.zeros(1000, "i4", usm="shared")
     view = a.host_view()

@@ -110,6 +110,22 @@ FACETS = [
         "Matched.__match_args__ = ('x', 'y')[:: (-1) ** {}]",
         "matched(Matched(zero, 4))",
     ),
+    Facet(
+        "class Count:\n def __index__(self): return self.n\ncount = Count()",
+        "count.n = 1 + {}",
+        "len((1, 2, 3, 4, 5)[count:]) + 10 * len(js.PrivateArray((count, 2), 'i4'))",
+    ),
+    Facet(
+        "class Text:\n def __str__(self): return str(self.n)\ntext = Text()",
+        "text.n = {}",
+        "'%s' % text == '0'",
+    ),
+    Facet(
+        "from numpy import dtype\nclass Typed: pass\ntyped_ = Typed()",
+        "typed_.dtype = dtype('i1 i2 i4 i8'.split()[{} % 4])",
+        "dtype(typed_).itemsize",
+    ),
+    Facet("layout = np.dtype('i4, i4')", "layout.names = 'ab'[:: (-1) ** {}]", "layout.names[0] == 'a'"),
     Facet(named_tuple("Passed"), "Passed.total = lambda p: p.x + {}", "passed.total()"),
 ]
 

@@ -195,6 +195,8 @@ def _dimensions(value: Value, view: Value) -> int:
 @rule(copying.store)
 def _fill(view: Value, value: Value) -> None:
     if not view.type.ndim:
+        if frame().code in (copying.assign.__code__, copying.copy.__code__):
+            surprises.check_store(value, view.type.element)
         return store(view, value)
     mark_written(view)
     compilation().call(
@@ -351,6 +353,11 @@ def select(array: Value, index: Value) -> Value:
         return field_view(array, index.type.value)
     if index.is_constant and index.kind == "number" and not array.type.ndim and array.type.element.names:
         return field_view(array, array.type.element.names[index.type.value])
+    if index.kind == "tuple" and index.type.detail is list:
+        raise Refusal(
+            "a list as an index picks several rows in NumPy, and kernels cannot",
+            "Loop over the list, or write tuple(index) for one element.",
+        )
     indices = index.parts if index.kind == "tuple" else [index]
     kinds = [part.describe() for part in indices]
     spare = array.type.ndim - sum(kind not in ("None", "ellipsis") for kind in kinds)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from jitsycl.compiler import suspension
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import arrays
+from jitsycl.compiler.rules import arrays, surprises
 from jitsycl.compiler.rules.conversion import convert, reinterpret, require_numbers
 from jitsycl.compiler.types import Scalar, memory_type
 from jitsycl.compiler.values import Value, builder, bundle, compilation, frame, method, rule, wrap
@@ -95,6 +95,8 @@ def _operand(name: str, ref: Value, value: Value) -> Value:
     if dtype.kind == "f" and name in ("and", "or", "xor"):
         raise Refusal(f"fetch_{name}() needs an integer array, got {dtype}")
     require_numbers(f"an atomic update of {dtype}", [value], "biuf" if dtype.kind == "f" else "biu")
+    if not value.is_constant:  # adding -1 to an unsigned counter is meant
+        surprises.check_store(value, dtype)
     return convert(value, Scalar(dtype))
 
 

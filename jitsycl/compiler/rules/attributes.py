@@ -35,6 +35,11 @@ def python_class(value: Value) -> type:
 rule(type)(python_class)
 
 
+def _derives_in_python(cls: Any, base: type) -> bool:
+    is_own = isinstance(cls, type) and classes.is_written_in_python(cls)
+    return is_own and compilation().objects.read(issubclass, cls, base) is True
+
+
 @rule(isinstance)
 def _isinstance(value: Value, wanted: Value) -> bool:
     if wanted.kind == "tuple":
@@ -46,7 +51,13 @@ def _isinstance(value: Value, wanted: Value) -> bool:
         check = objects.member(objects.class_of(cls), "__instancecheck__") if isinstance(cls, type) else None
         if isinstance(check, FunctionType) and check is not abc.ABCMeta.__instancecheck__:
             raise Refusal(f"kernels cannot call the __instancecheck__ of {cls.__name__}")
-        answer = objects.read(issubclass, python_class(value), cls)
+        own = python_class(value)
+        if own in (int, float, complex) and cls not in (own, bool) and _derives_in_python(cls, own):
+            raise Refusal(
+                f"a number that is not known while compiling has lost any class such as {cls.__name__}",
+                "Compare its value, or pass it to a parameter annotated js.Const.",
+            )
+        answer = objects.read(issubclass, own, cls)
     if answer is classes.MISSING:
         raise Refusal(f"isinstance() needs a class, got {wanted.describe()}")
     return bool(answer)

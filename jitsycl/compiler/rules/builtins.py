@@ -27,7 +27,7 @@ from jitsycl.compiler.rules.conversion import (
 )
 from jitsycl.compiler.rules.floats import device_math, is_finite
 from jitsycl.compiler.types import INT, WIDE, Scalar
-from jitsycl.compiler.values import Value, apply, attribute, compilation, method, rule, wrap
+from jitsycl.compiler.values import Value, apply, attribute, compilation, frame, method, rule, wrap
 from jitsycl.lang import dtypes
 
 
@@ -47,7 +47,9 @@ rule(np.ulonglong)(functools.partial(cast, np.dtype("u8")))
 @rule(int, fold=True)
 def _int(x: Value) -> Value:
     x = number(x, "int()", "biuf")
-    return convert(x, WIDE if exceeds_int(x) else INT)
+    if exceeds_int(x):
+        return x if frame().numba else convert(x, WIDE)  # Numba's keeps a uint64
+    return convert(x, INT)
 
 
 rule(operator.index, fold=True)(python_int)

@@ -35,15 +35,20 @@ class Captured(NamedTuple):
     index: int  # type: ignore[assignment]
 
 
+def _dtype_spec(spec: Value) -> Any:
+    if spec.kind == "tuple":
+        return (list if spec.type.detail is list else tuple)(map(_dtype_spec, spec.parts))
+    known, objects = spec.type.value if spec.is_constant else spec.constant("a dtype"), compilation().objects
+    if objects.is_inert(known) or classes.module_of(type(known)).startswith("numba."):
+        return known
+    answer = objects.read(np.dtype, known)  # NumPy looks for a `dtype` attribute
+    return spec.constant("a dtype") if answer is classes.MISSING else answer
+
+
 def constant_dtype(spec: Value) -> np.dtype[Any]:
-    known = spec.constant("a dtype")
+    known = _dtype_spec(spec)
     if known is float or known is complex:
         return common_type([wrap(known()).type]).dtype
-    if spec.kind == "tuple" and spec.type.detail is list:
-        known = list(known)
-    elif not (spec.kind == "tuple" or classes.module_of(type(known)).startswith("numba.")):
-        answer = compilation().objects.read(np.dtype, known)  # NumPy looks for a `dtype` attribute
-        known = known if answer is classes.MISSING else answer
     try:
         return as_dtype(known)
     except Error as error:

@@ -30,6 +30,8 @@ def _tuple(thing: Any, items: Any, cls: type | None) -> Value:
 @rule(object)
 def _captured(thing: Any) -> Value:
     read = compilation().objects.read
+    if isinstance(thing, tuple | np.ndarray) and (problem := classes.lost_in_a_kernel(thing)):
+        raise Refusal(problem)
     if isinstance(thing, tuple):
         return _tuple(thing, thing, classes.tuple_class(thing))
     if type(thing) is list:

@@ -103,7 +103,7 @@ def unify(first: Type, second: Type) -> Type | None:
         return Array(first.element, first.ndim, AddressSpace(first.addrspace), origins, align)
     if scalar_type(first) and scalar_type(second):
         # A number of a class with its own operators would lose them.
-        is_plain = not any(map(_has_own_operators, (first, second)))
+        is_plain = not any(map(has_own_operators, (first, second)))
         return shared_type([first, second]) if is_plain else None
     if isinstance(first, Compound) and isinstance(second, Compound):
         alike = (first.kind, first.detail, len(first.parts)) == (
@@ -117,7 +117,7 @@ def unify(first: Type, second: Type) -> Type | None:
     return None
 
 
-def _has_own_operators(type_: Type) -> bool:
+def has_own_operators(type_: Type) -> bool:
     if not isinstance(type_, Constant) or is_value(type_.value):
         return False
     objects = compilation().objects
@@ -233,7 +233,7 @@ def convert(value: Value, to: Type) -> Value:
     if common_type([source]).kind == "c" and to.kind not in "cb":
         raise Refusal(f"cannot convert a complex number to {to}", "Take z.real, z.imag or abs(z).")
     if value.is_constant:
-        return _constant(source.value, to)
+        return _constant(classes.plain_number(source.value), to)
     if isinstance(source, Array):
         return convert(RULES[np.ndarray.item](value), to)
     if to.wide:

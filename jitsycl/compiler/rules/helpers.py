@@ -10,7 +10,7 @@ import numpy as np
 from jitsycl.abi.source import Declared, Helper, closest_signature
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules.conversion import common_type, convert, real_type, require_numbers, scalar_type
-from jitsycl.compiler.types import Scalar
+from jitsycl.compiler.types import INT, Scalar
 from jitsycl.compiler.values import Value
 from jitsycl.lang.dtypes import numba_dtype
 
@@ -29,7 +29,10 @@ _BITWISE = operator.and_, operator.or_, operator.xor
 
 
 def widened(function: Any, values: list[Value]) -> list[Value]:
-    """Operands as Numba has them: 64 bits, unsigned only if all are. A shift goes by its left operand."""
+    """Operands as Numba has them: 64 bits, unsigned only if all are.
+
+    A shift goes by its left operand, and a number is negated at its own width.
+    """
     types = [scalar_type(value.type) for value in values]
     if function not in WIDENING or not all(type_ and type_.kind in "biu" for type_ in types):
         return values
@@ -38,13 +41,13 @@ def widened(function: Any, values: list[Value]) -> list[Value]:
         for type_ in types[: 1 if function in (operator.lshift, operator.rshift) else None]
         if type_
     }
-    if kinds == {"b"} and function in _BITWISE:
+    if function in (_BITWISE if kinds == {"b"} else (operator.neg,)):
         return values
     to = Scalar("u8" if kinds == {"u"} and function is not operator.pow else "i8")
     return [
-        convert(value, to)
-        if type_ and type_.bits < 64 and not (value.is_constant and type_.python)
-        else value
+        value
+        if type_ and (type_.wide or (type_.python and (value.is_constant or type_ == INT)))
+        else convert(value, to)
         for value, type_ in zip(values, types, strict=True)
     ]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.compiler import library
+from jitsycl.compiler import copying, library
 from jitsycl.compiler.diagnostics import is_ours
 from jitsycl.compiler.rules import messages
 from jitsycl.compiler.rules.conversion import common_type, convert, real_type, scalar_type
@@ -30,14 +30,14 @@ _ON_FLOATS = {
 } - {math.ldexp}
 
 
-def _is_watched() -> bool:
-    """Our own functions wrap and round on purpose, but for the one that sums for the user."""
+def _is_watched(*ours: Any) -> bool:
+    """Our own functions wrap and round on purpose, but for those that sum and assign for the user."""
     here = frame()
     return (
         compilation().options.check
         and not here.scratch
         and here.code is not None
-        and (not is_ours(here.code) or here.code is library.reduce.__code__)
+        and (not is_ours(here.code) or any(here.code is function.__code__ for function in ours))
     )
 
 
@@ -75,7 +75,7 @@ def _has_wrapped(function: Any, operands: list[Value], result: Value) -> Value:
 
 def check(function: Any, args: list[Value], result: Value) -> None:
     """After an operation of the source."""
-    if not _is_watched() or not args or not all(scalar_type(arg.type) for arg in args):
+    if not _is_watched(library.reduce) or not args or not all(scalar_type(arg.type) for arg in args):
         return
     type_ = result.part(0).type if result.kind == "tuple" and result.type.parts else result.type
     if not isinstance(type_, Scalar):
@@ -87,12 +87,14 @@ def check(function: Any, args: list[Value], result: Value) -> None:
             _check_digits(arg, type_ if type_.bits >= 32 or function is not operator.truediv else real_type())
     elif function in _WRAPPING and type_.kind in "iu" and type_.dtype != "u8" and len(args) <= 2:
         if function is not operator.lshift or type_.python:  # shifting bits out is what NumPy's shift is for
-            messages.warn_if(_has_wrapped(_WRAPPING[function], args, result), wrap_warning(type_.dtype))
+            messages.warn_if(
+                _has_wrapped(_WRAPPING[function], args, result), wrap_warning(type_.dtype, type_.wide)
+            )
 
 
 def check_store(value: Value, dtype: np.dtype[Any]) -> None:
     source = scalar_type(value.type)
-    if not _is_watched() or source is None or source.kind not in "iu":
+    if not _is_watched(copying.assign, copying.copy) or source is None or source.kind not in "iu":
         return
     if dtype.kind in "fc":
         _check_digits(value, Scalar(dtype))

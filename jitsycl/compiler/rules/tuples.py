@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from jitsycl.abi.classes import Record
+from jitsycl.abi.classes import Record, plain_number
 from jitsycl.compiler.diagnostics import Refusal
 from jitsycl.compiler.rules import arrays, messages
-from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert, require_numbers, shared_type
+from jitsycl.compiler.rules.conversion import (
+    I64,
+    as_int,
+    choose,
+    convert,
+    has_own_operators,
+    require_numbers,
+    shared_type,
+)
 from jitsycl.compiler.types import Array, Scalar, memory_type
 from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, wrap
 from jitsycl.lang.memory import AddressSpace
@@ -24,7 +32,7 @@ def _look_up(items: list[Value], type_: Scalar, position: Value) -> Value:
     if frame().scratch:
         return Value(type_)
     with np.errstate(all="ignore"):
-        table = np.array([type_.dtype.type(item.type.value) for item in items])
+        table = np.array([type_.dtype.type(plain_number(item.type.value)) for item in items])
     # As integers, because LLVM's reader is particular about how a float is spelled.
     word = np.dtype(f"u{min(8, table.itemsize)}")
     contents = ir.Constant.literal_array([memory_type(word)(n) for n in table.view(word).tolist()])
@@ -53,7 +61,11 @@ def pick(items: list[Value], position: Value) -> Value:
         if all((type_.detail, len(type_.parts)) == (first.detail, len(first.parts)) for type_ in types):
             columns = zip(*(item.parts for item in items), strict=True)
             return bundle("tuple", [pick(list(column), position) for column in columns], first.detail)
-    if all(item.kind == "number" for item in items) and len(types) > 1:
+    if (
+        all(item.kind == "number" for item in items)
+        and len(types) > 1
+        and not any(map(has_own_operators, types))
+    ):
         type_ = shared_type(list(types))  # all at once, or a pair could meet in too narrow a type
         if len(items) >= _TABLE_LENGTH and not type_.wide and all(item.is_constant for item in items):
             return _look_up(items, type_, as_int(position))

@@ -113,6 +113,8 @@ def like_math(function: Any) -> Callable[..., Any]:
                 call(result) if is_number(result := method(*args)) and isinstance(function, type) else result
             )
         operands, plain = list(_flat(args)), list(map(_plain, args))
+        if function is int and numbers.in_numba.get() and [x.dtype for x in operands] == [numbers.UINT]:
+            return operands[0]
         if function.__name__ not in _ON_INTEGERS or function is math.pow:
             plain = [_as_float(x, operands) if is_number(x) else p for x, p in zip(args, plain, strict=True)]
         if function in (math.ulp, math.nextafter) and not keywords and _precision(operands) == "f4":

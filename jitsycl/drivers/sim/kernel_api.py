@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.drivers.sim import races, scheduler
+from jitsycl.drivers.sim import races, scheduler, surprises
 from jitsycl.drivers.sim.arrays import SimArray, at_address
 from jitsycl.drivers.sim.numbers import INT, Number, cast, integer, is_number, is_wide, number, wide_integer
 from jitsycl.errors import PipeClosed
@@ -64,6 +64,7 @@ class AtomicRef(atomics.AtomicRef):
         elif reads and history.released:
             actor.glimpsed = races.merged([actor.glimpsed, history.released])
         if after is not None:
+            surprises.check_conversion(number(after), before.dtype)
             element.view_of[()] = cast(number(after), before.dtype)
             passed_on = actor.release() if int(self.memory_order) in _RELEASING else actor.fenced
             if passed_on or not reads:  # a plain store ends the chain of earlier releases
@@ -71,7 +72,11 @@ class AtomicRef(atomics.AtomicRef):
         return before
 
     def _update(self, combine: Callable[[Any, Any], Any], value: Any) -> Any:
-        return self._operate(lambda before: combine(before, number(value).astype(before.dtype)))
+        def updated(before: Any) -> Any:
+            surprises.check_conversion(number(value), before.dtype)
+            return combine(before, number(value).astype(before.dtype))
+
+        return self._operate(updated)
 
     def load(self) -> Any:
         return self._operate(None)

@@ -144,11 +144,12 @@ def _as_in_numba(ufunc: Any, operands: list[Number]) -> list[Number]:
     """Integers have 64 bits, and are unsigned only if all are. A shift goes by its left operand."""
     kinds = [x.dtype.kind for x in operands]
     is_logic = set(kinds) == {"b"} and ufunc in _BITWISE
-    if is_logic or not set(kinds) <= set("biu") or ufunc in (np.divide, np.invert, np.absolute):
+    keeps_width = ufunc in (np.invert, np.absolute) or (ufunc is np.negative and kinds != ["b"])
+    if is_logic or keeps_width or not set(kinds) <= set("biu") or ufunc is np.divide:
         return operands
     is_unsigned = set(kinds[:1] if ufunc in _SHIFTS else kinds) == {"u"} and ufunc is not np.power
     return [
-        x if x.dtype.itemsize == 8 or (x.literal and x.python) else x.astype(UINT if is_unsigned else INT)
+        x if x.python and (x.literal or x.dtype == INT) else x.astype(UINT if is_unsigned else INT)
         for x in operands
     ]
 

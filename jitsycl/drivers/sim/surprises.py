@@ -17,8 +17,12 @@ from jitsycl.lang.dtypes import lost_digits_warning, wrap_warning
 warn: contextvars.ContextVar[Callable[[str, str, int], None]] = contextvars.ContextVar("warn")
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 #: These carry out what the kernel's own line says. The rest of the package wraps and rounds on purpose.
-_OPERATIONS = tuple(
-    str(Path(__file__).with_name(name)) for name in ("numbers.py", "functions.py", "arrays.py")
+_OPERATIONS = (
+    *tuple(
+        str(Path(__file__).with_name(name))
+        for name in ("numbers.py", "functions.py", "arrays.py", "kernel_api.py")
+    ),
+    f"{_PACKAGE}lang/atomics.py",
 )
 _EXACT: dict[Any, Any] = {
     np.add: operator.add,
@@ -45,7 +49,7 @@ def check_result(ufunc: Any, operands: Sequence[Any], result: Any) -> None:
     if ufunc in _EXACT and result.dtype.kind in "iu" and result.dtype != "u8":
         if ufunc is not np.left_shift or result.python:
             if _EXACT[ufunc](*map(int, operands)) != int(result):
-                _warn(wrap_warning(result.dtype))
+                _warn(wrap_warning(result.dtype, type(result.value) is int))
 
 
 def check_conversion(x: Any, dtype: np.dtype[Any]) -> None:

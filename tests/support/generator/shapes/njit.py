@@ -22,8 +22,7 @@ class NumbaHelpers(Shape):
     def formula(self, parameters):
         rng = self.rng
         value = in_numba(parameters[0], rng.choice("++**-"), parameters[1])
-        # Unsigned 64 bits with a signed type is left out: the kernel's own rule for that pair differs.
-        if value.dtype == "uint64":
+        if value.dtype == "uint64" and rng.random() < 0.5:
             value = in_numba(value, rng.choice("+*^"), rng.choice(parameters))
             return in_numba(value, ">>", same(str(rng.randint(0, 9)), "int64"))
         for _ in range(rng.randint(1, 2)):

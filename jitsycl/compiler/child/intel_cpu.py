@@ -1,17 +1,18 @@
 """Steers round faults of Intel's CPU runtime (2026.2), in ways that GPUs do not notice.
 
 Its vectorizer cannot be trusted with some code, which `vectorizer` keeps from it.
-It loses a negated float at a barrier, which `negations` prevents. It gives a negated integer the wrong sign.
-And it is slow after `min` and `max`.
+It loses a negated float at a barrier, which `negations` prevents, and other values too, which `spills` does.
+It gives a negated integer the wrong sign. And it is slow after `min` and `max`.
 """
 
 from __future__ import annotations
 
 import re
+from typing import Any
 
-from jitsycl.compiler.child import negations
+from jitsycl.compiler.child import negations, spills
 from jitsycl.compiler.child.opaque import GLOBAL_OFFSET
-from jitsycl.compiler.child.vectorizer import guarded
+from jitsycl.compiler.child.vectorizer import guarded, is_kept_away
 
 
 def _with_wrapping_negations(text: str) -> str:
@@ -50,8 +51,10 @@ def _with_plain_extremes(text: str) -> str:
     return re.sub(call, compared, text, flags=re.MULTILINE)
 
 
-def steered(text: str, entry: str, vectorize: bool) -> str:
+def steered(text: str, machine: Any, job: dict[str, Any], vectorize: bool) -> str:
+    entry = job["entry"]
     text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize)
     text = negations.hidden(text, entry)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"
-    return text + declaration * (GLOBAL_OFFSET in text)
+    text += declaration * (GLOBAL_OFFSET in text)
+    return spills.spilled(text, machine, entry) if job["may_be_cpu"] and is_kept_away(text) else text

@@ -145,7 +145,7 @@ def resolve(text: str, machine: Any, job: dict[str, Any], may_return: bool) -> t
         if can_fail or (may_return and not returns_exit):
             cuts = kernel.marks_against_failures() if returns_exit else kernel.all_waits()
         if cuts:
-            text = rendezvous.rewritten(kernel.listing, cuts, can_fail, returns_exit, machine, job)
+            text = rendezvous.rewritten(kernel.listing, cuts, can_fail, returns_exit, machine, job["entry"])
     module = llvm.parse_assembly(re.sub(_MARKS, "", text, flags=re.M))
     for function in module.functions:
         if function.name == "jitsycl.any":

@@ -16,7 +16,7 @@ from llvmlite import binding as llvm
 
 from jitsycl.compiler.child import flow, passes
 from jitsycl.compiler.child.listing import Instruction, Listing, parse
-from jitsycl.compiler.child.vectorizer import uses_sub_groups
+from jitsycl.compiler.child.spills import without_registers
 
 #: An item's state is one of these, or else the number of the cut where it waits.
 _ENDED, _FAILED, _STARTING = 0, -1, -2
@@ -152,12 +152,6 @@ def _votes(kinds: list[Cut], can_fail: bool) -> list[str]:
     ]
 
 
-def _without_registers(text: str, machine: Any, entry: str) -> Listing:
-    module = llvm.parse_assembly(text)
-    passes.run(module, machine, "register_to_memory")
-    return Listing(re.sub(r'^ *%"reg2mem alloca point.*\n', "", str(module), flags=re.M), entry)
-
-
 def _start_blocks_at_cuts(listing: Listing) -> None:
     """There must be no phis. The entry block keeps only what precedes the loop."""
     blocks: dict[str, list[Instruction]] = {}
@@ -196,27 +190,19 @@ def _redirected(label: str, block: list[Instruction], returns_exit: bool) -> lis
     )
 
 
-def _keep_in_memory(listing: Listing) -> None:
-    """Where Intel's CPU runtime emulates sub-groups, it gives all lanes one value for some of the phis."""
-    cells = {i.name for i in listing if i.opcode == "alloca" and not i.rest.startswith("[")}
-    for access in listing:
-        if access.opcode in ("load", "store") and cells.intersection(access.uses[-1:]):
-            access.rest = f"volatile {access.rest}"
-
-
 def rewritten(
     listing: Listing,
     cuts: dict[Instruction, Cut],
     can_fail: bool,
     returns_exit: bool,
     machine: Any,
-    job: dict[str, Any],
+    entry: str,
 ) -> str:
     """The module. A cut is a call, which moves to the meeting unless it is a `mark`.
 
     With `returns_exit`, only an item that fails stays for the meeting.
     """
-    cuts, entry = cuts | _cut_loops(listing, cuts), job["entry"]
+    cuts = cuts | _cut_loops(listing, cuts)
     ordered = sorted(cuts, key=cuts.__getitem__)
     kinds = [cuts[cut] for cut in ordered]
     set_up, shared = _mark_cuts(listing, ordered)
@@ -227,9 +213,9 @@ def rewritten(
         *set_up,
     )
     # Without phis, blocks can be split freely. After the second time, no value lives across a cut.
-    listing = _without_registers(f"{listing}\ndeclare void @jitsycl.cut(i32)\n", machine, entry)
+    listing = without_registers(f"{listing}\ndeclare void @jitsycl.cut(i32)\n", machine, entry)
     _start_blocks_at_cuts(listing)
-    listing = _without_registers(str(listing), machine, entry)
+    listing = without_registers(str(listing), machine, entry)
     blocks = {label: _redirected(label, block, returns_exit) for label, block in listing.blocks.items()}
     next(iter(blocks.values()))[-1:] = _lines("br label %meet.turn")
     cases = " ".join(f"i32 {number}, label %meet.cut.{number}" for number in range(1, len(ordered) + 1))
@@ -252,8 +238,6 @@ def rewritten(
         "%meet.end": ["ret void"],
     }
     listing.blocks = blocks | {label: _lines(*lines) for label, lines in added.items()}
-    if job["may_emulate_sub_groups"] and uses_sub_groups(str(listing)):
-        _keep_in_memory(listing)
     module = llvm.parse_assembly(str(listing))
     module.verify()
     passes.run(module, machine, "always_inliner", "sroa", "instruction_combine")

@@ -82,7 +82,7 @@ def _generate(job: dict[str, Any]) -> dict[str, Any]:
     if job["triple"].startswith("spirv"):
         text = aggregates.split(text, job["entry"])
         # Intel's vectorizer confuses the values that either loop keeps from one turn to the next.
-        text = intel_cpu.steered(text, job["entry"], vectorize=not suspends and not meets)
+        text = intel_cpu.steered(text, machine, job, vectorize=not suspends and not meets)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
     module.verify()

@@ -168,6 +168,10 @@ def _with_hint(text: str) -> str:
     return re.sub(r"^(define spir_kernel .*) \{$", hint, text, flags=re.MULTILINE)
 
 
+def is_kept_away(text: str) -> bool:
+    return "!vec_type_hint" in text
+
+
 def guarded(text: str, entry: str, vectorize: bool) -> str:
     listing = Listing(text, entry)
     feeders: set[str] = set()

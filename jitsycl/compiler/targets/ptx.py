@@ -321,7 +321,6 @@ class Ptx(Target):
             "opt": 3,
             "as_text": True,
             "layout": "",
-            "may_emulate_sub_groups": False,
             "library": _libdevice() if "@__nv_" in llvm else None,
             "unroll": True,  # so that private arrays become registers
             "llvm_options": [

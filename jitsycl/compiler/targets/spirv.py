@@ -163,7 +163,7 @@ class Spirv(Target):
             "layout": "e-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256"
             "-v512:512-v1024:1024-n8:16:32:64-G1",
             "library": None,
-            "may_emulate_sub_groups": not compilation.traits.narrow,  # only GPUs are narrow
+            "may_be_cpu": not compilation.traits.narrow,  # only GPUs are narrow
             # So that private arrays become registers. Other loops are best left to the driver.
             "unroll": any(slot.kind == "private" for slot in compilation.slots),
             "llvm_options": [

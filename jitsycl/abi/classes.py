@@ -101,6 +101,8 @@ def lost_in_a_kernel(value: Any) -> str:
                 return f"kernels cannot see this {cls.__name__}'s own '{name}', only that of its class"
         return ""
     for base in cls.__mro__:
+        if module_of(base).startswith("numpy.ma"):
+            return "a masked array would lose its mask: pass .filled() or .data"
         for name in ("__getitem__", "__setitem__") if package_of(base) != "numpy" else ():
             if name in vars(base):
                 return f"kernels cannot call the {name} of {cls.__name__}: use np.asarray() of it"

@@ -97,18 +97,18 @@ class Lower(BaseLower):
                 self.builder.unreachable()
 
     def _earlier_results(self, place: Place, name: str) -> list[Value]:
-        """What may still hold a private array that this statement made in an earlier round of a loop."""
+        """What may still hold an array that this statement made in an earlier round of a loop."""
         inferred, (label, index) = self.inferred, place
         if not any(header <= label <= last for header, last in inferred.function.loops.items()):
             return []
-        origins = storage.private_origins(inferred.types[name])
-        names = inferred.lifetimes.derived(name, lambda type_: bool(storage.private_origins(type_) & origins))
+        origins = storage.made_origins(inferred.types[name])
+        names = inferred.lifetimes.derived(name, lambda type_: bool(storage.made_origins(type_) & origins))
         return [
             leaf
             for other in names
             if other in self.values and inferred.lifetimes.is_live_after(other, (label, index - 1))
             for leaf in self.values[other].leaves
-            if storage.private_origins(leaf.type) & origins
+            if storage.made_origins(leaf.type) & origins
         ]
 
     def _accumulation(self, node: Any) -> Value | None:

@@ -34,6 +34,8 @@ from jitsycl.kernels.guards import Guards, outcome
 _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba jitsycl".split())
 #: Of the first walk. An object whose attributes keep giving new objects has no end to examine.
 _MAX_DEPTH, _MAX_OBJECTS = 8, 500
+#: Far more than a kernel can use. Tuples that hold one another twice over would take for ever.
+_MAX_VALUES = 500_000
 
 
 @functools.lru_cache(maxsize=4096)
@@ -261,6 +263,8 @@ class Fingerprint(Reader):
                 self._attribute_names.add(value)  # it may be given to getattr
         elif isinstance(value, tuple):
             tokens.append(tuple.__len__(value))
+            if len(tokens) > _MAX_VALUES:
+                raise OverflowError(f"its tuples hold more than {_MAX_VALUES:,} values")
             if hasattr(value, "__dict__"):
                 tokens.append(self._ask(lost_in_a_kernel, value))
             for item in (*tuple.__iter__(value), tuple_class(value)):
@@ -295,7 +299,7 @@ class Fingerprint(Reader):
                 [repr(getattr(value, name, None)) for name in ("dtype", "shape", "region", "capacity")]
             )
             if isinstance(value, np.ndarray):
-                tokens.append(lost_in_a_kernel(value))
+                self._value((lost_in_a_kernel(value), value.dtype), depth)
                 self._guards.table(value)
         elif value is not self._kernel and (name := _library_name(numpy_twin(value))) is not None:
             tokens.append(name)

@@ -127,6 +127,29 @@ def test_an_object_that_cannot_be_examined():
         js.kernel(lambda item, a: a.fill(shy.x))[1](np.zeros(1))
 
 
+def test_tuples_that_hold_one_another_twice_over():
+    doubled = ()
+    for _ in range(40):
+        doubled = doubled, doubled
+    scope = {"doubled": doubled}
+    with pytest.raises(js.CompileError, match="more than 500,000 values"):
+        js.kernel(eval("lambda item, a: a.fill(len(doubled))", scope))[1](np.zeros(1))
+
+
+def test_a_loop_cannot_keep_an_earlier_local_array():
+    @js.kernel
+    def steps(item, a):
+        previous = js.LocalAccessor(1, a.dtype)
+        for value in a:
+            current = js.LocalAccessor(1, a.dtype)
+            current[0] = value
+            a[0] = current[0] - previous[0]
+            previous = current
+
+    with pytest.raises(js.CompileError, match=r"same memory(.|\n)*current = js.LocalAccessor"):
+        steps[js.NdRange(1, 1)](np.zeros(2))
+
+
 def test_a_long_tuple_that_changes_type_a_place_at_a_time():
     @js.kernel
     def shifts(item, a):

@@ -299,7 +299,7 @@ class Doubling(float):
 
 SHADOWING, ONE_BASED, DOUBLING = Scaled(1, 2), np.arange(4).view(OneBased), Doubling(4)
 SHADOWING.scale = 3
-ROWS, SQUARE = [0, 1], np.eye(2)
+ROWS, SQUARE, MASKED = [0, 1], np.eye(2), np.ma.masked_less([1, 2], 2)
 Access, Rank = enum.IntFlag("Access", "READ WRITE RUN"), enum.IntEnum("Rank", "LOW HIGH")
 ACCESSES = tuple(Access)
 
@@ -328,6 +328,7 @@ def test_an_argument_that_would_lose_its_behaviour_is_refused(value, words):
         (lambda i: ONE_BASED[i + 1], "__getitem__"),
         (lambda i: (TWO, 3.0)[i] * i, "Metres"),
         (lambda i: isinstance(Rank.LOW if i else Rank.HIGH, Rank), "lost any class"),
+        (lambda i: MASKED[i], "lose its mask"),
         (lambda i: SQUARE[ROWS].ndim, "list as an index"),
         (unpacked, "__iter__"),
         (lambda i: sum(Backwards(i, 2)), "__iter__"),

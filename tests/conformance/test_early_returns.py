@@ -105,6 +105,29 @@ def test_items_leave_a_loop_that_waits_only_in_some_rounds():
     assert_array_equal(out, expected)
 
 
+def test_items_that_have_returned_stay_out_of_a_loop_of_votes():
+    @js.kernel
+    def settle(item, a, out):
+        i, group = item.get_global_id(0), item.get_group()
+        own, before, first, rounds = a[i], a[i - 1], a[0], a[1]
+        js.group_barrier(group)
+        if first < before:
+            if own % 7 == 0:
+                out[i] = own + 3 * before
+                return
+        n, flag = 0, own > 7
+        while js.any_of_group(group, n < rounds % 4):
+            n += 1
+            flag = js.any_of_group(group, item.get_local_id(0) < 4)
+        out[i] = own + 3 * before + 7 * first + 11 * rounds + flag
+
+    a, out = numbers("i8"), np.zeros(SIZE)
+    a[:2], a[::LOCAL] = 10, 10
+    settle[js.NdRange(SIZE, LOCAL)](a, out)
+    before = np.roll(a, 1)
+    assert_array_equal(out, a + 3 * before + np.where((before > 10) & (a % 7 == 0), 0, 181))
+
+
 def test_a_guard_on_two_axes():
     @js.kernel
     def mirror(item, a, out):

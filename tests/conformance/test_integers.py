@@ -125,6 +125,20 @@ def test_int_of_a_uint64_stays_one_in_an_njit_helper():
     assert tabulate([helper], xs, xs, dtype="u8")[0].tolist() == [helper(x, x) for x in xs]
 
 
+def test_an_njit_helpers_integers_come_back_as_pythons():
+    both = numba.njit(lambda a, b: (a + b, a * b))
+    xs = np.uint8([200, 3])
+    (row,) = tabulate([lambda a, b: (both(a, b)[0] - 500) // 7], xs, xs, dtype="i8")
+    assert row.tolist() == [(both(x, x)[0] - 500) // 7 for x in xs]
+
+
+@pytest.mark.parametrize(
+    "function", [lambda i: i - 10**19 < 0, lambda i: (i - 5) % (2**64 - 59) // 2**40, lambda i: -i // 2**63]
+)
+def test_a_python_int_keeps_its_sign_with_a_constant_from_2_to_the_63(function):
+    assert ids(lambda i: function(int(i)), 8) == list(map(function, range(8)))
+
+
 def test_an_njit_helper_keeps_its_signature():
     @numba.njit
     def mean(row):
@@ -168,6 +182,7 @@ WRAPS, ROUNDS = "wrapped round", "lost digits"
         (lambda x: abs(x), "i1", -127, -128, WRAPS),
         (lambda x: x // -1, "i4", 5, -(2**31), WRAPS),
         (lambda x: np.add(x, x), "i1", 63, 64, WRAPS),
+        (lambda x: np.square(x), "u1", 15, 16, WRAPS),
         (lambda x: int(x) * int(x), "u8", 2**63, 2**64 - 1, WRAPS),
         (lambda x: math.ceil(x / 3), "i8", 2**40, 10**12 + 1, f"{ROUNDS} on its way to float32"),
         (lambda x: int(math.sqrt(x)), "i8", 2**24, 2**24 + 1, ROUNDS),

@@ -127,6 +127,39 @@ def test_local_arrays_are_swapped_in_a_loop():
     assert out.tolist() == [32 * i + 31 for i in range(ITEMS)]
 
 
+def stepped(old, private):
+    new = private(3, np.int64)
+    for j in range(3):
+        new[j] = (old[j - 1] + 2 * old[j]) % 23
+    return new
+
+
+def carried_past_votes(x, shared, n, private, vote):
+    p, q, is_large = private(3, np.int64), private(3, np.int64), x > 7
+    for j in range(3):
+        p[j], q[j] = x + j, shared + j
+    for _ in range(n):
+        k = 0
+        while vote(k < 3):
+            k += 1
+        q = stepped(q if is_large else p, private)
+    for _ in range(n):
+        if is_large:
+            p = stepped(p, private)
+    return p[0], p[2], q[x % 3]
+
+
+def test_private_arrays_are_carried_past_a_loop_of_votes():
+    @js.kernel
+    def run(item, out, x, n):
+        i, group = item.get_global_id(0), item.get_group()
+        out[i] = carried_past_votes(x[i], x[1], n, js.PrivateArray, lambda c: js.any_of_group(group, c))
+
+    x, out = np.arange(ITEMS) * 5 % 19, np.zeros((ITEMS, 3), "i8")
+    run[js.NdRange(ITEMS, ITEMS)](out, x, 3)
+    np.testing.assert_array_equal(out, [carried_past_votes(value, x[1], 3, np.zeros, bool) for value in x])
+
+
 def alternating(x):
     sign = 1.0
     for _ in range(3):

@@ -354,7 +354,8 @@ for _function in wide_integers.OPERATORS:
 
 @rule(operator.is_, fold=True)
 def _is(a: Value, b: Value) -> Value:
-    known, other = (a, b) if a.is_constant else (b, a)
+    goes_first = a.is_constant and (a.kind != "number" or isinstance(a.type.value, bool))
+    known, other = (a, b) if goes_first else (b, a)
     if known.is_constant and isinstance(known.type.value, bool):
         return other.equals(known) if other.type == BOOL else wrap(False)
     if known.is_constant and known.kind != "number":

@@ -94,7 +94,8 @@ def _call_helper(helper: Helper, args: list[Value], keywords: dict[str, Value]) 
         result, types = helpers.signature(helper, given)
         given = [helpers.as_declared(*pair, helper.is_numba) for pair in zip(given, types, strict=True)]
     value = compilation().call(helper.function, given, helper if helper.is_numba else None)
-    return helpers.as_declared(value, result, helper.is_numba)
+    value = helpers.as_declared(value, result, helper.is_numba)
+    return helpers.boxed(value) if helper.is_numba and frame().numba is None else value
 
 
 @rule(tuple.__new__)

@@ -9,9 +9,16 @@ import numpy as np
 
 from jitsycl.abi.source import Declared, Helper, closest_signature
 from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules.conversion import common_type, convert, real_type, require_numbers, scalar_type
+from jitsycl.compiler.rules.conversion import (
+    common_type,
+    convert,
+    python_int,
+    real_type,
+    require_numbers,
+    scalar_type,
+)
 from jitsycl.compiler.types import INT, Scalar
-from jitsycl.compiler.values import Value
+from jitsycl.compiler.values import Value, bundle
 from jitsycl.lang.dtypes import numba_dtype
 
 #: The operators in which Numba widens integers to 64 bits.
@@ -58,6 +65,13 @@ def as_declared(value: Value, dtype: np.dtype[Any] | None, is_numba: bool = True
     require_numbers(f"a conversion to {dtype}", [value])
     given = common_type([value.type]).dtype
     return convert(value, Scalar(numba_dtype(dtype, given, real_type().dtype) if is_numba else dtype))
+
+
+def boxed(result: Value) -> Value:
+    """Numba hands its integers to Python as Python's."""
+    if result.kind == "tuple" and result.type.detail is None:
+        return bundle("tuple", list(map(boxed, result.parts)))
+    return python_int(result) if isinstance(result.type, Scalar) and result.type.kind in "iu" else result
 
 
 def signature(helper: Helper, args: list[Value]) -> Declared:

@@ -22,6 +22,8 @@ from jitsycl.errors import Error
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
 
+_MADE = "private", "local"
+
 
 def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Value:
     kind, here, state = space.name.lower(), frame(), compilation()
@@ -38,9 +40,10 @@ def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype[Any]) 
     )
 
 
-def private_origins(type_: Type) -> frozenset[Any]:
+def made_origins(type_: Type) -> frozenset[Any]:
+    """Those of its arrays that the kernel made itself."""
     arrays = (leaf for leaf in leaf_types(type_) if isinstance(leaf, Array))
-    return frozenset(origin for array in arrays for origin in array.origins if origin.kind == "private")
+    return frozenset(origin for array in arrays for origin in array.origins if origin.kind in _MADE)
 
 
 @contextlib.contextmanager
@@ -53,11 +56,16 @@ def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
     state, emit = compilation(), builder()
     first, block, before = len(state.slots), emit.block, emit.block.instructions[-1:]
     yield
-    made = [n for n in range(first, len(state.slots)) if state.slots[n].kind == "private"]
+    made = [n for n in range(first, len(state.slots)) if state.slots[n].kind in _MADE]
     needed = earlier() if made else []
     for number in made:
         slot = state.slots[number]
         same = [array for array in needed if slot.origin in array.type.origins]
+        if same and slot.kind == "local":
+            raise Refusal(
+                "this LocalAccessor is the same memory in each round, and an earlier one is still needed",
+                "Make two ahead of the loop, and swap them.",
+            )
         if same:
             resume, count = emit.block, len(same) + 1
             emit.position_after(before[0]) if before else emit.position_at_start(block)

@@ -77,6 +77,8 @@ def check(function: Any, args: list[Value], result: Value) -> None:
     """After an operation of the source."""
     if not _is_watched(library.reduce) or not args or not all(scalar_type(arg.type) for arg in args):
         return
+    if function is np.square:
+        function, args = operator.mul, args * 2
     type_ = result.part(0).type if result.kind == "tuple" and result.type.parts else result.type
     if not isinstance(type_, Scalar):
         return

@@ -23,11 +23,15 @@ from jitsycl.compiler.rules.conversion import (
     scalar_type,
     words,
 )
-from jitsycl.compiler.types import MIXED, WIDE, Scalar
+from jitsycl.compiler.types import INT, MIXED, WIDE, Scalar
 from jitsycl.compiler.values import Value, apply, compilation, wrap
 
 _WORD = Scalar("u8")
 _HALF = 2**32 - 1
+
+
+#: Where the sign matters. The others with a constant from 2^63 are a hash's, and wrap as a uint64.
+_SIGNED = operator.sub, operator.floordiv, operator.mod, divmod
 
 
 def _add(a: Value, b: Value) -> Value:
@@ -146,10 +150,19 @@ def _typed(result: Value, operands: tuple[Value, ...]) -> Value:
     return make_wide(low, choose(is_negative, high, 0), MIXED)
 
 
+def _has_large_literal(values: tuple[Value, ...]) -> bool:
+    """Whether all are Python's ints, and one is a constant that only a uint64 holds."""
+    literals = [value for value in values if value.is_constant and type(value.type.value) is int]
+    are_ints = len(literals) + sum(value.type == INT for value in values) == len(values)
+    return are_ints and any(scalar_type(value.type) == _WORD for value in literals)
+
+
 def extended(function: Any, narrow: Callable[..., Any]) -> Callable[..., Any]:
     """The rule `narrow`, for wide operands too."""
 
     def emit(*values: Value) -> Any:
+        if function in _SIGNED and _has_large_literal(values):
+            values = tuple(convert(value, WIDE) for value in values)
         types = [scalar_type(value.type) for value in values]
         if not (all(type_ and type_.kind in "biu" for type_ in types) and any(t and t.wide for t in types)):
             return narrow(*values)

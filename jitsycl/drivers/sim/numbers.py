@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl.abi.classes import plain_number
 from jitsycl.drivers.sim import surprises
 from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
 
@@ -22,6 +23,8 @@ BOOL, INT, UINT = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
 _PYTHON = bool, int, float, complex
 _BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor
 _SHIFTS = np.left_shift, np.right_shift
+#: With a literal from 2^63, these have 128 bits. The others wrap as a uint64.
+_SIGNED = np.subtract, np.floor_divide, np.remainder, np.divmod
 
 
 class View:
@@ -59,6 +62,15 @@ def wide_integer(value: int) -> Number:
     return _Wide((value + 2**127) % 2**128 - 2**127, True)
 
 
+def boxed(result: Any) -> Any:
+    """Numba hands its integers to Python as Python's."""
+    if type(result) is tuple:
+        return tuple(map(boxed, result))
+    if type(result) is not Number or result.literal or result.dtype.kind not in "iu":
+        return result
+    return wide_integer(int(result)) if result.dtype == UINT else integer(int(result))
+
+
 def is_wide(x: Number) -> bool:
     return isinstance(x, _Wide) or (isinstance(x.value, int) and not -(2**63) <= x.value < 2**64)
 
@@ -68,6 +80,7 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
         value = value.value
     if type(value) is dtype.type:
         return value
+    value = plain_number(value)
     if dtype.kind in "iu" and not isinstance(value, np.integer):
         whole = int(value) if isinstance(value, int) or math.isfinite(value) else 0
         value = np.uint64(whole % 2**64)
@@ -119,7 +132,10 @@ def compute(ufunc: Any, operands: Sequence[Number], python: bool) -> Any:
                 "integers cannot be raised to a negative integer power: convert the base with float()"
             )
         dtype = real.get()
-    if dtype.kind in "iu" and any(map(is_wide, operands)):
+    keeps_sign = (
+        python and dtype == UINT and ufunc in _SIGNED and all(x.literal or x.dtype == INT for x in operands)
+    )
+    if keeps_sign or (dtype.kind in "iu" and any(map(is_wide, operands))):
         result = _compute_wide(ufunc, operands)
     else:
         values = [cast(x, dtype) for x in operands]

@@ -31,6 +31,7 @@ _EXACT: dict[Any, Any] = {
     np.floor_divide: lambda a, b: b and a // b,
     np.negative: operator.neg,
     np.absolute: abs,
+    np.square: lambda a: a * a,
     np.power: lambda base, exponent: base ** min(exponent, 128 + exponent % 2),
     np.left_shift: lambda a, count: a << (count if 0 <= count < 128 else 128),
 }

@@ -103,9 +103,10 @@ class Translator:
                 args, keywords = tuple(map(converted, bound.args, types)), {}
             token = numbers.in_numba.set(helper.is_numba or numbers.in_numba.get())
             try:
-                return converted(function(*args, **keywords), result)
+                value = converted(function(*args, **keywords), result)
             finally:
                 numbers.in_numba.reset(token)
+            return numbers.boxed(value) if helper.is_numba and not numbers.in_numba.get() else value
 
         return call
 

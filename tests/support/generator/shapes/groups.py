@@ -188,8 +188,8 @@ class Returns(Groups):
     def last(self):
         p, rng = self.p, self.rng
         out, depth = p.result("out_late", "int64"), 1
-        if rng.random() < 0.4:
-            p.say(depth, f"for {p.name('k')} in range(n):")
+        if rng.random() < 0.6:
+            self.rounds(depth)
             depth += 1
         for _ in range(rng.randint(1, 2)):
             with p.diverging():
@@ -197,8 +197,18 @@ class Returns(Groups):
                 p.say(depth, f"if {rng.choice(guards)}: return", p.condition(0))
             if rng.random() < 0.3:
                 p.say(depth, BARRIER)
+            if loops := rng.random() < 0.4:
+                self.rounds(depth)
             value = self.condition(0) if rng.random() < 0.25 else self.expr(0)
-            p.say(depth, f"{out}[i] = {out}[i] * 31 + {{}}", p.converted(value, "int64"))
+            p.say(depth + loops, f"{out}[i] = {out}[i] * 31 + {{}}", p.converted(value, "int64"))
+
+    def rounds(self, depth):
+        p, counter = self.p, self.p.name("k")
+        if self.rng.random() < 0.4:
+            return p.say(depth, f"for {counter} in range(n):")
+        p.say(depth, f"{counter} = 0")
+        p.say(depth, f"while js.any_of_group(group, {counter} < {self.rng.choice(['i', 'shared[1]'])} % 4):")
+        return p.say(depth + 1, f"{counter} += 1")
 
 
 class LocalArrays(GroupShape):

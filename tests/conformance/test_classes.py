@@ -327,7 +327,7 @@ def test_an_argument_that_would_lose_its_behaviour_is_refused(value, words):
         (lambda i: SHADOWING.scale, "own 'scale'"),
         (lambda i: ONE_BASED[i + 1], "__getitem__"),
         (lambda i: (TWO, 3.0)[i] * i, "Metres"),
-        (lambda i: isinstance(Rank.LOW if i else Rank.HIGH, Rank), "lost any class"),
+        (lambda i: isinstance((Rank.LOW, Rank.HIGH)[i], Rank), "lost any class"),
         (lambda i: MASKED[i], "lose its mask"),
         (lambda i: SQUARE[ROWS].ndim, "list as an index"),
         (unpacked, "__iter__"),

@@ -101,3 +101,20 @@ def test_the_last_index_moves_fastest():
         out = np.zeros((2, 3, 4), "i8")
         number[space](out)
         assert_array_equal(out, np.arange(24).reshape(2, 3, 4) + 4000)
+
+
+@pytest.mark.needs("fp64")
+@pytest.mark.parametrize("first", ["u1", "i2", "i4"])
+def test_a_float_keeps_its_low_bits_at_any_offset_in_a_record(first):
+    layout = np.dtype([("tag", first), ("x", "f8")])
+
+    @js.kernel
+    def through_private(item, n, out):
+        i, own = item.get_id(0), js.PrivateArray(5, layout)
+        for j in range(5):
+            own[j] = (j, np.float64(n[i] + j))
+        out[i] = (1, own[i % 5]["x"] + np.float64(n[i]))
+
+    n, out = np.arange(3, 43, dtype="i4"), np.zeros(40, layout)
+    through_private[40](n, out)
+    assert_array_equal(out["x"], 2 * n + np.arange(40) % 5)

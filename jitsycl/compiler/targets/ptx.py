@@ -48,6 +48,10 @@ _ASSEMBLY_REWRITES = [
         ]
         for register, bits in (("r", 32), ("rd", 64))
     ),
+    [
+        r"\b(st[\w.]*)\.b32\s+(\[[^\]]*\]), (%rd\d+);",
+        r"{ .reg .u32 low; cvt.u32.u64 low, \3; \1.u32 \2, low; }",
+    ],
     # It does not wrap the negation of -32768, so a later widening sees +32768.
     [
         r"\b(neg|abs)\.s16\s+(%rs\d+), (%rs\d+);",

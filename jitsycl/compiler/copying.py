@@ -63,6 +63,8 @@ def _number_at(target: Any, view: Any) -> int:
         low, high = distance(view, target) - high, distance(view, target) + target.itemsize - low
         low, high = (low, high) if view.strides[0] > 0 else (-high, -low)
         start, stop = max(start, low // step + 1), min(stop, -(-high // step))
+    if view.ndim == 1:  # as a loop, it would crash Intel's GPU compiler 2.40
+        return start if start < stop else -1
     for row in range(start, stop):
         if (found := _number_at(target, view[row, ...])) >= 0:
             return row * view[row, ...].size + found

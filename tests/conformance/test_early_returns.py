@@ -121,7 +121,7 @@ def test_items_that_have_returned_stay_out_of_a_loop_of_votes():
             flag = js.any_of_group(group, item.get_local_id(0) < 4)
         out[i] = own + 3 * before + 7 * first + 11 * rounds + flag
 
-    a, out = numbers("i8"), np.zeros(SIZE)
+    a, out = numbers("i8"), np.zeros(SIZE, "i8")
     a[:2], a[::LOCAL] = 10, 10
     settle[js.NdRange(SIZE, LOCAL)](a, out)
     before = np.roll(a, 1)

@@ -13,7 +13,9 @@ demo: .venv/.base
 lab: .venv/.lab
 	$(BIN)/jupyter lab $(JUPYTER_FLAGS) notebooks
 
+# The tests start many Pythons, and each would compile the package again where bytecode is not written.
 test: .venv/.test
+	$(BIN)/python -m compileall -q jitsycl
 	$(BIN)/pytest -q $(WORKERS)
 
 test-intel-gpu: .venv/.test

@@ -8,6 +8,10 @@ REASONS = {
         "test_numba_dpex_suite.py::",
         "test_docs.py::test_the_examples_run?interoperability.md",
     ],
+    "the shadow runs a GPU's code, which lacks what keeps the CPU runtime right at these barriers": [
+        "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
+        "test_early_returns.py::test_items_that_have_returned_stay_out_of_a_loop_of_votes",
+    ],
     "the rig's Python has no scripts beside it": ["test_cli.py::test_devices_lists_selectors_that_work"],
 }
 

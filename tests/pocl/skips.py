@@ -10,6 +10,10 @@ REASONS = {
         "test_vectorizer.py::test_also_where_sub_groups_take_different_paths",
         "test_vectorizer.py::test_random_uses_of_private_arrays*-[135]",
     ],
+    "PoCL shares a private array between items if they reach it after a barrier through a chosen pointer": [
+        "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
+        "test_generated.py::test_shapes_together*-[167]",
+    ],
 }
 
 

@@ -26,6 +26,17 @@ def carried_view(i, x, n, private):
     return v[0] + v[-1]
 
 
+def updated_through_a_view(i, x, n, private):
+    a, b = private(3, np.int64), private(3, np.int64)
+    for j in range(3):
+        a[j], b[j] = i + 8 * j, i + 5 * j
+    view = a[:]
+    for k in range(n - i % 3):
+        view = b[:] if i in (1, 3, 4) else view
+        view[k % 2 * 2] -= b[1]
+    return b[2]
+
+
 def swapped(i, x, n, private):
     a, b = private(4, np.int64), private(4, np.int64)
     a[:] = (i, 1, 2, 3)
@@ -71,7 +82,16 @@ def nested_recurrence(i, x, n, private):
     return total
 
 
-CASES = [chosen, carried_view, swapped, records, partly_filled, recurrence, nested_recurrence]
+CASES = [
+    chosen,
+    carried_view,
+    updated_through_a_view,
+    swapped,
+    records,
+    partly_filled,
+    recurrence,
+    nested_recurrence,
+]
 
 
 def in_python(case):

@@ -20,11 +20,11 @@ from jitsycl.errors import DeviceError
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
 
 
-def cpu_settings() -> dict[str, str]:
+def cpu_settings(*more: str) -> dict[str, str]:
     """The environment in which Intel's CPU runtime builds our kernels."""
     chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
     options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
-    return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys([*options, _GUARD]))}
+    return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys([*options, _GUARD, *more]))}
 
 
 def installed_file(relative: str) -> Path | None:

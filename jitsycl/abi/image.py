@@ -104,6 +104,8 @@ class KernelImage:
     apart: tuple[tuple[int, int], ...] = ()
     #: The axes of the range along which no item asks where it is, if the kernel writes.
     unread_axes: tuple[int, ...] = ()
+    #: Whether all of its source is jitsycl's own.
+    is_built_in: bool = False
     #: What the compiler read of Python's objects beyond its key's fingerprint, and the digest after that.
     reads: tuple[str, ...] = ()
     reads_digest: str = ""

@@ -26,7 +26,7 @@ from jitsycl.abi.suspension import Control, Window, window_word
 from jitsycl.compiler import backend, dpex, resumption, rules, suspension, targets
 from jitsycl.compiler.compilation import MAX_DEPTH, Compilation
 from jitsycl.compiler.contexts import TABLE
-from jitsycl.compiler.diagnostics import Refusal, explain, refusing
+from jitsycl.compiler.diagnostics import Refusal, explain, is_ours, refusing
 from jitsycl.compiler.rules import arrays, conversion
 from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.slots import Slot
@@ -375,6 +375,7 @@ def compile_kernel(
         build_options=target.build_options(options),
         apart=tuple(sorted(compilation.apart)),
         unread_axes=_unread_axes(compilation),
+        is_built_in=all(map(is_ours, source.codes)),
         reads=tuple(source.reader.reads if source.reader else ()),
         reads_digest=source.reader.digest if source.reader else "",
         name=name,

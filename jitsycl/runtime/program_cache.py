@@ -143,6 +143,7 @@ class ProgramCache:
         info = device.info
         key = _key(
             "binary",
+            toolchain(),  # another release may have built the same code with a fault
             image.digest,
             info.name,
             info.device_id,

@@ -131,6 +131,18 @@ def test_also_where_sub_groups_take_different_paths(case, device):
     assert out.tolist() == expected.ravel().tolist()
 
 
+@pytest.mark.parametrize("items", [1, 3, ITEMS])
+def test_a_loop_updates_two_elements_in_turn(items):
+    @js.kernel
+    def run(item, sums, n):
+        for k in range(n):
+            sums[item.get_id(0), k % 2] += k
+
+    sums = np.zeros((items, 2), "i8")
+    run[items](sums, 40)
+    assert sums.tolist() == [[380, 400]] * items
+
+
 def test_local_arrays_are_swapped_in_a_loop():
     @js.kernel
     def run(item, out, n):

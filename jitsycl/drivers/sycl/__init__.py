@@ -18,13 +18,16 @@ from jitsycl.errors import DeviceError
 #: In the partial vector at the end of a work-group, the runtime (2026.2) can give every item the
 #: longest of their loop counts, in OpenCL C too. This runs those few items one by one.
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
+#: In an item that runs by itself it vectorizes loops, and loses updates as plain as `a[k % 2] += k`.
+_NO_LOOP_VECTORIZER = "-disable-auto-vec-dir-insert"
 
 
-def cpu_settings(*more: str) -> dict[str, str]:
+def cpu_settings(vectorize_loops: bool = False) -> dict[str, str]:
     """The environment in which Intel's CPU runtime builds our kernels."""
     chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
     options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
-    return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys([*options, _GUARD, *more]))}
+    options += [_GUARD] if vectorize_loops else [_GUARD, _NO_LOOP_VECTORIZER]
+    return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys(options))}
 
 
 def installed_file(relative: str) -> Path | None:

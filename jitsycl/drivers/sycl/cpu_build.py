@@ -7,7 +7,6 @@ reads as it starts, which here may have been before jitsycl was imported.
 from __future__ import annotations
 
 import base64
-import re
 import struct
 from typing import NamedTuple
 
@@ -27,11 +26,9 @@ _CLOCK_FACTOR = 6
 _CRASHED = "The runtime's compiler crashed or ran out of time. This is its fault, and not the kernel's."
 _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _VEC_TYPE_HINT, _FLOAT4 = 15, 16, 30, 4 << 16 | 5
 
-#: The runtime also vectorizes the loops of an item that runs by itself, and then loses updates through a
-#: pointer that changes from round to round. So a module that chooses between pointers has a worker of its own.
-_CHOSEN_POINTER, _NO_LOOP_VECTORIZER = r"= (?:phi|select i1 \S+) ptr", "-disable-auto-vec-dir-insert"
-
-_worker, _scalar_loop_worker = (Worker("jitsycl.drivers.sycl.cpu_builder") for _ in range(2))
+_worker = Worker("jitsycl.drivers.sycl.cpu_builder")
+#: The loops of our own algorithms are tested with the loop vectorizer, which triples the histogram's speed.
+_loop_vectorizing_worker = Worker("jitsycl.drivers.sycl.cpu_builder")
 
 
 class Built(NamedTuple):
@@ -67,9 +64,8 @@ def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
 def build(library: str, image: KernelImage, options: str) -> Built:
     """Tries it as it is, then without the vectorizer, then without the optimizer."""
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
-    worker, settings = _worker, cpu_settings()
-    if re.search(_CHOSEN_POINTER, image.llvm):
-        worker, settings = _scalar_loop_worker, cpu_settings(_NO_LOOP_VECTORIZER)
+    vectorize_loops = image.is_built_in and " = phi " in image.llvm
+    worker, settings = _loop_vectorizing_worker if vectorize_loops else _worker, cpu_settings(vectorize_loops)
     for number, (code, flags) in enumerate(attempts, 1):
         limit = (_SECONDS + _SECONDS_PER_BYTE * len(code)) * (_LAST_CHANCE if number == len(attempts) else 1)
         job = {"code": base64.b64encode(code).decode(), "options": flags, "cpu_seconds": limit}

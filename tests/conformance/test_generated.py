@@ -13,3 +13,7 @@ def test_each_shape_alone(shape):
 @pytest.mark.parametrize("seed", range(8))
 def test_shapes_together(seed):
     generator.check(seed, shapes=generator.shapes_of(seed))
+
+
+def test_private_records_that_are_swapped_ahead_of_a_scan():
+    generator.check(1002156, shapes=("groups", "records"))

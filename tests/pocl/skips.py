@@ -13,6 +13,7 @@ REASONS = {
     "PoCL shares a private array between items if they reach it after a barrier through a chosen pointer": [
         "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
         "test_generated.py::test_shapes_together*-[167]",
+        "test_generated.py::test_private_records_that_are_swapped",
     ],
 }
 

@@ -53,7 +53,7 @@ def _with_plain_extremes(text: str) -> str:
 
 def steered(text: str, machine: Any, job: dict[str, Any], vectorize: bool) -> str:
     entry = job["entry"]
-    text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize)
+    text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize, job["may_be_cpu"])
     text = negations.hidden(text, entry)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"
     text += declaration * (GLOBAL_OFFSET in text)

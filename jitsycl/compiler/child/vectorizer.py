@@ -172,7 +172,7 @@ def is_kept_away(text: str) -> bool:
     return "!vec_type_hint" in text
 
 
-def guarded(text: str, entry: str, vectorize: bool) -> str:
+def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     listing = Listing(text, entry)
     feeders: set[str] = set()
     hidden: set[str] = set()
@@ -185,6 +185,8 @@ def guarded(text: str, entry: str, vectorize: bool) -> str:
         hidden, hides_private = hidden | feeders, not is_plain
     elif feeders or not is_plain:
         vectorize = False
+        # Even then, it can lose an array that is reached after a barrier through a chosen pointer.
+        hides_private = may_be_cpu and not is_plain and re.search(ANY_WAIT, text) is not None
     if hides_private:
         _hide_private_arrays(listing)
     if hides_private or hidden:

@@ -15,5 +15,6 @@ def test_shapes_together(seed):
     generator.check(seed, shapes=generator.shapes_of(seed))
 
 
-def test_private_records_that_are_swapped_ahead_of_a_scan():
-    generator.check(1002156, shapes=("groups", "records"))
+@pytest.mark.parametrize("seed", [1002156, 1100054])
+def test_private_records_that_are_swapped_ahead_of_a_scan(seed):
+    generator.check(seed, shapes=("groups", "records"))

@@ -172,6 +172,11 @@ def is_kept_away(text: str) -> bool:
     return "!vec_type_hint" in text
 
 
+def needs_no_optimizer(text: str) -> bool:
+    """With barriers, the runtime's optimizer goes wrong even on private arrays that are hidden."""
+    return is_kept_away(text) and ".hidden = alloca" in text and not uses_sub_groups(text)
+
+
 def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     listing = Listing(text, entry)
     feeders: set[str] = set()

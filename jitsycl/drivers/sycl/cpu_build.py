@@ -11,7 +11,7 @@ import struct
 from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.compiler.child.vectorizer import sub_groups_keep_together, uses_sub_groups
+from jitsycl.compiler.child.vectorizer import needs_no_optimizer, sub_groups_keep_together, uses_sub_groups
 from jitsycl.drivers.sycl import cpu_settings
 from jitsycl.workers.worker import Worker, WorkerError
 
@@ -64,6 +64,8 @@ def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
 def build(library: str, image: KernelImage, options: str) -> Built:
     """Tries it as it is, then without the vectorizer, then without the optimizer."""
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
+    if needs_no_optimizer(image.llvm):
+        attempts = attempts[-1:]
     vectorize_loops = image.is_built_in and " = phi " in image.llvm
     worker, settings = _loop_vectorizing_worker if vectorize_loops else _worker, cpu_settings(vectorize_loops)
     for number, (code, flags) in enumerate(attempts, 1):

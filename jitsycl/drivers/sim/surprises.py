@@ -18,7 +18,7 @@ warn: contextvars.ContextVar[Callable[[str, str, int], None]] = contextvars.Cont
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 #: These carry out what the kernel's own line says. The rest of the package wraps and rounds on purpose.
 _OPERATIONS = (
-    *tuple(
+    *(
         str(Path(__file__).with_name(name))
         for name in ("numbers.py", "functions.py", "arrays.py", "kernel_api.py")
     ),

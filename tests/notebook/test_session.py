@@ -131,10 +131,9 @@ def test_interrupting_a_pipe_ends_its_kernels(session):
 def test_rerunning_a_cell_ends_the_kernels_on_its_old_pipes(session):
     session.run(RELAY.replace("+ 1", "+ 2 - 1") + PIPELINE + "old = events")
     session.run(PIPELINE)
-    assert session.run("[event.wait(20) for event in old]; print([event.done for event in events])").endswith(
-        "[False, False]\n"
-    )
+    shown = session.run("[event.wait(20) for event in old]; print([event.done for event in events])")
     session.run("[event.cancel() for event in events]; js.wait()")
+    assert "[False, False]\n" in shown  # before or after the notices, which are on another stream
 
 
 def test_kernel_time_warms_up_and_times_the_device_alone(session):

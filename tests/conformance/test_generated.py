@@ -18,3 +18,8 @@ def test_shapes_together(seed):
 @pytest.mark.parametrize("seed", [1002156, 1100054])
 def test_private_records_that_are_swapped_ahead_of_a_scan(seed):
     generator.check(seed, shapes=("groups", "records"))
+
+
+@pytest.mark.parametrize("seed", [1001822, 1002637])
+def test_local_arrays_that_are_chosen_ahead_of_a_barrier(seed):
+    generator.check(seed, shapes=("groups", "local"))

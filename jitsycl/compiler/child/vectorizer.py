@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from jitsycl.compiler.child import opaque
-from jitsycl.compiler.child.listing import Instruction, Listing, size_of
+from jitsycl.compiler.child.listing import NAME, Instruction, Listing, size_of
 
 ANY_WAIT = r"call .*@\w*(?:ControlBarrier|work_group_|sub_group_)"
 _SUB_GROUP_CALL = r"call .*@(?:\w*sub_group\w*\(|\w*ControlBarrier\w*\(i32 3,)"
@@ -82,15 +82,19 @@ def _feeders(header: list[Instruction], loop: dict[str, Instruction]) -> Iterato
                 yield feeder
 
 
-def _carried_local_pointers(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
-    """The phis that a pointer to local memory can come back to unchanged.
+def _hide_chosen_local_arrays(listing: Listing) -> bool:
+    """Whether there are any. The runtime follows a local array's uses up to the first that indexes it.
 
-    The runtime follows such a cycle for ever, with or without its vectorizer.
+    A choice between pointers can lead it round a loop for ever, with or without its vectorizer.
     """
-    for phi in header:
-        if phi.opcode == "phi" and phi.rest.startswith("ptr addrspace(3)"):
-            if phi.name in _reached(phi.uses, lambda name: _copied(loop.get(name))):
-                yield phi.name
+    chosen = {name for instruction in listing for name in _copied(instruction)}
+    names = [
+        name for name in re.findall(rf"ptr addrspace\(3\)[^,%]*({NAME})", listing.header) if name in chosen
+    ]
+    for name in names:
+        listing.header = re.sub(rf"{re.escape(name)}(?=[,)])", f"{name}.hidden", listing.header)
+        next(iter(listing.blocks.values()))[:0] = opaque.copy(name, f"{name}.hidden", "ptr addrspace(3)")
+    return bool(names)
 
 
 def _is_lifetime_marker(instruction: Instruction) -> bool:
@@ -184,17 +188,16 @@ def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     for label, body in listing.loops().items():
         loop = {i.name: i for block in body for i in listing.blocks[block] if i.name}
         feeders.update(_feeders(listing.blocks[label], loop))
-        hidden.update(_carried_local_pointers(listing.blocks[label], loop))
     is_plain, hides_private = _private_arrays_are_plain(listing), False
     if vectorize and uses_sub_groups(text):
-        hidden, hides_private = hidden | feeders, not is_plain
+        hidden, hides_private = feeders, not is_plain
     elif feeders or not is_plain:
         vectorize = False
         # Even then, it can lose an array that is reached after a barrier through a chosen pointer.
         hides_private = may_be_cpu and not is_plain and re.search(ANY_WAIT, text) is not None
     if hides_private:
         _hide_private_arrays(listing)
-    if hides_private or hidden:
+    if (may_be_cpu and _hide_chosen_local_arrays(listing)) or hides_private or hidden:
         _hide_phis(listing, hidden)
         text = opaque.with_zero(listing)
     return text if vectorize else _with_hint(text)

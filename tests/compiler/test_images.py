@@ -105,6 +105,11 @@ def test_intels_gpu_compiler_builds_a_kernel_that_suspends(monkeypatch):
         tools.build_for_gpu(image.code, device)
 
 
+def test_intels_gpu_compiler_builds_a_private_array_that_a_loop_may_keep():
+    tools.require("ocloc")
+    tools.build_for_gpu(generator.check(1200075, "spirv", True, ("fresh", "groups")).code, "pvc")
+
+
 @pytest.mark.parametrize("seed", [75, 200, 2700])
 def test_intels_gpu_compiler_builds_generated_kernels(seed):
     tools.require("ocloc")

@@ -82,6 +82,14 @@ def _feeders(header: list[Instruction], loop: dict[str, Instruction]) -> Iterato
                 yield feeder
 
 
+def _carried_private_pointers(header: list[Instruction], loop: dict[str, Instruction]) -> Iterator[str]:
+    """The phis that one can come back to unchanged. Debian 12's GPU driver follows that cycle for ever."""
+    for phi in header:
+        if phi.opcode == "phi" and phi.rest.startswith("ptr ["):
+            if phi.name in _reached(phi.uses, lambda name: _copied(loop.get(name))):
+                yield phi.name
+
+
 def _hide_chosen_local_arrays(listing: Listing) -> bool:
     """Whether there are any. The runtime follows a local array's uses up to the first that indexes it.
 
@@ -188,9 +196,10 @@ def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     for label, body in listing.loops().items():
         loop = {i.name: i for block in body for i in listing.blocks[block] if i.name}
         feeders.update(_feeders(listing.blocks[label], loop))
+        hidden.update(_carried_private_pointers(listing.blocks[label], loop))
     is_plain, hides_private = _private_arrays_are_plain(listing), False
     if vectorize and uses_sub_groups(text):
-        hidden, hides_private = feeders, not is_plain
+        hidden, hides_private = hidden | feeders, not is_plain
     elif feeders or not is_plain:
         vectorize = False
         # Even then, it can lose an array that is reached after a barrier through a chosen pointer.

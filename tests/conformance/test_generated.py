@@ -23,3 +23,8 @@ def test_private_records_that_are_swapped_ahead_of_a_scan(seed):
 @pytest.mark.parametrize("seed", [1001822, 1002637])
 def test_local_arrays_that_are_chosen_ahead_of_a_barrier(seed):
     generator.check(seed, shapes=("groups", "local"))
+
+
+@pytest.mark.parametrize(("seed", "shapes"), [(1301174, ("groups", "instances")), (1301258, ("local",))])
+def test_barriers_in_kernels_that_are_not_vectorized(seed, shapes):
+    generator.check(seed, shapes=shapes)

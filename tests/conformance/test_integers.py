@@ -252,3 +252,16 @@ def test_a_store_that_wraps_warns_and_a_filter_can_make_that_an_error():
     with pytest.raises(RuntimeWarning, match="uint8"):
         js.kernel(lambda item, out, n: out.fill(n), check=True)[1](out, 300).wait()
     assert out.item() == 44
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u4", "u8"])
+def test_a_product_is_divided_to_see_whether_it_wrapped(dtype):
+    @js.kernel
+    def run(item, out, x):
+        a, b = x[item.get_id(0)], x[item.get_id(1)]
+        out[item.get_id(0), item.get_id(1)] = a != 0 and a * b // a != b
+
+    top = int(np.iinfo(dtype).max)
+    values = [0, 1, 2, 3, top // 3, top // 3 + 1, top // 2, top // 2 + 1, top]
+    run[9, 9](out := np.zeros((9, 9), bool), np.array(values, dtype))
+    assert out.tolist() == [[a * b > top for b in values] for a in values]

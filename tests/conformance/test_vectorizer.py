@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from tests.support import private_kernels
+from tests.support import branching_kernels, private_kernels
 
 ITEMS = 64
 PACKED = np.dtype([("a", "u1"), ("x", "f4"), ("c", "c8")])
@@ -82,6 +82,30 @@ def nested_recurrence(i, x, n, private):
     return total
 
 
+def flag_after_unlike_loops(i, x, n, private):
+    total = flag = 0
+    if n > 0:
+        if x[i] % 6 < 3:
+            for _ in range(n):
+                total = (total * 31 + x[i]) & 0xFFFF
+            flag = 1
+        else:
+            for _ in range(n):
+                total = (total * 33 + x[i]) & 0xFFFF
+            flag = n - 1
+    return 10 * total + flag
+
+
+def counter_after_a_continue(i, x, n, private):
+    total, last = 0, 9
+    for k in range(n):
+        total = (total * 31 + x[i]) & 0xFFFF
+        if x[i] % 6 < 3:
+            continue
+        last = k
+    return 10 * total + last
+
+
 CASES = [
     chosen,
     carried_view,
@@ -91,6 +115,8 @@ CASES = [
     partly_filled,
     recurrence,
     nested_recurrence,
+    flag_after_unlike_loops,
+    counter_after_a_continue,
 ]
 
 
@@ -231,3 +257,8 @@ def test_each_item_keeps_its_own_negated_float_across_a_barrier(name, fastmath):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_uses_of_private_arrays(seed):
     private_kernels.check(seed)
+
+
+@pytest.mark.parametrize("seed", [26, 43, 57, 100, 117])
+def test_random_paths_to_values_that_all_items_share(seed):
+    branching_kernels.compare(branching_kernels.source(seed))

@@ -8,7 +8,10 @@ REASONS = {
         "test_numba_dpex_suite.py::",
         "test_docs.py::test_the_examples_run?interoperability.md",
     ],
-    "the shadow runs a GPU's code, which lacks what keeps the CPU runtime right at these barriers": [
+    "the shadow runs a GPU's code, which lacks what keeps the CPU runtime right at these barriers and joins": [
+        "test_vectorizer.py::test_*-flag_after_unlike_loops",
+        "test_vectorizer.py::test_*-counter_after_a_continue",
+        "test_vectorizer.py::test_random_paths_to_values_that_all_items_share",
         "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
         "test_generated.py::test_private_records_that_are_swapped",
         "test_early_returns.py::test_items_that_have_returned_stay_out_of_a_loop_of_votes",

@@ -2,7 +2,8 @@
 
 Its vectorizer cannot be trusted with some code, which `vectorizer` keeps from it.
 It loses a negated float at a barrier, which `negations` prevents, and other values too, which `spills` does.
-It gives a negated integer the wrong sign. And it is slow after `min` and `max`.
+It overlooks where paths join, which `joins` shows it. It gives a negated integer the wrong sign,
+cannot link a product that reports its overflow, and is slow after `min` and `max`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from jitsycl.compiler.child import negations, spills
+from jitsycl.compiler.child import joins, negations, spills
 from jitsycl.compiler.child.opaque import GLOBAL_OFFSET
 from jitsycl.compiler.child.vectorizer import guarded, is_kept_away
 
@@ -51,10 +52,36 @@ def _with_plain_extremes(text: str) -> str:
     return re.sub(call, compared, text, flags=re.MULTILINE)
 
 
+def _with_plain_products(text: str) -> str:
+    """LLVM makes `a * b // a != b` a product that reports its overflow, which the runtime lacks."""
+
+    def divided(found: re.Match[str]) -> str:
+        name, type_, a, b = found.groups()
+        own, pair = f"%product.{found.start()}", f"{{ {type_}, i1 }}"
+        return (
+            f"  {own} = mul {type_} {a}, {b}\n"
+            f"  {own}.is_zero = icmp eq {type_} {a}, 0\n"
+            f"  {own}.divisor = select i1 {own}.is_zero, {type_} 1, {type_} {a}\n"
+            f"  {own}.factor = select i1 {own}.is_zero, {type_} 0, {type_} {b}\n"
+            f"  {own}.quotient = udiv {type_} {own}, {own}.divisor\n"
+            f"  {own}.wrapped = icmp ne {type_} {own}.quotient, {own}.factor\n"
+            f"  {own}.low = insertvalue {pair} poison, {type_} {own}, 0\n"
+            f"  {name} = insertvalue {pair} {own}.low, i1 {own}.wrapped, 1"
+        )
+
+    call = (
+        r"^ +(%\S+) = .*call .*@llvm\.umul\.with\.overflow\.(i\d+)\(.* (\S+), i\d+ (?:.* )?(\S+)\)(?: #\d+)?$"
+    )
+    return re.sub(call, divided, text, flags=re.MULTILINE)
+
+
 def steered(text: str, machine: Any, job: dict[str, Any], vectorize: bool) -> str:
     entry = job["entry"]
-    text = guarded(_with_wrapping_negations(_with_plain_extremes(text)), entry, vectorize, job["may_be_cpu"])
+    text = _with_wrapping_negations(_with_plain_extremes(_with_plain_products(text)))
+    text = guarded(text, entry, vectorize, job["may_be_cpu"])
     text = negations.hidden(text, entry)
+    if job["may_be_cpu"] and not is_kept_away(text):
+        text = joins.made_visible(text, entry)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"
     text += declaration * (GLOBAL_OFFSET in text)
     return spills.spilled(text, machine, entry) if job["may_be_cpu"] and is_kept_away(text) else text

@@ -12,23 +12,23 @@ ZERO = "%opaque.zero"
 FLAGS = r"(?:(?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc) )*"
 
 
-def copy(name: str, source: str, type_: str, flipping: int = 0) -> list[Instruction]:
+def copy(name: str, source: str, type_: str, flipping: int = 0, zero: str = ZERO) -> list[Instruction]:
     """Defines `name` as `source`. A `select` would not do, as the runtime would unswitch the loop on it.
 
     `flipping` are bits to invert in a number.
     """
     if type_.startswith("ptr"):
-        return [Instruction(name, "getelementptr", f"i8, {type_} {source}, i64 {ZERO}")]
+        return [Instruction(name, "getelementptr", f"i8, {type_} {source}, i64 {zero}")]
     if type_ == "i1":
         return [
-            Instruction(f"{name}.zero", "icmp", f"ne i64 {ZERO}, 0"),
+            Instruction(f"{name}.zero", "icmp", f"ne i64 {zero}, 0"),
             Instruction(name, "xor", f"i1 {source}, {name}.zero"),
         ]
     if not re.fullmatch(r"i(8|16|32|64)|half|float|double", type_):
         return [Instruction(name, "freeze", f"{type_} {source}")]
     bits = f"i{8 * size_of(type_)}"
     return [
-        Instruction(f"{name}.zero", "bitcast" if bits == "i64" else "trunc", f"i64 {ZERO} to {bits}"),
+        Instruction(f"{name}.zero", "bitcast" if bits == "i64" else "trunc", f"i64 {zero} to {bits}"),
         Instruction(f"{name}.mask", "or", f"{bits} {name}.zero, {flipping}"),
         Instruction(f"{name}.bits", "bitcast", f"{type_} {source} to {bits}"),
         Instruction(f"{name}.same", "xor", f"{bits} {name}.bits, {name}.mask"),

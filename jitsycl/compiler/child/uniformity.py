@@ -58,10 +58,13 @@ class Uniformity:
                 self._enter(label, instruction)
         while self._pending:
             for label, user in self._users[self._pending.pop()]:
-                if user.opcode in ("br", "switch"):
-                    self._diverge(label)
-                else:
-                    self._affect(user)
+                self._spread(label, user)
+
+    def _spread(self, label: str, user: Instruction) -> None:
+        if user.opcode in ("br", "switch"):
+            self._diverge(label)
+        else:
+            self._affect(user)
 
     def _enter(self, label: str, instruction: Instruction) -> None:
         dialect, uses, text = self._dialect, instruction.uses, instruction.rest

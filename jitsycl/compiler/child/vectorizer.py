@@ -25,6 +25,10 @@ _COPIES: tuple[str, ...] = "phi", "select", "freeze", "bitcast", "trunc", "zext"
 _COPIES += "insertvalue", "extractvalue"
 
 
+def has_waits(text: str) -> bool:
+    return re.search(ANY_WAIT, text) is not None
+
+
 def uses_sub_groups(text: str) -> bool:
     return re.search(_SUB_GROUP_CALL, text) is not None
 
@@ -54,7 +58,7 @@ def sub_groups_keep_together(text: str, entry: str) -> bool:
         label for label, block in listing.blocks.items() if uses_sub_groups("\n".join(map(str, block)))
     ]
     looping = "\n".join(str(instruction) for label in in_loops for instruction in listing.blocks[label])
-    return not re.search(ANY_WAIT, looping) and not any(map(may_be_skipped, calling))
+    return not has_waits(looping) and not any(map(may_be_skipped, calling))
 
 
 def _copied(instruction: Instruction | None) -> list[str]:
@@ -185,8 +189,8 @@ def is_kept_away(text: str) -> bool:
 
 
 def needs_no_optimizer(text: str) -> bool:
-    """With barriers, the runtime's optimizer goes wrong even on private arrays that are hidden."""
-    return is_kept_away(text) and ".hidden = alloca" in text and not uses_sub_groups(text)
+    """Without its vectorizer, the runtime's optimizer goes wrong at barriers in ways that have no pattern."""
+    return is_kept_away(text) and has_waits(text) and not uses_sub_groups(text)
 
 
 def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
@@ -203,7 +207,7 @@ def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     elif feeders or not is_plain:
         vectorize = False
         # Even then, it can lose an array that is reached after a barrier through a chosen pointer.
-        hides_private = may_be_cpu and not is_plain and re.search(ANY_WAIT, text) is not None
+        hides_private = may_be_cpu and not is_plain and has_waits(text)
     if hides_private:
         _hide_private_arrays(listing)
     if (may_be_cpu and _hide_chosen_local_arrays(listing)) or hides_private or hidden:

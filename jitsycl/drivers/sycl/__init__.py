@@ -18,6 +18,8 @@ from jitsycl.errors import DeviceError
 #: In the partial vector at the end of a work-group, the runtime (2026.2) can give every item the
 #: longest of their loop counts, in OpenCL C too. This runs those few items one by one.
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
+#: It would copy a loop for each side of a branch, whose paths then join where `child.joins` has not seen it.
+_NO_UNSWITCHING = "-disable-simple-loop-unswitch"
 #: In an item that runs by itself it vectorizes loops, and loses updates as plain as `a[k % 2] += k`.
 _NO_LOOP_VECTORIZER = "-disable-auto-vec-dir-insert"
 
@@ -26,7 +28,7 @@ def cpu_settings(vectorize_loops: bool = False) -> dict[str, str]:
     """The environment in which Intel's CPU runtime builds our kernels."""
     chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
     options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
-    options += [_GUARD] if vectorize_loops else [_GUARD, _NO_LOOP_VECTORIZER]
+    options += [_GUARD, _NO_UNSWITCHING] + [_NO_LOOP_VECTORIZER] * (not vectorize_loops)
     return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys(options))}
 
 

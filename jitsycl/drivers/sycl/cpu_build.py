@@ -11,7 +11,7 @@ import struct
 from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.compiler.child.vectorizer import needs_no_optimizer, sub_groups_keep_together, uses_sub_groups
+from jitsycl.compiler.child import vectorizer
 from jitsycl.drivers.sycl import cpu_settings
 from jitsycl.workers.worker import Worker, WorkerError
 
@@ -52,19 +52,18 @@ def _with_vector_hint(code: bytes) -> bytes:
 
 def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
     """A sub-group is a vector's lanes, so a kernel that uses them has fewer."""
-    scalar, found = _with_vector_hint(image.code), []
-    has_sub_groups = uses_sub_groups(image.llvm)
-    if scalar != image.code and (not has_sub_groups or sub_groups_keep_together(image.llvm, image.entry)):
-        found.append((scalar, options))
-    if not has_sub_groups:  # each would have one item, whatever size was required
-        found.append((scalar, f"{options} -cl-opt-disable"))
-    return found
+    scalar = _with_vector_hint(image.code)
+    if vectorizer.uses_sub_groups(image.llvm):  # without the optimizer, each would have one item
+        may_emulate = scalar != image.code and vectorizer.sub_groups_keep_together(image.llvm, image.entry)
+        return [(scalar, options)] * may_emulate
+    keeps_optimizer = scalar != image.code and not vectorizer.has_waits(image.llvm)
+    return [(scalar, options)] * keeps_optimizer + [(scalar, f"{options} -cl-opt-disable")]
 
 
 def build(library: str, image: KernelImage, options: str) -> Built:
     """Tries it as it is, then without the vectorizer, then without the optimizer."""
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
-    if needs_no_optimizer(image.llvm):
+    if vectorizer.needs_no_optimizer(image.llvm):
         attempts = attempts[-1:]
     vectorize_loops = image.is_built_in and " = phi " in image.llvm
     worker, settings = _loop_vectorizing_worker if vectorize_loops else _worker, cpu_settings(vectorize_loops)

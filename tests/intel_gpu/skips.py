@@ -8,7 +8,7 @@ REASONS = {
         "test_numba_dpex_suite.py::",
         "test_docs.py::test_the_examples_run?interoperability.md",
     ],
-    "the shadow runs a GPU's code, which lacks what keeps the CPU runtime right at these barriers and joins": [
+    "the shadow runs a GPU's code, which lacks the CPU's guards for these barriers and joins": [
         "test_vectorizer.py::test_*-flag_after_unlike_loops",
         "test_vectorizer.py::test_*-counter_after_a_continue",
         "test_vectorizer.py::test_random_paths_to_values_that_all_items_share",

@@ -123,3 +123,16 @@ def test_nvidias_assembler_takes_the_sample_as_ptx(name):
     tools.assemble(code)
     with pytest.raises(AssertionError):
         tools.assemble(code.replace(b"ret;", b"retreat;"))
+
+
+@pytest.mark.parametrize("order", [js.MemoryOrder.ACQ_REL, js.MemoryOrder.SEQ_CST])
+def test_a_fence_follows_an_acquiring_load_and_precedes_a_releasing_store(order):
+    @js.kernel
+    def hand_over(item, a):
+        flag = js.AtomicRef(a, 0, order)
+        a[1] += flag.load()
+        flag.store(1)
+
+    text = hand_over[1].compile(np.zeros(2, "i4"), target="spirv").llvm
+    calls = re.findall(r"call .*__spirv_(AtomicLoad|AtomicStore|MemoryBarrier)", text)
+    assert calls == ["AtomicLoad", "MemoryBarrier", "MemoryBarrier", "AtomicStore"]

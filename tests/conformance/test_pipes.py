@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from jitsycl.runtime import pipe_launch
 
 WAIT = 60
 pytestmark = pytest.mark.usefixtures("scheme")
@@ -281,3 +282,28 @@ def test_a_pipe_that_is_collected_ends_only_a_kernel_that_would_wait_for_ever(de
         js.current_queue().wait(timeout=30)
     assert total.item() == 49 * 50
     assert "ended kernel 'double'" in capsys.readouterr().err
+
+
+def test_a_value_is_read_before_its_slot_is_given_back(device):
+    """With one slot, the writer overwrites it at once."""
+    pipe, count = (
+        js.Pipe("i4", 1),
+        2000 if device.backend == "opencl" and not pipe_launch.suspends_on(device._native) else 20,
+    )
+
+    @js.kernel
+    def produce(item):
+        for value in range(count):
+            pipe.write(value)
+        pipe.close()
+
+    @js.kernel
+    def consume(item, out):
+        position = 0
+        for value in pipe:
+            out[position] = value
+            position += 1
+
+    out = js.zeros(count, "i4")
+    produce[1](), consume[1](out)
+    assert out.tolist() == list(range(count))

@@ -135,6 +135,20 @@ class Spirv(Target):
     def atomic(
         self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
     ) -> ir.Value:
+        """Intel's CPU runtime fences a load or a store on the wrong side, so moves plain accesses past it."""
+        if name not in ("load", "store") or order == MemoryOrder.RELAXED or compilation().traits.narrow:
+            return self._atomic(name, pointer, dtype, order, scope, *values)
+        if name == "store":
+            self.fence(MemoryOrder.RELEASE, scope)
+        own = order if order == MemoryOrder.SEQ_CST else MemoryOrder.RELAXED
+        old = self._atomic(name, pointer, dtype, own, scope, *values)
+        if name == "load":
+            self.fence(MemoryOrder.ACQUIRE, scope)
+        return old
+
+    def _atomic(
+        self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
+    ) -> ir.Value:
         operands = [value.ir for value in values]
         if name == "compare_exchange":
             acquires = order not in (MemoryOrder.RELAXED, MemoryOrder.RELEASE)

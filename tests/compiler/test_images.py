@@ -3,6 +3,7 @@
 import cmath
 import math
 import os
+import re
 import signal
 
 import numpy as np

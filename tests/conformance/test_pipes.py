@@ -302,7 +302,7 @@ def test_a_value_is_read_before_its_slot_is_given_back(device):
         position = 0
         for value in pipe:
             out[position] = value
-            position += 1
+            position += 1  # noqa: SIM113
 
     out = js.zeros(count, "i4")
     produce[1](), consume[1](out)

@@ -53,7 +53,7 @@ clean:
 .venv/.base: pyproject.toml
 	$(or $(PYTHON),$(error jitsycl needs Python 3.11, 3.12 or 3.13: name one with make PYTHON=...)) -m venv .venv
 	$(BIN)/pip install -q -e .
-	$(BIN)/python -m jitsycl.compiler.installation
+	$(BIN)/python -m jitsycl.compiler.dpex.installation
 	touch $@
 
 # The last stack that numba-dpex runs on by itself, to compare with.

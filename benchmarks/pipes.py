@@ -8,7 +8,6 @@ import numpy as np
 
 import jitsycl as js
 from benchmarks import timing
-from jitsycl.runtime import pipe_launch
 
 
 def _rates(capacity, count):
@@ -72,6 +71,6 @@ def _scheme(name, least_rates, longest_trip):
 
 def run():
     """The targets are for a CPU."""
-    rows = [] if pipe_launch.suspends_on(js.current_device()._native) else _scheme("waiting", {1024: 10}, 20)
+    rows = [] if js.current_device()._native.suspends() else _scheme("waiting", {1024: 10}, 20)
     with mock.patch.dict(os.environ, JITSYCL_PIPES="suspend"):
         return rows + _scheme("suspending", {1024: 3, 65_536: 50}, 500)

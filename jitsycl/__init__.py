@@ -1,10 +1,38 @@
-"""Kernels as decorated Python functions, compiled to SPIR-V and run on SYCL devices."""
+"""Write a kernel as a Python function, and run it on an Intel GPU, an NVIDIA GPU or the CPU.
+
+    import jitsycl as js
+
+    @js.kernel
+    def double(item, a):
+        a[item.get_id(0)] *= 2
+
+    a = js.arange(4)
+    double[4](a)  # runs it for the indices 0 to 3
+
+Start with `help(js.kernel)`, `help(js.Array)` and `help(js.algorithms)`.
+"""
 
 from numpy import bool_, float32, float64, int32, int64, uint32, uint64
 
 from jitsycl import algorithms, kernel_api, notebook, random
+from jitsycl import released as _released
 from jitsycl.abi.driver import DeviceInfo, Platform
 from jitsycl.abi.image import KernelImage
+from jitsycl.arrays.array import Array
+from jitsycl.arrays.creation import (
+    arange,
+    asarray,
+    empty,
+    from_dlpack,
+    full,
+    malloc,
+    malloc_host,
+    malloc_pitched,
+    malloc_shared,
+    ones,
+    zeros,
+)
+from jitsycl.arrays.pointers import free, free_async, pointer_attributes
 from jitsycl.errors import (
     CompileError,
     DeviceError,
@@ -22,23 +50,7 @@ from jitsycl.errors import (
     UnsupportedError,
     WaitTimeout,
 )
-from jitsycl.kernel_api import (
-    AddressSpace,
-    AtomicRef,
-    Group,
-    Item,
-    LocalAccessor,
-    MemoryOrder,
-    MemoryScope,
-    NdItem,
-    NdRange,
-    PrivateArray,
-    Range,
-    atomic_fence,
-    call_kernel,
-    group_barrier,
-)
-from jitsycl.kernels import updates as _updates
+from jitsycl.kernel_api import *  # noqa: F403
 from jitsycl.kernels.autotune import autotune
 from jitsycl.kernels.call import call_kernel_async
 from jitsycl.kernels.kernel import Kernel, device_func, kernel
@@ -58,64 +70,36 @@ from jitsycl.lang.groups import (
 from jitsycl.lang.items import SubGroup
 from jitsycl.lang.memory import Const
 from jitsycl.notebook import load_ipython_extension
-from jitsycl.runtime.allocation import (
-    arange,
-    asarray,
-    empty,
-    free,
-    free_async,
-    from_dlpack,
-    full,
-    malloc,
-    malloc_host,
-    malloc_pitched,
-    malloc_shared,
-    ones,
-    pointer_attributes,
-    zeros,
-)
-from jitsycl.runtime.array import Array
-from jitsycl.runtime.context import Context
-from jitsycl.runtime.device import Device
+from jitsycl.runtime.cache.images import cache_info
 from jitsycl.runtime.device_global import DeviceGlobal
-from jitsycl.runtime.event import Event
-from jitsycl.runtime.graph import Graph
-from jitsycl.runtime.pipe import Pipe
-from jitsycl.runtime.pool import Pool
-from jitsycl.runtime.profiling import Profile, profile
-from jitsycl.runtime.program_cache import cache_info
-from jitsycl.runtime.queue import Queue
-from jitsycl.runtime.registry import (
+from jitsycl.runtime.devices.context import Context
+from jitsycl.runtime.devices.device import Device, current_device
+from jitsycl.runtime.devices.queue import Queue, current_queue
+from jitsycl.runtime.devices.selection import (
     cards,
     cpu_device,
-    current_device,
-    current_queue,
     device_count,
     devices,
     filter_devices,
     select_device,
     wait,
 )
-from jitsycl.runtime.transfer import (
-    advise,
-    fill,
-    fill_async,
-    memcpy,
-    memcpy_async,
-    memset,
-    memset_async,
-    prefetch,
-)
+from jitsycl.runtime.graph import Graph
+from jitsycl.runtime.memory.pool import Pool
+from jitsycl.runtime.pipe import Pipe
+from jitsycl.runtime.profiling import Profile, profile
+from jitsycl.runtime.scheduling.event import Event
+from jitsycl.runtime.transfers.copies import memcpy, memcpy_async
+from jitsycl.runtime.transfers.fills import fill, fill_async, memset, memset_async
+from jitsycl.runtime.transfers.hints import advise, prefetch
 
 __version__ = "0.1.0"
 
-_updates.attach()
+_released.register()
 notebook.attach_displays()
 
 __all__ = [
-    "AddressSpace",
     "Array",
-    "AtomicRef",
     "CompileError",
     "Const",
     "Context",
@@ -126,32 +110,23 @@ __all__ = [
     "Error",
     "Event",
     "Graph",
-    "Group",
     "HostTaskError",
     "InvalidIndexError",
     "InvalidStateError",
     "InvalidTypeError",
     "InvalidValueError",
-    "Item",
     "Kernel",
     "KernelError",
     "KernelImage",
     "LaunchError",
-    "LocalAccessor",
-    "MemoryOrder",
-    "MemoryScope",
-    "NdItem",
-    "NdRange",
     "OutOfMemoryError",
     "Pipe",
     "PipeClosed",
     "PipeTimeout",
     "Platform",
     "Pool",
-    "PrivateArray",
     "Profile",
     "Queue",
-    "Range",
     "SubGroup",
     "UnsupportedError",
     "WaitTimeout",
@@ -161,11 +136,9 @@ __all__ = [
     "any_of_group",
     "arange",
     "asarray",
-    "atomic_fence",
     "autotune",
     "bool_",
     "cache_info",
-    "call_kernel",
     "call_kernel_async",
     "cards",
     "cpu_device",
@@ -185,7 +158,6 @@ __all__ = [
     "free_async",
     "from_dlpack",
     "full",
-    "group_barrier",
     "group_broadcast",
     "inclusive_scan_over_group",
     "int32",
@@ -218,3 +190,4 @@ __all__ = [
     "wait",
     "zeros",
 ]
+__all__ += kernel_api.__all__

@@ -1,22 +1,20 @@
 """The command line: `jitsycl devices`, `jitsycl cache` and `jitsycl doctor`."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import json
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from jitsycl import config, doctor
 from jitsycl.errors import Error
-from jitsycl.runtime import disk_cache, registry
-from jitsycl.runtime.device import Device
+from jitsycl.runtime.cache import disk
+from jitsycl.runtime.devices import selection
+from jitsycl.runtime.devices.device import Device
 from jitsycl.units import format_bytes
 
 
-def _described(device: Device) -> dict[str, Any]:
+def _described(device: Device) -> dict[str, object]:
     return {
         "id": device.id,
         "card": device.card,
@@ -28,7 +26,7 @@ def _described(device: Device) -> dict[str, Any]:
 
 
 def _devices(options: argparse.Namespace) -> int:
-    devices = registry.devices()
+    devices = selection.devices()
     if options.json:
         print(json.dumps([*map(_described, devices)], indent=2))
         return 0
@@ -51,11 +49,11 @@ def _cache(options: argparse.Namespace) -> int:
     if directory is None:
         print("The disk cache is off, as JITSYCL_CACHE_DIR=off.")
     elif options.action == "info":
-        entries, nbytes = disk_cache.usage()
+        entries, nbytes = disk.usage()
         limit = format_bytes(config.cache_limit_bytes())
         print(f"directory  {directory}\nentries    {entries}\nsize       {format_bytes(nbytes)} of {limit}")
     else:
-        before, left = disk_cache.clear(), disk_cache.usage()[0]
+        before, left = disk.clear(), disk.usage()[0]
         print(f"Removed {max(0, before - left)} entries from {directory}." + f" {left} remain." * bool(left))
         return int(bool(left))
     return 0

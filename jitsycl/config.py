@@ -1,7 +1,5 @@
 """The environment settings. Each is read when it is needed, so a notebook can change it."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -23,7 +21,7 @@ def set_check(on: bool) -> None:
 
 
 #: The dict and key under which that setting lies: `os.environ.get` would cost a launch too much.
-CHECK_SETTING = os.environ._data, b"JITSYCL_CHECK"  # type: ignore[attr-defined]
+CHECK_SETTING = os.environ._data, b"JITSYCL_CHECK"  # type: ignore[attr-defined]  # noqa: SLF001
 
 
 def forces_suspension() -> bool:

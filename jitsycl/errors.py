@@ -8,9 +8,12 @@ from types import FrameType
 
 
 class Error(Exception):
-    """Base of all jitsycl errors."""
+    """The base of all of jitsycl's errors.
 
-    #: Further errors of asynchronous work that were waiting when this one was raised.
+    Attributes:
+        others: Further errors of asynchronous work that were waiting when this one was raised.
+    """
+
     others: tuple[Error, ...] = ()
 
 
@@ -25,7 +28,14 @@ class LaunchError(Error):
 
 
 class KernelError(Error):
-    """A work-item failed an `assert`, raised, or was caught misbehaving by a check."""
+    """A work-item failed an `assert`, raised, or was caught by a check. The next wait raises this.
+
+    Attributes:
+        kind: The name of the exception in the kernel, such as "IndexError".
+        filename: The file of the statement that failed.
+        line: Its line.
+        item: The work-item's index, as a tuple.
+    """
 
     def __init__(
         self,
@@ -83,6 +93,10 @@ class LaunchValueError(LaunchError, InvalidValueError):
     """A launch had a range or an argument that cannot be run."""
 
 
+class LaunchStateError(LaunchError, InvalidStateError):
+    """An argument of a launch has been freed, or its context closed."""
+
+
 class WaitTimeout(Error, TimeoutError):
     """A wait ran out of time. The work goes on."""
 
@@ -105,7 +119,7 @@ class PipeClosed(Error, EOFError):
 
 def warn_caller(message: str) -> None:
     """At the user's line. The routes to a launch differ in depth, and one passes through contextlib."""
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("jitsycl", "contextlib"):
         frame, level = frame.f_back, level + 1

@@ -3,8 +3,6 @@
 Numba needs many that the user's own program never imports, so the fault would show only on a cache miss.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

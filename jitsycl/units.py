@@ -1,7 +1,5 @@
 """Times and sizes, for people to read."""
 
-from __future__ import annotations
-
 _TIMES = ("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)
 _SIZES = ("TiB", 2.0**40), ("GiB", 2.0**30), ("MiB", 2.0**20), ("KiB", 2.0**10), ("B", 1.0)
 

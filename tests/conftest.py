@@ -3,7 +3,7 @@ import os
 import pytest
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.runtime import disk_cache
+from jitsycl.runtime.cache import disk
 from tests.intel_gpu import rig
 from tests.support import aspects, tools
 
@@ -44,7 +44,7 @@ def private_cache(tmp_path_factory):
     validated = set()
     yield validated
     for path in directory.rglob("*.entry") if tools.available("spirv-val") else ():
-        stored = disk_cache.read(path.stem)
+        stored = disk.read(path.stem)
         if (
             stored.startswith(b'{"target": "spirv"')
             and (code := KernelImage.from_bytes(stored).code) not in validated
@@ -55,19 +55,19 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def every_module_is_validated(private_cache):
     """Before a driver sees it: the CPU device accepts invalid modules that a GPU would not."""
-    from jitsycl.compiler import backend
+    from jitsycl.compiler.llvm import client
 
-    emit = backend.emit
+    emit = client.emit
 
     def emit_and_validate(kernel, job):
         emitted = emit(kernel, job)
-        if job["triple"].startswith("spirv") and tools.available("spirv-val"):
+        if "spirv" in job.backend and tools.available("spirv-val"):
             tools.validate(emitted.code)
             private_cache.add(emitted.code)
         return emitted
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend, "emit", emit_and_validate)
+        patch.setattr(client, "emit", emit_and_validate)
         yield
 
 

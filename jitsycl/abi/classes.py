@@ -1,7 +1,5 @@
 """What the compiler may ask about a Python class. A fingerprint records these questions and their answers."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from types import FunctionType
@@ -25,6 +23,7 @@ SPECIAL_METHODS = FORMATTING.union(
 )
 #: What kernels know the special methods of.
 _BUILTIN = frozenset([object, type, tuple, list, bool, int, float, complex, str])
+LOST_MASK = "a masked array would lose its mask: pass .filled() or .data"
 _IS_HEAP_TYPE = 1 << 9
 #: The class of a named tuple's fields.
 FIELD = type(collections.namedtuple("Any", "field").field)  # type: ignore[attr-defined]
@@ -102,7 +101,7 @@ def lost_in_a_kernel(value: Any) -> str:
         return ""
     for base in cls.__mro__:
         if module_of(base).startswith("numpy.ma"):
-            return "a masked array would lose its mask: pass .filled() or .data"
+            return LOST_MASK
         for name in ("__getitem__", "__setitem__") if package_of(base) != "numpy" else ():
             if name in vars(base):
                 return f"kernels cannot call the {name} of {cls.__name__}: use np.asarray() of it"

@@ -11,41 +11,41 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jitsycl.abi.signature import Options, Signature
+from jitsycl.abi.signature import Options, Signature, Value, Values
 from jitsycl.abi.source import Source
 
 
 class Parameter(NamedTuple):
-    """One parameter of the kernel's entry, and which word of the launch fills it.
+    """One parameter of the kernel's entry, and which value of the launch fills it.
 
-    The words are those of the arguments, followed by one for each of `KernelImage.hidden`.
+    The values are those of the arguments, followed by one for each of `KernelImage.hidden`.
     """
 
-    word: int
+    position: int
     code: str  # a `struct` format character, "P" for a device address or "L" for local bytes
 
 
 class Geometry(enum.IntEnum):
-    """Hidden words for what the hardware does not know of a launch. A driver fills those after the sizes."""
+    """Hidden values for what the hardware does not know of a launch. A driver fills those after the sizes."""
 
     SIZE_X = 0
     SIZE_Y = 1
     SIZE_Z = 2
     FIRST_GROUP_Y = 3
     FIRST_GROUP_Z = 4
-    ROUNDS = 5  # how many items a thread runs: 1, or `INTERLEAVED_ITEMS` if the kernel takes this word
+    ROUNDS = 5  # how many items a thread runs: 1, or `INTERLEAVED_ITEMS` if the kernel takes this value
 
 
 INTERLEAVED_ITEMS = 4
 
 
 class Hidden(NamedTuple):
-    """A word that no argument supplies."""
+    """A value that no argument supplies."""
 
     #: "resource", "local", "geometry" or "report". A kernel that suspends has no geometry, and has
     #: "control", "progress", "slots", and a "local block" in which all its local arrays lie.
     kind: str
-    #: Which captured resource, `Geometry` or `Control` word, or how many bytes of local memory.
+    #: Which captured resource, `Geometry` or `Control` value, or how many bytes of local memory.
     #: For a report, 0 is its buffer and 1 its flag.
     value: int
 
@@ -74,16 +74,26 @@ class Site(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class KernelImage:
+    """A compiled kernel, as `kernel[range].compile(...)` gives it.
+
+    Attributes:
+        code: The device's code, as bytes: SPIR-V or PTX.
+        llvm: The optimized LLVM IR that it was made from.
+        target: "spirv" or "ptx".
+        aspects: What a device needs in order to run it, such as "fp64".
+        compile_seconds: How long it took to compile.
+    """
+
     target: str
     entry: str
     code: bytes = dataclasses.field(repr=False)
     llvm: str = dataclasses.field(repr=False)
     parameters: tuple[Parameter, ...] = ()
     hidden: tuple[Hidden, ...] = ()
-    word_count: int = 0
-    #: The words that are sizes of local arrays.
-    local_words: tuple[int, ...] = ()
-    #: First words of the array arguments that the kernel may write.
+    value_count: int = 0
+    #: The positions of the values that are sizes of local arrays.
+    local_sizes: tuple[int, ...] = ()
+    #: The array arguments, by the position of their first value, that the kernel may write.
     written: tuple[int, ...] = ()
     #: And of those that it uses atomics on.
     atomic: tuple[int, ...] = ()
@@ -100,7 +110,7 @@ class KernelImage:
     #: The function's own name, and how long it took to compile, in whichever process did that.
     name: str = ""
     compile_seconds: float = 0.0
-    #: Pairs of array arguments, by their first words, that must not overlap: one is copied to the other.
+    #: Pairs of array arguments, by those positions, that must not overlap: one is copied to the other.
     apart: tuple[tuple[int, int], ...] = ()
     #: The axes of the range along which no item asks where it is, if the kernel writes.
     unread_axes: tuple[int, ...] = ()
@@ -112,35 +122,43 @@ class KernelImage:
     #: For a driver that runs the Python function itself. It is never stored.
     python: tuple[Source, Signature, Options] | None = dataclasses.field(default=None, repr=False)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Released pickles have other names for two fields."""
+        renamed = {"word_count": "value_count", "local_words": "local_sizes"}
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
+
     @functools.cached_property
-    def warned(self) -> set[Any]:
+    def warned(self) -> set[tuple[str, str, int]]:
         """The warnings that this process has given for it."""
         return set()
 
     @property
     def first_hidden(self) -> int:
-        """The hidden words follow those of the arguments."""
-        return self.word_count - len(self.hidden)
+        """The position of the first hidden value. They follow those of the arguments."""
+        return self.value_count - len(self.hidden)
 
-    def with_plain_hidden(self, words: Sequence[Any], size: Sequence[int]) -> list[Any]:
-        """All the words of a launch over `size`, but for the addresses of any resources and of a report."""
-        return [
-            *words,
-            *[
-                size[~value] if kind == "geometry" and value < len(size) else value
-                for kind, value in self.hidden
-            ],
+    @functools.cached_property
+    def can_report(self) -> bool:
+        """Whether it can fail or print. False also if LLVM has shown that none of its failures can happen."""
+        kinds = dict(enumerate((kind for kind, _ in self.hidden), self.first_hidden))
+        return any(kinds.get(position) == "report" for position, _ in self.parameters)
+
+    def with_hidden(self, values: Values, size: Sequence[int]) -> list[Value]:
+        """All the values of a launch over `size`, but for the addresses of any resources and of a report."""
+        hidden = [
+            size[~value] if kind == "geometry" and value < len(size) else value for kind, value in self.hidden
         ]
+        return [*values, *hidden]
 
-    def local_bytes(self, words: Sequence[Any]) -> int:
+    def local_bytes(self, values: Values) -> int:
         """What its local arrays take in a launch, with each aligned to 16 bytes."""
-        return sum([-(-words[word] // 16) * 16 for word in self.local_words])
+        return sum([-(-int(values[position]) // 16) * 16 for position in self.local_sizes])
 
-    def narrowed(self, words: Sequence[Any]) -> list[Any]:
-        """For when `struct` refuses a word: a Python float beyond float32's range becomes infinite."""
+    def narrowed(self, values: Values) -> list[Value]:
+        """For when `struct` refuses a value: a Python float beyond float32's range becomes infinite."""
         return [
-            ctypes.c_float(word).value if (n, "f") in self.parameters else word
-            for n, word in enumerate(words)
+            ctypes.c_float(value).value if (n, "f") in self.parameters else value
+            for n, value in enumerate(values)
         ]
 
     @functools.cached_property
@@ -153,8 +171,8 @@ class KernelImage:
                     self.entry,
                     self.parameters,
                     self.hidden,
-                    self.local_words,
-                    self.word_count,
+                    self.local_sizes,
+                    self.value_count,
                     self.build_options,
                     self.python and id(self.python),
                 )
@@ -163,6 +181,7 @@ class KernelImage:
         ).hexdigest()
 
     def to_bytes(self) -> bytes:
+        """As the disk cache stores it. Only the same version of jitsycl can read that."""
         described = {
             f.name: getattr(self, f.name)
             for f in dataclasses.fields(self)
@@ -172,6 +191,7 @@ class KernelImage:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> KernelImage:
+        """The inverse of `to_bytes`."""
         text, _, code = data.partition(b"\0")
         described: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value

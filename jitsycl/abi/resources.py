@@ -1,18 +1,17 @@
 """Device state that kernels use by name, and the layouts that both sides agree on."""
 
-from __future__ import annotations
-
-from typing import Any
-
 import numpy as np
 
 
 class GlobalSpec:
     """What the compiler knows of a device global."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     shape: tuple[int, ...]
     region: str
+    image_scope: bool
+    #: What it starts as, or None for zeros.
+    initial_bytes: bytes | None
 
 
 class PipeSpec:
@@ -23,7 +22,7 @@ class PipeSpec:
     `2 * (p // capacity)` and holds its value when the turn is one more.
     """
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     capacity: int
 
     # Word offsets, a cache line apart so that the two ends do not disturb each other.
@@ -35,8 +34,13 @@ class PipeSpec:
     ABANDONED = 3
 
     @property
+    def nbytes(self) -> int:
+        """The size of its buffer."""
+        return self.slots_offset + self.capacity * self.dtype.itemsize
+
+    @property
     def slots_offset(self) -> int:
-        """In bytes."""
+        """Where the values start in its buffer, in bytes."""
         return (self.TURNS + -(-self.capacity // 8) * 8) * 8
 
 
@@ -56,7 +60,7 @@ class Report:
     LOG_WORDS = 2**17
 
 
-def table_dtype(dtype: np.dtype[Any], fp64: bool) -> np.dtype[Any]:
+def table_dtype(dtype: np.dtype, fp64: bool) -> np.dtype:
     """How a captured NumPy array is stored on a device."""
     if not fp64 and dtype.kind in "fc" and dtype.char in "dD":
         return np.dtype(dtype.char.replace("d", "f").replace("D", "F"))

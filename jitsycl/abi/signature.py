@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
-from types import MethodType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,35 +20,41 @@ INDEX_LIMIT = 2**31
 NARROW_MARGIN = 2**20
 NARROW_SPAN = 2**31 - NARROW_MARGIN
 
+#: A number that a launch gives its kernel: a scalar, an address, a size or a stride.
+Value = int | float
+Values = Sequence[Value]
+Names = tuple[str, ...]
+T = TypeVar("T")
+
 
 class ScalarArg(NamedTuple):
-    """Its words are the value, or the real and imaginary parts."""
+    """Its values are the value, or the real and imaginary parts."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     python: bool  # a bool, int, float or complex rather than a NumPy scalar
 
 
 class ArrayArg(NamedTuple):
-    """Its words are the address, the shape, and the strides in elements."""
+    """Its values are the address, the shape, and the strides in elements."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     ndim: int
     layout: str  # "C" contiguous, "R" contiguous along the last axis only, "A" anything
     huge: bool  # some extent reaches INDEX_LIMIT
 
 
 class LocalArg(NamedTuple):
-    """Its words are the size in bytes, and the shape."""
+    """Its values are the size in bytes, and the shape."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     ndim: int
     shape: tuple[int, ...] | None  # None: known only at the launch
 
 
 class TupleArg(NamedTuple):
-    """Its words are those of its items."""
+    """Its values are those of its items."""
 
-    items: tuple[Any, ...]
+    items: tuple[Arg, ...]
     fields: tuple[str, ...] | None
     cls: type | None = None  # None for a plain tuple and for a record
 
@@ -59,11 +66,11 @@ class TupleArg(NamedTuple):
 
 
 class ConstArg:
-    """A value that is compiled in. It has no words."""
+    """A value that is compiled in. It has no values."""
 
-    __slots__ = ("_key", "value")
+    __slots__ = ("_key", "value")  # pickles hold these names
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
         self._key = constant_key(value)
 
@@ -81,37 +88,62 @@ _EXACT = frozenset([bool, int, str, bytes, type(None), type(...), type(NotImplem
 _INEXACT = frozenset([float, complex, range, np.longlong, np.ulonglong, *(dtype.type for dtype in NUMBERS)])
 
 
-def is_value(thing: Any) -> bool:
+def is_value(thing: object) -> bool:
     """Whether it is of a built-in class, cannot change, and holds no other object."""
     return type(thing) in _EXACT or type(thing) in _INEXACT or isinstance(thing, np.dtype)
 
 
-def constant_key(value: Any) -> Any:
+def constant_key(value: object) -> object:
     """Equal for constants that compile alike. Python's `==` confuses 1, 1.0 and True, and ±0."""
     kind = type(value)
+    if kind is FunctionType:
+        return id(value)
     if kind in _EXACT or isinstance(value, np.dtype):
         return kind, value
     if kind in _INEXACT:
-        return kind, repr(value), kind is float and math.copysign(1, value)
+        return kind, repr(value), type(value) is float and math.copysign(1, value)
     if isinstance(value, tuple):
         return kind, *map(constant_key, tuple.__iter__(value))
-    if kind is frozenset:
+    if type(value) is frozenset:
         return kind, frozenset(map(constant_key, value))
-    return (id(value.__func__), constant_key(value.__self__)) if kind is MethodType else id(value)
+    return (id(value.__func__), constant_key(value.__self__)) if type(value) is MethodType else id(value)
 
 
 Arg = ScalarArg | ArrayArg | LocalArg | TupleArg | ConstArg
 
 
-def leaves(args: tuple[Arg, ...]) -> Iterator[Arg]:
-    for arg in args:
-        if isinstance(arg, TupleArg):
-            yield from leaves(arg.items)
-        else:
-            yield arg
+class Leaf(NamedTuple):
+    """An argument, or a part of one, that is no tuple."""
+
+    name: str  # for messages, such as "state.mass"
+    type: Arg
+    position: int  # of its first value
 
 
-def word_count(arg: Arg) -> int:
+def rebuild(
+    args: Sequence[Arg],
+    leaf: Callable[[Leaf], T],
+    branch: Callable[[TupleArg, tuple[T, ...]], T],
+    names: Sequence[str] = (),
+    start: int = 0,
+) -> tuple[T, ...]:
+    """Make something of each argument, from its leaves up."""
+    positions = itertools.accumulate(map(value_count, args), initial=start)
+    return tuple(
+        branch(arg, rebuild(arg.items, leaf, branch, arg.labels(name), position))
+        if isinstance(arg, TupleArg)
+        else leaf(Leaf(name, arg, position))
+        for arg, name, position in zip(args, names or itertools.repeat(""), positions, strict=False)
+    )
+
+
+def leaves(args: Sequence[Arg], names: Sequence[str] = ()) -> list[Leaf]:
+    found: list[Leaf] = []
+    rebuild(args, found.append, lambda *_: None, names)
+    return found
+
+
+def value_count(arg: Arg) -> int:
     """How many numbers a launch supplies for `arg`. The kernel takes only those that it uses."""
     if isinstance(arg, ScalarArg):
         return 2 if arg.dtype.kind == "c" else 1
@@ -119,7 +151,7 @@ def word_count(arg: Arg) -> int:
         return 1 + 2 * arg.ndim
     if isinstance(arg, LocalArg):
         return 1 + arg.ndim
-    return sum(map(word_count, arg.items)) if isinstance(arg, TupleArg) else 0
+    return sum(map(value_count, arg.items)) if isinstance(arg, TupleArg) else 0
 
 
 def describe(arg: Arg) -> str:
@@ -162,6 +194,8 @@ class Traits(NamedTuple):
     suspends: bool = False
     #: Arguments share memory, where the usual image takes them to be `apart`.
     overlapping: bool = False
+    #: The device runs the Python function itself, and the compiler only checks it.
+    interpreted: bool = False
 
 
 class Signature(NamedTuple):
@@ -181,7 +215,7 @@ class Signature(NamedTuple):
         """The widest float among the arrays and NumPy scalars."""
         typed = [
             leaf.dtype
-            for leaf in leaves(self.args)
+            for _, leaf, _ in leaves(self.args)
             if isinstance(leaf, ArrayArg | LocalArg) or (isinstance(leaf, ScalarArg) and not leaf.python)
         ]
         return max(map(float_bits, typed), default=0)

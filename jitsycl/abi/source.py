@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi.classes import module_of
+from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.errors import KernelError
 
 _HOST_LIBRARIES = frozenset("numpy scipy dpnp random numba cupy torch".split())
+#: What a kernel reaches by name, and a launch finds the memory of.
+Resource = GlobalSpec | PipeSpec | np.ndarray
 #: A result's dtype and the arguments', each None unless it is a number's.
-Declared = tuple[Any, tuple[Any, ...]]
+Declared = tuple[np.dtype | None, tuple[np.dtype | None, ...]]
 
 
 class Helper(NamedTuple):
@@ -40,7 +43,7 @@ class Reader(abc.ABC):
     #: What the compiler has asked that was not yet recorded.
     reads: list[str]
     #: The resources that were known before that.
-    first_resources: tuple[Any, ...]
+    first_resources: tuple[Resource, ...]
 
     @property
     @abc.abstractmethod
@@ -63,7 +66,7 @@ class Source(NamedTuple):
 
     function: FunctionType
     codes: Sequence[CodeType]
-    resources: Sequence[Any]  # device globals, pipes and NumPy tables
+    resources: Sequence[Resource]
     #: While compiling, unless the function is one of our own.
     reader: Reader | None = None
 
@@ -96,7 +99,9 @@ def kernel_error(
     )
 
 
-def warn_once(warned: set[Any], kernel: str, message: str, filename: str, line: int) -> Warning | None:
+def warn_once(
+    warned: set[tuple[str, str, int]], kernel: str, message: str, filename: str, line: int
+) -> Warning | None:
     """Gives the warning if a filter has made it an error, which belongs to whoever waits for the launch."""
     if (message, filename, line) not in warned:
         warned.add((message, filename, line))
@@ -108,10 +113,10 @@ def warn_once(warned: set[Any], kernel: str, message: str, filename: str, line: 
     return None
 
 
-def closest_signature(declared: Sequence[Any], given: Sequence[Any]) -> Any:
+def closest_signature(declared: Sequence[Declared], given: Sequence[np.dtype | None]) -> Declared | None:
     """Of a helper's signatures, the one that `given` converts to best, if any."""
 
-    def cost(signature: Any) -> int:
+    def cost(signature: Declared) -> int:
         return sum(
             16 * ((a is None) != (b is None))
             if a is None or b is None
@@ -122,14 +127,14 @@ def closest_signature(declared: Sequence[Any], given: Sequence[Any]) -> Any:
     return min((s for s in declared if len(s[1]) == len(given)), key=cost, default=None)
 
 
-def python_function(callee: Any) -> FunctionType | None:
+def python_function(callee: object) -> FunctionType | None:
     """The function behind a plain function, a `@device_func` or an `@njit` dispatcher."""
     if module_of(type(callee)).startswith(("jitsycl.", "numba.")):
         callee = getattr(callee, "py_func", None)
     return callee if isinstance(callee, FunctionType) else None
 
 
-def _number_dtype(numba_type: Any) -> np.dtype[Any] | None:
+def _number_dtype(numba_type: Any) -> np.dtype | None:
     is_number = isinstance(numba_type, sys.modules["numba"].types.Number | sys.modules["numba"].types.Boolean)
     return np.dtype(str(numba_type)) if is_number else None
 

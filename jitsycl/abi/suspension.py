@@ -4,8 +4,6 @@ Such a kernel is launched in rounds, over a bounded number of slots. A slot hold
 plain range, or a work-group of an `NdRange`. A free slot takes the next unit by drawing a ticket.
 """
 
-from __future__ import annotations
-
 import enum
 
 #: Words that an item saves ahead of its frame: its place, and its two operands for a group's operation.
@@ -18,7 +16,7 @@ CYCLE_FUEL = 4 * TRY_CYCLE
 
 
 class Control(enum.IntEnum):
-    """Hidden words that the host sets for each round."""
+    """Hidden values that the host sets for each round. The kernel keeps them in an array of 64-bit words."""
 
     ROUND = 0  # from 1, which finds every slot free. Only its low 32 bits count after that.
     FUEL = 1  # turns of loops and pipe calls, after which an item pauses at its next call

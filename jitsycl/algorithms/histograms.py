@@ -1,7 +1,5 @@
 """Histograms with evenly spaced bins, equal to NumPy's count for count."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import Any
@@ -9,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from jitsycl.algorithms import common, reductions
+from jitsycl.arrays import creation
+from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.atomics import AtomicRef, group_barrier
+from jitsycl.lang.dtypes import ArrayLike
 from jitsycl.lang.memory import LocalAccessor, MemoryScope, PrivateArray
 from jitsycl.lang.ranges import NdRange
-from jitsycl.runtime import allocation
-from jitsycl.runtime.array import Array
 
 _MOST_LOCAL_BINS, _BATCH = 8192, 256
 _ONE = np.uint32(1)
@@ -71,14 +70,14 @@ def _count_serially(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: 
 
 @kernel(wraparound=False)
 def _count_together(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any, shared: Any) -> None:
-    group, lane, lanes = item.get_group(), item.get_local_id(0), item.get_local_range(0)
+    group, member, width = item.get_group(), item.get_local_id(0), item.get_local_range(0)
     chunk = group.get_group_id(0)
     row = rows[chunk % len(rows)]
     if shared is not None:
-        for number in range(lane, len(row), lanes):
+        for number in range(member, len(row), width):
             shared[number] = 0
         group_barrier(group)
-    for i in range(chunk * size + lane, min(len(x), (chunk + 1) * size), lanes):
+    for i in range(chunk * size + member, min(len(x), (chunk + 1) * size), width):
         number = _bin(x[i], _sure_bin(x[i], guide), edges, guide)
         if number >= 0 and shared is not None:
             AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(_ONE)
@@ -86,7 +85,7 @@ def _count_together(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: 
             AtomicRef(row, number).fetch_add(_ONE)
     if shared is not None:
         group_barrier(group)
-        for number in range(lane, len(row), lanes):
+        for number in range(member, len(row), width):
             if shared[number]:
                 AtomicRef(row, number).fetch_add(shared[number])
 
@@ -107,7 +106,7 @@ def _least_integer(edge: float) -> int:
     return midway if float(midway) >= edge else midway + 1
 
 
-def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any], span: Any) -> np.ndarray[Any, Any]:
+def _thresholds(edges: np.ndarray, dtype: np.dtype, span: tuple[float, float] | np.ndarray) -> np.ndarray:
     """The least element of each bin, then the greatest of the last. Comparing with those needs no fp64.
 
     Bins above the greatest integer of `dtype` are left out, and all are if none can hold an element.
@@ -128,8 +127,25 @@ def _thresholds(edges: np.ndarray[Any, Any], dtype: np.dtype[Any], span: Any) ->
     return np.array(kept, "u8" if dtype == "u8" else "i8")
 
 
-def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
-    """The int64 counts of `np.histogram(values, bins, range)`."""
+def histogram(values: ArrayLike, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
+    """Count the elements that fall in each of some evenly spaced bins.
+
+    Args:
+        values: Any array or list. It is flattened.
+        bins: How many bins.
+        range: The lower edge of the first, and the upper edge of the last. By default, the extreme elements.
+
+    Returns:
+        An int64 `Array` with the counts of `np.histogram(values, bins, range)`, and not its edges.
+
+    Raises:
+        InvalidTypeError: The elements are not real numbers, or `bins` is not an integer.
+        InvalidValueError: The range is not finite, or is reversed.
+
+    Example:
+        >>> js.algorithms.histogram([0, 1, 1, 3], bins=2, range=(0, 4)).tolist()
+        [3, 1]
+    """
     x = common.flat(values)
     if x.dtype.kind not in "iuf" or np.ndim(bins) or not hasattr(bins, "__index__"):
         raise InvalidTypeError(
@@ -143,7 +159,7 @@ def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = N
         raise InvalidValueError(str(error)) from None
     thresholds = _thresholds(edges, x.dtype, extremes if range is None else range) if x.size else ()
     if not len(thresholds):
-        return allocation.zeros(bins, np.int64, queue=x.queue)
+        return creation.zeros(bins, np.int64, queue=x.queue)
     real = np.float64 if x.dtype == "f8" else np.float32
     low, high = float(edges[0]), float(edges[-1])
     scale = bins / (high - low)
@@ -155,11 +171,11 @@ def histogram(values: Any, bins: int = 10, range: tuple[float, float] | None = N
         doubt = 1
     with np.errstate(over="ignore"):
         guide = real(low), real(scale), real(doubt), real(bins), np.int32(len(thresholds) - 2)
-    cut, on_device = common.chunks(x, cpu_lanes=1), allocation.asarray(thresholds, queue=x.queue)
+    cut, on_device = common.chunks(x, vector_width=1), creation.asarray(thresholds, queue=x.queue)
     # Enough rows that no 32-bit count can overflow.
-    row_count = cut.count if common.on_cpu(x) else -(-x.size // 2**31)
-    rows = allocation.zeros((row_count, bins), np.uint32, queue=x.queue)
-    if common.on_cpu(x):
+    row_count = cut.count if common.takes_long_runs(x) else -(-x.size // 2**31)
+    rows = creation.zeros((row_count, bins), np.uint32, queue=x.queue)
+    if common.takes_long_runs(x):
         _count_serially[NdRange(cut.count, 1)](x, on_device, guide, cut.size, rows)
     else:
         shared = LocalAccessor(bins, np.uint32) if bins <= _MOST_LOCAL_BINS else None

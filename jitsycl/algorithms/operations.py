@@ -1,23 +1,26 @@
 """What a reduction or a scan combines with, and the type in which it does."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.abi.signature import ConstArg, ScalarArg, Traits
+from jitsycl.abi.signature import ConstArg, ScalarArg
 from jitsycl.abi.source import numpy_twin
+from jitsycl.arrays.array import Array
+from jitsycl.compiler.targets.catalog import checking_traits
 from jitsycl.errors import InvalidTypeError, InvalidValueError
-from jitsycl.kernels.kernel import kernel
+from jitsycl.kernels.kernel import definition_of, kernel
 from jitsycl.lang import dtypes
-from jitsycl.runtime import allocation, transfer
-from jitsycl.runtime.array import Array
+from jitsycl.lang.dtypes import ArrayLike, DTypeLike
+from jitsycl.runtime.memory.host import host_array
+from jitsycl.runtime.view import supported_dtype
 
-DType = np.dtype[Any]
+#: An associative function of two values.
+Combine = Callable[..., object]
 
 #: The minimum and maximum are NumPy's, which pass a nan on.
 _NAMED: dict[str, np.ufunc] = {
@@ -44,11 +47,11 @@ _MARK = "the result is "
 
 
 class Operation(NamedTuple):
-    combine: Any
+    combine: Combine
     #: That of the result, to which each element is converted first.
-    dtype: DType
+    dtype: np.dtype
     #: What goes in front of the elements, as that type, or None.
-    init: Any
+    init: np.generic | None
 
     @property
     def is_ufunc(self) -> bool:
@@ -59,24 +62,24 @@ class Operation(NamedTuple):
         return self.is_ufunc and self.combine in _COMMUTATIVE
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> np.generic | None:
         """What NumPy gives for no elements, or None."""
-        if not self.is_ufunc or self.combine.identity is None:
+        if not isinstance(self.combine, np.ufunc) or self.combine.identity is None:
             return None
         return self.combine.reduce(np.empty(0, self.dtype), dtype=self.dtype)
 
     @property
-    def neutral(self) -> Any:
+    def neutral(self) -> np.generic | None:
         """What an exclusive scan starts with, or None. Unlike NumPy, it has one for the extremes."""
         if self.combine not in (np.minimum, np.fmin, np.maximum, np.fmax):
             return self.identity
-        limits: Any = (False, True) if self.dtype.kind == "b" else (-np.inf, np.inf)
+        limits: tuple[float, float] = (False, True) if self.dtype.kind == "b" else (-np.inf, np.inf)
         if self.dtype.kind in "iu":
             limits = np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
         return self.dtype.type(limits[self.combine in (np.minimum, np.fmin)])
 
 
-def _function(op: Any) -> Any:
+def _function(op: str | Combine) -> Combine:
     if isinstance(op, str):
         if op not in _NAMED:
             raise InvalidValueError(f"expected a function or one of {', '.join(_NAMED)}, got {op!r}")
@@ -97,33 +100,33 @@ def _combine(item: Any, a: Any, b: Any, combine: Any) -> None:
     print(f"{_MARK}{combine(a, b) if a else a}")  # the choice gives even a constant result a type
 
 
-def _function_dtype(combine: Any, dtype: DType, x: Array) -> DType:
+def _function_dtype(combine: Combine, dtype: np.dtype, x: Array) -> np.dtype:
     """The narrowest type that holds both the elements and what a kernel's function makes of them.
 
     Calling it on the host would tell Python's types, and run the user's code on made-up values. So the
     compiler is asked: an image records the type of each number that its kernel would print.
     """
-    traits = Traits("sim", x.device.has("fp64"))  # the simulator's target stops after the front end
+    traits = checking_traits(x.device.has("fp64"))
     while not dtype.names:
         types = ScalarArg(dtype, False), ScalarArg(dtype, False), ConstArg(combine)
-        image = _combine._variants.find(1, None, True, types, traits).image
+        image = definition_of(_combine).variants.find(1, None, True, types, traits).image
         shown = [part for site in image.sites if _MARK in site.parts[:1] for part in site.parts]
         results = [np.dtype(part.dtype.replace("wide", "i8")) for part in shown if not isinstance(part, str)]
-        if len(results) != 1 or (wider := dtypes.meeting_dtype(dtype, results[0])) == dtype:
+        if len(results) != 1 or (wider := dtypes.promoted_dtype(dtype, results[0])) == dtype:
             break
         dtype = wider
     return dtype
 
 
 @functools.cache
-def _ufunc_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
+def _ufunc_dtype(ufunc: np.ufunc, given: np.dtype, wanted: np.dtype | None) -> np.dtype:
     try:
         return ufunc.reduce(np.ones(1, given), dtype=wanted).dtype
     except TypeError as error:
         raise InvalidTypeError(f"NumPy cannot reduce {given} with {ufunc.__name__}: {error}") from None
 
 
-def _with_init(dtype: DType, init: Any, combine: Any) -> DType:
+def _with_init(dtype: np.dtype, init: complex | np.generic, combine: Combine) -> np.dtype:
     """A first value of a higher kind, such as 0.5 for integers, raises the elements to that kind.
 
     A whole float does not where that could only lose digits.
@@ -137,10 +140,10 @@ def _with_init(dtype: DType, init: Any, combine: Any) -> DType:
     return dtype if dtype.kind == "b" and own.kind in "iu" and init in (0, 1) else np.result_type(dtype, init)
 
 
-def _converted(init: Any, dtype: DType) -> Any:
+def _converted(init: complex | np.generic, dtype: np.dtype) -> np.generic:
     value = init.item() if isinstance(init, np.generic) else init
     try:
-        converted = np.array(value, dtype)[()]
+        converted = np.array(value, dtype).flat[0]
         if dtype.kind not in "biu" or converted == value:
             return converted
     except (OverflowError, TypeError, ValueError):
@@ -148,14 +151,19 @@ def _converted(init: Any, dtype: DType) -> Any:
     raise InvalidValueError(f"expected an init that the result's {dtype} can hold, got {value}: pass dtype=")
 
 
-def resolve(op: Any, x: Array, init: Any, dtype: Any) -> Operation:
+def _one_value(init: ArrayLike) -> complex | np.generic:
+    if type(init) in (bool, int, float, complex):
+        return init  # type: ignore[return-value]
+    if (array := host_array(init)).ndim:
+        raise InvalidValueError(f"expected one value as init, got shape {array.shape}")
+    return array.flat[0]
+
+
+def resolve(op: str | Combine, x: Array, first: ArrayLike | None, dtype: DTypeLike | None) -> Operation:
     """As in NumPy, sums of bools and small integers have 64 bits, and `np.hypot` of integers is a float."""
     combine, given = _function(op), x.dtype
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
-    if init is not None and type(init) not in (bool, int, float, complex):
-        if (first := transfer.host_array(init)).ndim:
-            raise InvalidValueError(f"expected one value as init, got shape {first.shape}")
-        init = first[()]
+    init = None if first is None else _one_value(first)
     if init is not None and isinstance(combine, np.ufunc) and combine in _LOGICAL:
         init = bool(init)
     if init is not None and wanted is None:
@@ -171,8 +179,8 @@ def resolve(op: Any, x: Array, init: Any, dtype: Any) -> Operation:
     return Operation(combine, result, None if init is None else _converted(init, result))
 
 
-def supported(dtype: DType, x: Array) -> DType:
+def supported(dtype: np.dtype, x: Array) -> np.dtype:
     """A float that only promotion asked for is float32 where the device lacks it."""
     if dtype == "f2" and not x.device.has("fp16"):
         return np.dtype("f4")
-    return allocation.supported_dtype(dtype, x.queue)
+    return supported_dtype(dtype, x.queue)

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from jitsycl.algorithms import common, operations
+from jitsycl.algorithms.operations import Combine
+from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
+from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.memory import Const
-from jitsycl.runtime.array import Array
-from jitsycl.runtime.storage import allocate
+from jitsycl.runtime.view import allocate
 
 #: In a larger chunk, an item's running sum of float32 would lose accuracy.
 _LARGEST_CHUNK = 2**16
-_CPU_LANES = 16
+_VECTOR_WIDTH = 16
 
 
 def element(inputs: Any, outputs: Any, i: int) -> Any:
@@ -49,14 +51,14 @@ _FIRST_MAX, _FIRST_MIN = _first_extreme(operator.gt), _first_extreme(operator.lt
 def _reduce_chunks(
     item: Any, inputs: Any, outputs: Any, size: int, load: Any, combine: Any, commutes: Const
 ) -> None:
-    group, lane, lanes = item.get_group(), item.get_local_id(0), item.get_local_range(0)
+    group, member, width = item.get_group(), item.get_local_id(0), item.get_local_range(0)
     start = group.get_group_id(0) * size
     count = builtins.min(size, len(inputs[0]) - start)
-    rounds = count // lanes
+    rounds = count // width
 
     def at(step: int) -> Any:
         # Neighbouring items read neighbouring elements, unless order matters.
-        return load(inputs, outputs, start + (step * lanes + lane if commutes else lane * rounds + step))
+        return load(inputs, outputs, start + (step * width + member if commutes else member * rounds + step))
 
     def four(step: int, gap: int) -> Any:
         return combine(combine(at(step), at(step + gap)), combine(at(step + 2 * gap), at(step + 3 * gap)))
@@ -69,7 +71,7 @@ def _reduce_chunks(
     if rounds:
         total = at(0)
         # Eight loads are in flight. From eight distant places, they keep a CPU's prefetchers busier.
-        eighth, apart = (rounds - 1) // 8, commutes and lanes <= _CPU_LANES
+        eighth, apart = (rounds - 1) // 8, commutes and width <= _VECTOR_WIDTH
         gap = eighth if apart else 1
         for number in range(eighth):
             step = 1 + (number if apart else 8 * number)
@@ -77,15 +79,15 @@ def _reduce_chunks(
         for step in range(1 + 8 * eighth, rounds):
             total = combine(total, at(step))
     whole = reduce_over_group(group, (rounds > 0, total), either)
-    if count % lanes:
-        spare = rounds * lanes + lane
+    if count % width:
+        spare = rounds * width + member
         whole = either(
             whole,
             reduce_over_group(
                 group, (spare < count, load(inputs, outputs, start + builtins.min(spare, count - 1))), either
             ),
         )
-    if lane == 0:
+    if member == 0:
         results = whole[1] if len(outputs) == 2 else (whole[1],)
         outputs[0][group.get_group_id(0)] = results[0]
         if len(outputs) == 2:
@@ -93,39 +95,68 @@ def _reduce_chunks(
 
 
 def chunk_totals(
-    inputs: tuple[Array, ...], dtypes: Any, cut: common.Chunks, load: Any, combine: Any, commutes: bool
+    inputs: tuple[Array, ...],
+    dtypes: list[np.dtype],
+    cut: common.Chunks,
+    load: Combine,
+    combine: Combine,
+    commutes: bool,
 ) -> tuple[Array, ...]:
     """A single total is put in host memory, which spares a copy."""
     queue = inputs[0].queue
     usm = "host" if cut.count == 1 and queue.device.has("usm_host_allocations") else "device"
-    outputs = tuple([allocate((cut.count,), np.dtype(dtype), usm, queue) for dtype in dtypes])
+    outputs = tuple([Array(allocate((cut.count,), dtype, usm, queue)) for dtype in dtypes])
     _reduce_chunks[cut.space](inputs, outputs, cut.size, load, combine, commutes)
     return outputs
 
 
-def _reduce(inputs: tuple[Array, ...], dtypes: Any, load: Any, combine: Any, commutes: bool) -> Any:
-    cut = common.chunks(inputs[0], cpu_lanes=_CPU_LANES)
+def _reduce(
+    inputs: tuple[Array, ...], dtypes: list[np.dtype], load: Combine, combine: Combine, commutes: bool
+) -> np.generic:
+    cut = common.chunks(inputs[0], vector_width=_VECTOR_WIDTH)
     size = builtins.min(cut.size, _LARGEST_CHUNK)
     while True:
-        cut = common.Chunks(-(-inputs[0].size // size), cut.lanes, size)
+        cut = common.Chunks(-(-inputs[0].size // size), cut.width, size)
         inputs = chunk_totals(inputs, dtypes, cut, load, combine, commutes)
         if cut.count == 1:
             return (inputs[-1].host_view() if inputs[-1].usm == "host" else inputs[-1].numpy())[0]
         load, size = _with_index if len(dtypes) == 2 else element, _LARGEST_CHUNK
 
 
-def reduce(values: Any, op: Any = "add", init: Any = None, dtype: Any = None) -> Any:
-    """All elements, combined in order by an associative function or a named operation.
+def reduce(
+    values: ArrayLike,
+    op: str | Combine = "add",
+    init: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> np.generic:
+    """Combine all the elements of an array, in their order.
 
-    `init` goes in front of them. An empty array needs one, unless the operation has an identity in NumPy.
+    Args:
+        values: Any array or list. It is flattened.
+        op: "add", "mul", "min", "max", "and", "or", "xor", a NumPy ufunc, or an associative function of two
+            values that a kernel can call.
+        init: A value that goes in front of the elements.
+        dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+
+    Returns:
+        A NumPy scalar.
+
+    Raises:
+        InvalidValueError: `op` is known not to be associative, or the array is empty and there is neither
+            an `init` nor an identity.
+        CompileError: A kernel cannot call `op`.
+
+    Example:
+        >>> int(js.algorithms.reduce([3, 1, 4], lambda a, b: a if a > b else b))
+        4
     """
     x = common.flat(values)
     operation = operations.resolve(op, x, init, dtype)
     combine, result, init = operation
     if not x.size:
-        if init is None and operation.identity is None:
+        if (alone := operation.identity if init is None else operation.init) is None:
             raise InvalidValueError("an empty array has nothing to reduce: pass init=")
-        return operation.identity if init is None else init
+        return alone
     if init is None and x.size == 1 and combine in (np.hypot, np.gcd):
         init = operation.identity  # NumPy starts from it, which drops a lone element's sign
     running = np.dtype("f4") if result == "f2" and operation.is_ufunc else result
@@ -137,38 +168,109 @@ def reduce(values: Any, op: Any = "add", init: Any = None, dtype: Any = None) ->
     return result.type(total)
 
 
-def sum(values: Any, dtype: Any = None) -> Any:
+def sum(values: ArrayLike, dtype: DTypeLike | None = None) -> np.generic:
+    """Add up all the elements of an array.
+
+    Args:
+        values: Any array or list. It is flattened.
+        dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+
+    Returns:
+        A NumPy scalar, which is 0 for an empty array.
+
+    Raises:
+        InvalidTypeError: The elements are records.
+
+    Example:
+        >>> int(js.algorithms.sum(js.arange(101)))
+        5050
+    """
     return reduce(values, "add", dtype=dtype)
 
 
-def min(values: Any) -> Any:
+def min(values: ArrayLike) -> np.generic:
+    """Find the smallest element of an array.
+
+    Args:
+        values: Any array or list. It is flattened.
+
+    Returns:
+        A NumPy scalar. It is nan if any element is.
+
+    Raises:
+        InvalidValueError: The array is empty.
+        CompileError: The elements are complex numbers, which have no order.
+    """
     return reduce(values, "min")
 
 
-def max(values: Any) -> Any:
+def max(values: ArrayLike) -> np.generic:
+    """Find the largest element of an array.
+
+    Args:
+        values: Any array or list. It is flattened.
+
+    Returns:
+        A NumPy scalar. It is nan if any element is.
+
+    Raises:
+        InvalidValueError: The array is empty.
+        CompileError: The elements are complex numbers, which have no order.
+    """
     return reduce(values, "max")
 
 
-def _index_of(values: Any, better: Any) -> Any:
+def _index_of(values: ArrayLike, better: Combine) -> np.generic:
     x = common.flat(values)
     if not x.size:
         raise InvalidValueError("an empty array has no largest or smallest element")
-    return _reduce((x,), [x.dtype, np.int64], _with_index, better, True)
+    return _reduce((x,), [x.dtype, np.dtype("i8")], _with_index, better, True)
 
 
-def argmax(values: Any) -> Any:
-    """The flat index of the first largest element, or of the first nan."""
+def argmax(values: ArrayLike) -> np.generic:
+    """Find where the largest element of an array is.
+
+    Args:
+        values: Any array or list. It is flattened.
+
+    Returns:
+        The flat index of the first such element, or of the first nan.
+
+    Raises:
+        InvalidValueError: The array is empty.
+        CompileError: The elements are complex numbers, which have no order.
+    """
     return _index_of(values, _FIRST_MAX)
 
 
-def argmin(values: Any) -> Any:
+def argmin(values: ArrayLike) -> np.generic:
+    """Find where the smallest element of an array is.
+
+    Args:
+        values: Any array or list. It is flattened.
+
+    Returns:
+        The flat index of the first such element, or of the first nan.
+
+    Raises:
+        InvalidValueError: The array is empty.
+        CompileError: The elements are complex numbers, which have no order.
+    """
     return _index_of(values, _FIRST_MIN)
 
 
-def dot(first: Any, second: Any) -> Any:
-    """The sum of the products of the elements of two arrays of one size.
+def dot(first: ArrayLike, second: ArrayLike) -> np.generic:
+    """Add up the products of the elements of two arrays.
 
-    As in `sum`, and unlike in `np.dot`, bools and small integers are widened to 64 bits.
+    Args:
+        first: Any array or list. It is flattened.
+        second: Another, of the same size.
+
+    Returns:
+        A NumPy scalar. As in `sum`, and unlike in `np.dot`, bools and small integers are widened to 64 bits.
+
+    Raises:
+        InvalidValueError: The sizes differ.
     """
     x = common.flat(first)
     y = common.flat(second, x)

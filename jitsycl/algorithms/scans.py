@@ -4,21 +4,21 @@ A scan reduces each chunk, scans those totals, and then scans each chunk from it
 work-group ever waits for another, so it needs no promise of forward progress.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from jitsycl.algorithms import common, operations, reductions
+from jitsycl.algorithms.operations import Combine
+from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang import groups
 from jitsycl.lang.atomics import group_barrier
+from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.lang.memory import Const, LocalAccessor
 from jitsycl.lang.ranges import NdRange
-from jitsycl.runtime import transfer
-from jitsycl.runtime.array import Array
+from jitsycl.runtime.transfers.fills import fill_async
 
 #: Elements that an item scans alone in a tile. An odd number spreads them over local memory's banks.
 _RUN = 7
@@ -37,56 +37,77 @@ def _scan_serially(item: Any, x: Any, out: Any, before: Any, size: int, combine:
 
 
 @kernel(wraparound=False)
-def _scan_in_tiles(item: Any, x: Any, out: Any, before: Any, size: int, combine: Any, lanes: Const) -> None:
-    group, lane = item.get_group(), item.get_local_id(0)
-    chunk, tile = group.get_group_id(0), LocalAccessor(lanes * _RUN, out.dtype)
-    ends, stop = LocalAccessor(lanes, out.dtype), min(len(x), (chunk + 1) * size)
+def _scan_in_tiles(item: Any, x: Any, out: Any, before: Any, size: int, combine: Any, width: Const) -> None:
+    group, member = item.get_group(), item.get_local_id(0)
+    chunk, tile = group.get_group_id(0), LocalAccessor(width * _RUN, out.dtype)
+    ends, stop = LocalAccessor(width, out.dtype), min(len(x), (chunk + 1) * size)
     carry = before[chunk - 1] if chunk else out.dtype.type(x[0])
-    for start in range(chunk * size, stop, lanes * _RUN):
+    for start in range(chunk * size, stop, width * _RUN):
         for k in range(_RUN):  # past the end, copies of the last element do no harm
-            tile[k * lanes + lane] = x[min(start + k * lanes + lane, stop - 1)]
+            tile[k * width + member] = x[min(start + k * width + member, stop - 1)]
         group_barrier(group)
-        own = tile[lane * _RUN :]
-        if lane == 0 and start:
+        own = tile[member * _RUN :]
+        if member == 0 and start:
             own[0] = combine(carry, own[0])
         total = own[0]
         for k in range(1, _RUN):
             total = combine(total, own[k])
-        ends[lane] = groups.inclusive_scan_over_group(group, out.dtype.type(total), combine)
+        ends[member] = groups.inclusive_scan_over_group(group, out.dtype.type(total), combine)
         group_barrier(group)
-        running = combine(ends[lane - 1], own[0]) if lane else own[0]
+        running = combine(ends[member - 1], own[0]) if member else own[0]
         own[0] = running
         for k in range(1, _RUN):
             running = combine(running, own[k])
             own[k] = running
         group_barrier(group)
-        carry = tile[lanes * _RUN - 1]
+        carry = tile[width * _RUN - 1]
         for k in range(_RUN):
-            if start + k * lanes + lane < stop:
-                out[start + k * lanes + lane] = tile[k * lanes + lane]
+            if start + k * width + member < stop:
+                out[start + k * width + member] = tile[k * width + member]
         group_barrier(group)
 
 
-def inclusive(x: Array, out: Array, combine: Any, commutes: bool) -> None:
-    cut = common.chunks(x, cpu_lanes=16, least_each=2 * _RUN)
+def inclusive(x: Array, out: Array, combine: Combine, commutes: bool) -> None:
+    cut = common.chunks(x, vector_width=16, least_each=2 * _RUN)
     before = out
     if cut.count > 1:
         (totals,) = reductions.chunk_totals((x,), [out.dtype], cut, reductions.element, combine, commutes)
         before = common.beside(x, cut.count, out.dtype)
         inclusive(totals, before, combine, commutes)
-    if common.on_cpu(x):
+    if common.takes_long_runs(x):
         _scan_serially[NdRange(cut.count, 1)](x, out, before, cut.size, combine)
     else:
-        _scan_in_tiles[cut.space](x, out, before, cut.size, combine, cut.lanes)
+        _scan_in_tiles[cut.space](x, out, before, cut.size, combine, cut.width)
 
 
 def scan(
-    values: Any, op: Any = "add", *, exclusive: bool = False, init: Any = None, dtype: Any = None
+    values: ArrayLike,
+    op: str | Combine = "add",
+    *,
+    exclusive: bool = False,
+    init: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
-    """Running results of an associative function or a named operation, over the flattened array.
+    """Compute running results over an array, as `np.cumsum` does for sums.
 
-    `init` goes in front of the elements. An exclusive scan starts with it, or with the identity of a
-    named operation or a ufunc, and leaves out the last element.
+    Args:
+        values: Any array or list. It is flattened.
+        op: "add", "mul", "min", "max", "and", "or", "xor", a NumPy ufunc, or an associative function of two
+            values that a kernel can call.
+        exclusive: Whether each result leaves its own element out. The first is then `init`, or the identity.
+        init: A value that goes in front of the elements.
+        dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+
+    Returns:
+        A 1-D `Array` of the same size.
+
+    Raises:
+        InvalidValueError: `op` is known not to be associative, or is a function of yours in an exclusive
+            scan with no `init`.
+
+    Example:
+        >>> js.algorithms.scan([3, 1, 4], exclusive=True).tolist()
+        [0, 3, 4]
     """
     x, exclusive = common.flat(values), bool(exclusive)
     operation = operations.resolve(op, x, init, dtype)
@@ -95,13 +116,13 @@ def scan(
         raise InvalidValueError("an exclusive scan with this function needs a first value: pass init=")
     out = common.beside(x, x.size + (init is not None), result)
     if init is not None:
-        transfer.fill_async(out[:1], init)
+        fill_async(out[:1], init)
         if x.size:
             _convert[x.size](x, out[1:])
         inclusive(out.copy(), out, combine, operation.commutes)
         return out[:-1] if exclusive else out[1:]
     if exclusive and x.size:
-        transfer.fill_async(out[:1], operation.neutral)
+        fill_async(out[:1], operation.neutral)
     if x.size > exclusive:
         inclusive(x[: x.size - exclusive], out[int(exclusive) :], combine, operation.commutes)
     return out
@@ -129,15 +150,32 @@ def _compact_runs(item: Any, x: Any, tested: Any, keep: Any, run: int, counts: A
 
 def runs(x: Array, gpu_run: int) -> tuple[int, int, NdRange]:
     """Consecutive elements for each item, how many items that takes, and a range that covers them."""
-    run, lanes = (
-        (common.chunks(x, cpu_lanes=1).size, 1) if common.on_cpu(x) else (gpu_run, common.group_size(x))
+    run, width = (
+        (common.chunks(x, vector_width=1).size, 1)
+        if common.takes_long_runs(x)
+        else (gpu_run, common.group_size(x))
     )
     count = -(-x.size // run)
-    return run, count, NdRange(-(-count // lanes) * lanes, lanes)
+    return run, count, NdRange(-(-count // width) * width, width)
 
 
-def compact(values: Any, keep: Any) -> Array:
-    """The elements, in order, for which `keep` is true. It is a function of an element, or a mask."""
+def compact(values: ArrayLike, keep: Combine | ArrayLike) -> Array:
+    """Keep some of the elements of an array, as `a[mask]` does.
+
+    Args:
+        values: Any array or list. It is flattened.
+        keep: A mask of the same size, or a function of one element that a kernel can call.
+
+    Returns:
+        A 1-D `Array` of those for which `keep` is true, in their order.
+
+    Raises:
+        InvalidValueError: The mask has another size.
+
+    Example:
+        >>> js.algorithms.compact([3, -1, 4], lambda x: x > 0).tolist()
+        [3, 4]
+    """
     x = common.flat(values)
     tested, test = (x, keep) if callable(keep) else (common.flat(keep, x), bool)
     if tested.size != x.size:

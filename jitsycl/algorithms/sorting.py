@@ -1,16 +1,15 @@
 """A stable radix sort, least significant digit first."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from jitsycl.algorithms import common, scans
+from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
+from jitsycl.lang.dtypes import ArrayLike
 from jitsycl.lang.memory import Const, PrivateArray
-from jitsycl.runtime.array import Array
 
 
 def _ordered(key: Any, unsigned: Any) -> Any:
@@ -45,8 +44,25 @@ def _radix_pass(
                 places[digit, number] = own[digit]
 
 
-def sort(keys: Any, values: Any = None) -> Any:
-    """The flattened keys in rising order. With `values`, a pair: the keys, and the values moved with them."""
+def sort(keys: ArrayLike, values: ArrayLike | None = None) -> Array | tuple[Array, ...]:
+    """Sort an array into rising order. Equal keys keep their order, and nan comes last.
+
+    Args:
+        keys: Any array or list of real numbers. It is flattened, and left as it is.
+        values: One of the same size, whose elements are moved with the keys.
+
+    Returns:
+        The sorted `Array`. With `values`, a pair: the keys and the values.
+
+    Raises:
+        InvalidTypeError: The keys are complex numbers or records.
+        InvalidValueError: `values` has another size.
+
+    Example:
+        >>> keys, order = js.algorithms.sort([30, 10, 20], js.arange(3))
+        >>> keys.tolist(), order.tolist()
+        ([10, 20, 30], [1, 2, 0])
+    """
     x = common.flat(keys)
     if x.dtype.kind not in "biuf":
         raise InvalidTypeError(f"expected keys that are real numbers, got {x.dtype}")
@@ -56,7 +72,7 @@ def sort(keys: Any, values: Any = None) -> Any:
     buffers = [tuple(common.beside(x, x.size, array.dtype) for array in source) for _ in range(2)]
     if x.size:
         # A GPU item has few registers for its counters, so it takes smaller digits.
-        bits, (run, count, space) = 8 if common.on_cpu(x) else 4, scans.runs(x, gpu_run=32)
+        bits, (run, count, space) = 8 if common.takes_long_runs(x) else 4, scans.runs(x, gpu_run=32)
         unsigned, index = np.dtype(f"u{x.itemsize}").type, np.uint32 if x.size < 2**32 else np.uint64
         counts = common.beside(x, (1 << bits, count), index)
         for shift in range(0, 8 * x.itemsize, bits):

@@ -1,17 +1,16 @@
 """Transposes a matrix through tiles in local memory, so that both reads and writes run along rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from jitsycl.algorithms import common
+from jitsycl.arrays import creation
+from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.atomics import group_barrier
+from jitsycl.lang.dtypes import ArrayLike
 from jitsycl.lang.memory import LocalAccessor
 from jitsycl.lang.ranges import NdRange
-from jitsycl.runtime import allocation
-from jitsycl.runtime.array import Array
 
 _TILE, _ROWS = 32, 8
 
@@ -30,9 +29,19 @@ def _transpose(item: Any, a: Any, out: Any) -> None:
             out[left + r + row, top + column] = tile[column, r + row]
 
 
-def transpose(matrix: Any) -> Array:
-    """A contiguous copy of `matrix.T`."""
-    a = allocation.asarray(matrix)
+def transpose(matrix: ArrayLike) -> Array:
+    """Transpose a matrix in memory. `a.T` only gives a view.
+
+    Args:
+        matrix: Any 2-D array.
+
+    Returns:
+        A contiguous `Array`.
+
+    Raises:
+        InvalidValueError: `matrix` is not 2-D.
+    """
+    a = creation.asarray(matrix)
     if a.ndim != 2:
         raise InvalidValueError(f"expected a 2-D array, got shape {a.shape}")
     out = common.beside(a, a.shape[::-1], a.dtype)

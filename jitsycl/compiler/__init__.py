@@ -1,7 +1,5 @@
 """A function and its argument types in, a `KernelImage` out. Loaded only on a cache miss."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 
@@ -18,14 +16,14 @@ _has_compiled = False
 def compile_kernel(source: Source, signature: Signature, options: Options, traits: Traits) -> KernelImage:
     global _has_compiled
     with contextlib.nullcontext() if _has_compiled else standard_modules():
-        from jitsycl.compiler import backend
+        from jitsycl.compiler.llvm import client
 
-        if traits.target != "sim":
-            backend.start()  # It loads LLVM on another core while we import Numba.
-        from jitsycl.compiler import entry
+        if not traits.interpreted:
+            client.start()  # It loads LLVM on another core while we import Numba.
+        from jitsycl.compiler.codegen import image
 
-        image = entry.compile_kernel(source, signature, options, traits)
+        compiled = image.compile_kernel(source, signature, options, traits)
     _has_compiled = True
     if any(isinstance(resource, PipeSpec) for resource in source.resources):
         gc.collect()  # Numba's cycles would keep a dropped pipe alive, and a kernel waiting on it
-    return image
+    return compiled

@@ -1,7 +1,5 @@
 """`jitsycl doctor`: finds out why kernels do not run, or why a GPU is not listed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from jitsycl.doctor import software, system, trials

@@ -1,7 +1,5 @@
 """Looks for missing packages, and for versions that clash."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import platform
@@ -13,9 +11,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from jitsycl.compiler.installation import numba_dpex_directory
+from jitsycl.compiler.dpex.installation import numba_dpex_directory
 from jitsycl.doctor.finding import Finding
-from jitsycl.drivers.sycl import installed_file
+from jitsycl.drivers.sycl.environment import installed_file
 from jitsycl.errors import CompileError
 
 #: Numba and dpctl each work only with certain versions of these.

@@ -1,7 +1,5 @@
 """Compares the GPUs that Linux knows of with those that jitsycl lists."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 import grp
@@ -13,7 +11,7 @@ from pathlib import Path
 from jitsycl import config
 from jitsycl.doctor.finding import Finding
 from jitsycl.drivers.sycl import ze_loader
-from jitsycl.runtime import disk_cache
+from jitsycl.runtime.cache import disk
 from jitsycl.units import format_bytes
 
 _INTEL, _NVIDIA, _DISPLAY_CLASS = "0x8086", "0x10de", "0x03"
@@ -117,8 +115,8 @@ def cache() -> Finding:
     directory = config.cache_dir()
     if directory is None:
         return Finding("note", "The disk cache is off, so each process compiles its kernels again.")
-    if not disk_cache.is_writable():
+    if not disk.is_writable():
         cause = "It must be writable, and by you alone. JITSYCL_CACHE_DIR chooses another."
         return Finding("note", f"Kernels cannot be kept in {directory}. {cause}")
-    entries, nbytes = disk_cache.usage()
+    entries, nbytes = disk.usage()
     return Finding("ok", f"The cache in {directory} has {entries} entries, {format_bytes(nbytes)}.")

@@ -1,7 +1,5 @@
 """Tries the devices, each in a process of its own, since a broken driver may crash or hang."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -14,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.doctor.finding import Finding
-from jitsycl.drivers.sycl import mapped_files, ze_loader
+from jitsycl.drivers.sycl import ze_loader
+from jitsycl.drivers.sycl.environment import mapped_files
 from jitsycl.errors import Error
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.ranges import NdRange
-from jitsycl.runtime import registry
+from jitsycl.runtime.devices import selection
 from jitsycl.units import format_seconds
 from jitsycl.workers import python_path
 
@@ -39,14 +38,14 @@ class Listing(NamedTuple):
     loader: ze_loader.Loader | None = None
 
 
-def _answer(**fields: Any) -> None:
+def _answer(**fields: object) -> None:
     print(f"\n{_MARK}{json.dumps(fields)}", flush=True)
 
 
 def _list() -> None:
     _answer(loader=ze_loader.installed())  # first, in case it crashes
     try:
-        _answer(devices=[(d.id, f"{d.backend}:{d.info.kind}", d.name) for d in registry.devices()])
+        _answer(devices=[(d.id, f"{d.backend}:{d.info.kind}", d.name) for d in selection.devices()])
     finally:
         _answer(loader=ze_loader.installed())  # by now it may be skipped
         files = re.findall(r"/.*/lib(?:sycl|ur_loader)\.so.*", mapped_files())
@@ -62,7 +61,7 @@ def _sum_squares(item: Any, x: Any, sums: Any) -> None:
 
 
 def _try(device: int) -> None:
-    registry.select_device(device)
+    selection.select_device(device)
     x, sums, start = np.arange(256, dtype="f4"), np.zeros(8, "f4"), time.perf_counter()
     _sum_squares[NdRange(256, 32)](x, sums)
     if np.array_equal(sums, (x**2).reshape(8, 32).sum(1)):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 
-Shape = tuple[int, ...]
+from jitsycl.lang.dtypes import Shape
 
 #: Items that a GPU runs in one instruction: a warp, or Intel's widest SIMD.
 _GPU_LANES = 32

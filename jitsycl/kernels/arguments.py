@@ -1,141 +1,242 @@
-"""Sorts a launch's arguments into their types, their words and their arrays."""
+"""Flattens a launch's arguments. This is the only walk over them.
+
+An argument is a tree. Its leaves are numbers, arrays, local arrays and constants, and its branches are tuples
+and records. To take a new kind of argument, make it one of those in `Arguments._add_other`.
+`abi.signature.rebuild` goes the other way, for the compiler and the simulator.
+"""
 
 from __future__ import annotations
 
+import copy
 import enum
-from typing import Any
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jitsycl.abi import classes
+from jitsycl.abi import classes, signature
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
-from jitsycl.abi.signature import NARROW_SPAN, Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg
-from jitsycl.errors import Error, InvalidTypeError, InvalidValueError, LaunchTypeError, LaunchValueError
+from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg, Value, constant_key
+from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchError
+from jitsycl.kernels.definition import Definition
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import LocalAccessor
-from jitsycl.runtime import interop, transfer
-from jitsycl.runtime.array import Array
+from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.memory.allocator import Allocation
+from jitsycl.runtime.memory.host import host_array, unwrapped
+from jitsycl.runtime.view import HasView, View
 
-BOOL, INT, FLOAT, COMPLEX = (ScalarArg(np.dtype(kind), True) for kind in (bool, int, float, complex))
+#: Says what a node is, and is hashable: a number's class, an array's text, a type, or a tuple with a tag.
+Kind = Any
+#: The kind of a common number is its class, which is quicker to hash than its type.
+_NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
+_NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
+_CONSTANTS = ConstArg, GlobalSpec, PipeSpec, np.dtype, enum.Enum
+
+
+class _NegativeZero(float):
+    """Equal only to itself, so that -0.0 does not find a launch that was made with 0.0."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+_NEGATIVE_ZERO = _NegativeZero(-0.0)
+
+
+def _exact(number: Value) -> Value:
+    return number if number or math.copysign(1, number) > 0 else _NEGATIVE_ZERO
+
+
+class _Refused(Exception):
+    """Its arguments are an error, and the path to what was refused, such as "state.mass[2]"."""
+
+
+class HostArray(NamedTuple):
+    array: np.ndarray
+    #: Its place among all the arrays, and that of its first value.
+    number: int
+    position: int
+
+
+def _types(
+    count: int, kinds: Iterator[Kind], arrays: Iterator[View | np.ndarray], constants: Iterator[object]
+) -> tuple[Arg, ...]:
+    """Those of the next `count` trees."""
+    types: list[Arg] = []
+    for kind in itertools.islice(kinds, count):
+        match kind:
+            case str():
+                array = next(arrays)
+                argument = array.layout.argument if isinstance(array, View) else None
+                types.append(
+                    argument or ArrayArg(array.dtype.newbyteorder("="), len(array.shape), "C", False)
+                )
+            case ScalarArg() | LocalArg():
+                types.append(kind)
+            case ("branch", length, fields, cls):
+                types.append(TupleArg(_types(length, kinds, arrays, constants), fields, cls))
+            case ("constant", _):
+                types.append(ConstArg(next(constants)))
+            case _:
+                types.append(_NUMBERS[kind])
+    return tuple(types)
 
 
 class Arguments:
-    """Arrays are listed with the number of their first word, and a name for messages."""
+    constants: tuple[object, ...] = ()
+    #: Arrays that have to be staged before a kernel can use them.
+    hosts: tuple[HostArray, ...] = ()
 
-    __slots__ = ("arrays", "host_arrays", "kernel", "locals", "types", "words")
+    def __init__(self, definition: Definition, args: Sequence[object], takes_item: bool = True) -> None:
+        self.definition, self.takes_item = definition, takes_item
+        #: One for each node, with a branch ahead of its items. Launches with equal kinds are checked alike.
+        self.kinds: list[Kind] = []
+        #: The numbers that the kernel is given. `abi.signature` says which each leaf has.
+        self.values: list[Value] = []
+        self.views: list[View] = []
+        self.memories: list[Allocation] = []
+        try:
+            self._add(definition.with_constants(args, takes_item) if definition.constants else args, None)
+        except _Refused as refused:
+            raise definition.refusal(refused.args[1], refused.args[0]) from None
 
-    def __init__(
-        self, kernel: str, names: tuple[str, ...], constants: frozenset[str], values: tuple[Any, ...]
-    ) -> None:
-        self.kernel = kernel
-        self.words: list[Any] = []
-        self.arrays: list[tuple[int, str, Array]] = []
-        self.host_arrays: list[tuple[int, str, np.ndarray[Any, Any]]] = []
-        self.locals: list[tuple[str, LocalAccessor]] = []
-        self.types = tuple(
-            [
-                self._constant(name, value) if name in constants else self._add(name, value)
-                for name, value in zip(names, values, strict=True)
-            ]
-        )
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.definition.parameters[self.takes_item :]
+
+    def _add(self, items: Sequence[object], fields: tuple[str, ...] | None, is_top: bool = True) -> None:
+        """The commonest leaves need no call, each of which would add a fiftieth to a launch."""
+        kinds, values, views, memories = self.kinds, self.values, self.views, self.memories
+        try:
+            for item in items:
+                if isinstance(item, HasView):
+                    view = item._view  # noqa: SLF001 - `view_of`, without the call
+                    if view.values is None:
+                        raise InvalidValueError(view.misalignment)
+                    kinds.append(view.kind)
+                    values += view.values
+                    views.append(view)
+                    memories.append(view.memory)
+                elif type(item) is float or (type(item) is int and -(2**63) <= item < 2**63):
+                    kinds.append(type(item))
+                    values.append(item or _exact(item))
+                elif type(item) is tuple:
+                    self._add_branch(item, None, None)
+                else:
+                    self._add_other(item)
+        except (InvalidTypeError, InvalidValueError, _Refused) as error:
+            labels = self.names if is_top else TupleArg(tuple(items), fields).labels("")  # type: ignore[arg-type]
+            label = labels[[other is item for other in items].index(True)]
+            if isinstance(error, _Refused):
+                raise _Refused(error.args[0], label + error.args[1]) from None
+            raise _Refused(error, label) from None
+
+    def _add_other(self, item: object) -> None:
+        if isinstance(item, (tuple, np.ndarray)) and (problem := classes.lost_in_a_kernel(item)):
+            raise InvalidTypeError(problem)
+        if isinstance(item, tuple):
+            self._add_branch(tuple.__iter__(item), getattr(item, "_fields", None), classes.tuple_class(item))
+        elif isinstance(item, np.void) and (fields := item.dtype.names):
+            self._add_branch((item[field] for field in fields), fields, None)
+        elif isinstance(item, (int, float, complex, np.generic)):
+            self._add_number(item)
+        elif isinstance(item, LocalAccessor):
+            self.kinds.append(LocalArg(item.dtype, len(item.shape), item.shape))
+            self.values += item.nbytes, *item.shape
+        elif callable(item) or item is None or isinstance(item, _CONSTANTS):
+            self._add_constant(item.value if isinstance(item, ConstArg) else item)
+        elif isinstance(item, np.ndarray) or (view := view_of(item)) is None:
+            self._add_host_array(item)
+        elif view.values is None:  # here, where the error can name `item`
+            raise InvalidValueError(view.misalignment)
+        else:
+            self._add([view], None)
+
+    def _add_branch(self, items: Iterable[object], fields: tuple[str, ...] | None, cls: type | None) -> None:
+        listed = list(items)
+        self.kinds.append(("branch", len(listed), fields, cls))
+        self._add(listed, fields, is_top=False)
+
+    def _add_constant(self, constant: object) -> None:
+        """Its kind may hold its id, which is safe for as long as a variant has it compiled in."""
+        self.kinds.append(("constant", constant_key(constant)))
+        self.constants += (constant,)
+
+    def _add_number(self, number: complex | np.generic) -> None:
+        if type(number) not in _NUMBERS:
+            is_arithmetic = isinstance(number, int | float | complex | np.number)
+            if isinstance(number, enum.Flag) or (is_arithmetic and classes.has_own_operators(type(number))):
+                return self._add_constant(number)  # so that its operators can be called
+        if isinstance(number, int) and not -(2**63) <= number < 2**63:
+            if not 0 <= number < 2**64:
+                raise InvalidValueError(f"expected an integer that fits 64 bits, got {number}")
+            number = np.uint64(number)
+        if isinstance(number, np.generic):
+            self.kinds.append(
+                type(number) if type(number) in _NUMBERS else ScalarArg(dtypes.as_dtype(number.dtype), False)
+            )
+            plain = number.item()
+        else:
+            self.kinds.append(type(plain := classes.plain_number(number)))
+        self.values += map(_exact, (plain.real, plain.imag) if type(plain) is complex else (plain,))
+
+    def _add_host_array(self, item: object) -> None:
+        if not hasattr(item, "__array__") and not hasattr(item, "__dlpack__"):
+            advice = ": convert it with np.array(), or to a tuple" if isinstance(item, list) else ""
+            raise InvalidTypeError(
+                f"expected an array, a number, a tuple or a LocalAccessor, got {type(item).__name__}{advice}"
+            )
+        item = unwrapped(item)
+        host = host_array(item)
+        if not isinstance(item, np.ndarray) and (host.base is None and host is not np.asarray(item)):
+            host.flags.writeable = False  # a copy, so what the kernel wrote would be lost
+        self.hosts += (HostArray(host, len(self.views) + len(self.hosts), len(self.values)),)
+        self.kinds.append("host array")
+        self.values += [0] * (1 + 2 * host.ndim)
+
+    def arrays(self) -> list[View | np.ndarray]:
+        """All of them in their order, on the device or not."""
+        arrays: list[View | np.ndarray] = list(self.views)
+        for host in self.hosts:
+            arrays.insert(host.number, host.array)
+        return arrays
+
+    def types(self) -> tuple[Arg, ...]:
+        """What the kernel is compiled for. A host array counts as packed."""
+        return _types(len(self.names), iter(self.kinds), iter(self.arrays()), iter(self.constants))
+
+    def leaves(self, of: type) -> list[signature.Leaf]:
+        return [leaf for leaf in signature.leaves(self.types(), self.names) if isinstance(leaf.type, of)]
+
+    def name_of(self, array: int) -> str:
+        return self.leaves(ArrayArg)[array].name
+
+    def refusal(self, array: int, error: Exception) -> LaunchError:
+        return self.definition.refusal(self.name_of(array), error)
 
     @property
     def are_narrow(self) -> bool:
-        """Whether 32-bit offsets reach all of every array. A host array is packed until it is staged."""
-        return all(array._layout.is_narrow for _, _, array in self.arrays) and all(
-            host.nbytes < NARROW_SPAN for _, _, host in self.host_arrays
+        """Whether 32-bit offsets reach all of every array."""
+        return all(view.layout.is_narrow for view in self.views) and all(
+            host.array.nbytes < signature.NARROW_SPAN for host in self.hosts
         )
 
-    def problem(self, name: str, error: Exception) -> Error:
-        kind = LaunchTypeError if isinstance(error, TypeError) else LaunchValueError
-        return kind(f"kernel '{self.kernel}', argument '{name}': {error}")
-
-    def _constant(self, name: str, value: Any) -> Arg:
-        if (hasattr(value, "ndim") and not isinstance(value, np.generic | np.dtype | type)) or isinstance(
-            value, list | dict | set
-        ):
-            raise self.problem(
-                name,
-                TypeError(
-                    f"expected a number, string, tuple or function for js.Const, got {type(value).__name__}"
-                ),
-            )
-        return ConstArg(value)
-
-    def _add(self, name: str, value: Any) -> Arg:
-        kind, words = type(value), self.words
-        if kind is float:
-            words.append(value)
-            return FLOAT
-        if kind is int and -(2**63) <= value < 2**63:
-            words.append(value)
-            return INT
-        try:
-            if kind is Array:
-                self.arrays.append((len(words), name, value))
-                described, own = value._argument
-                words += own
-                return described
-            return self._add_other(name, value)
-        except (LaunchTypeError, LaunchValueError):
-            raise
-        except (InvalidTypeError, InvalidValueError) as error:
-            raise self.problem(name, error) from None
-
-    def _add_other(self, name: str, value: Any) -> Arg:
-        words = self.words
-        if isinstance(value, np.void) and value.dtype.names:
-            return self._add_tuple(name, [value[field] for field in value.dtype.names], value.dtype.names)
-        is_number = isinstance(value, int | float | complex | np.number)
-        if isinstance(value, enum.Flag) or (is_number and classes.has_own_operators(type(value))):
-            return ConstArg(value)  # so that its operators can be called
-        if isinstance(value, np.generic):
-            dtype = dtypes.as_dtype(value.dtype)
-            words += [float(value.real), float(value.imag)] if dtype.kind == "c" else [value.item()]
-            return ScalarArg(dtype, False)
-        if isinstance(value, bool | float):
-            words.append(value)
-            return BOOL if isinstance(value, bool) else FLOAT
-        if isinstance(value, int):
-            if not -(2**63) <= value < 2**64:
-                raise InvalidValueError(f"expected an integer that fits 64 bits, got {value}")
-            return self._add(name, int(value) if value < 2**63 else np.uint64(value))
-        if isinstance(value, complex):
-            words += [value.real, value.imag]
-            return COMPLEX
-        if isinstance(value, tuple | np.ndarray) and (problem := classes.lost_in_a_kernel(value)):
-            raise InvalidTypeError(problem)
-        if isinstance(value, tuple):
-            items = list(tuple.__iter__(value))
-            return self._add_tuple(name, items, getattr(value, "_fields", None), classes.tuple_class(value))
-        if isinstance(value, LocalAccessor):
-            self.locals.append((name, value))
-            words += [value.nbytes, *value.shape]
-            return LocalArg(value.dtype, len(value.shape), value.shape)
-        if (
-            value is None
-            or isinstance(value, GlobalSpec | PipeSpec | np.dtype | enum.Enum)
-            or callable(value)
-        ):
-            return ConstArg(value)
-        array = None if isinstance(value, np.ndarray) else interop.device_array(value)
-        return self._add_host_array(name, value) if array is None else self._add(name, array)
-
-    def _add_tuple(
-        self, name: str, items: Any, fields: tuple[str, ...] | None, cls: type | None = None
-    ) -> Arg:
-        return TupleArg(tuple(map(self._add, TupleArg(items, fields).labels(name), items)), fields, cls)
-
-    def _add_host_array(self, name: str, value: Any) -> Arg:
-        if not hasattr(value, "__array__") and not hasattr(value, "__dlpack__"):
-            advice = ": convert it with np.array(), or to a tuple" if isinstance(value, list) else ""
-            raise InvalidTypeError(
-                f"expected an array, a number, a tuple or a LocalAccessor, got {type(value).__name__}{advice}"
-            )
-        value = transfer.unwrapped(value)
-        host = transfer.host_array(value)
-        if not isinstance(value, np.ndarray) and (host.base is None and host is not np.asarray(value)):
-            host.flags.writeable = False  # a copy, so what the kernel wrote would be lost
-        self.host_arrays.append((len(self.words), name, host))
-        self.words += [0] * (1 + 2 * host.ndim)
-        return ArrayArg(host.dtype.newbyteorder("="), host.ndim, "C", False)
+    def staged(self, twins: Sequence[View]) -> Arguments:
+        """With an array that the device can reach in the place of each host array."""
+        staged = copy.copy(self)
+        staged.hosts, staged.views, staged.values = (), self.views[:], self.values[:]
+        for (_, number, position), twin in zip(self.hosts, twins, strict=True):
+            if not twin.dtype.isnative:
+                problem = "expected native byte order, as it shares memory with another argument"
+                raise self.refusal(number, ValueError(problem))
+            if twin.values is None:
+                raise self.refusal(number, ValueError(twin.misalignment))
+            staged.views.insert(number, twin)
+            staged.values[position : position + len(twin.values)] = twin.values
+        staged.memories = [view.memory for view in staged.views]
+        return staged

@@ -13,7 +13,7 @@ from jitsycl.lang.dtypes import NUMBERS, as_dtype
 
 _SAME_IN_NUMPY = "bool_ double int_ intc intp longlong short uint uintc uintp ulong ulonglong ushort".split()
 #: The numbers of `numba.types`. NumPy gives some of these names, such as "byte", another meaning.
-_TYPES: dict[str, Any] = {
+_TYPES: dict[str, np.dtype | str] = {
     **{name: dtype for dtype in NUMBERS for name in (dtype.name, dtype.str[1:])},
     **{name: name for name in _SAME_IN_NUMPY},
     "boolean": "?",
@@ -26,19 +26,20 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def is_signature(thing: Any) -> bool:
+def is_signature(thing: object) -> bool:
     return isinstance(thing, str) or hasattr(thing, "return_type")
 
 
-def declared(signature: Any) -> Declared:
+def declared(signature: object) -> Declared:
     if isinstance(signature, str):
         return _parsed(signature)
     if not is_signature(signature):
         raise InvalidTypeError(
             f'@js.device_func expected a signature such as "f8(f8, i4)", got {type(signature).__name__}'
         )
-    result = signature.return_type
-    return None if str(result) == "none" else as_dtype(result), tuple(map(as_dtype, signature.args))
+    numba: Any = signature
+    result = numba.return_type
+    return None if str(result) == "none" else as_dtype(result), tuple(map(as_dtype, numba.args))
 
 
 def _parsed(text: str) -> Declared:
@@ -47,7 +48,7 @@ def _parsed(text: str) -> Declared:
     def problem(reason: str) -> InvalidValueError:
         return InvalidValueError(f"@js.device_func cannot use the signature {text!r}: {reason}")
 
-    def dtype_of(node: ast.expr) -> np.dtype[Any]:
+    def dtype_of(node: ast.expr) -> np.dtype:
         if (name := ast.unparse(node)) not in _TYPES:
             raise problem(
                 f"expected a number type such as f4, float64 or int32, got {name}"

@@ -1,7 +1,5 @@
 """The `fastmath` option, in the forms that Numba takes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from jitsycl.errors import InvalidValueError

@@ -6,8 +6,6 @@ through this record, which grows by whatever else it asks. An image lists those 
 later process can repeat them, and compare digests, without the compiler.
 """
 
-from __future__ import annotations
-
 import base64
 import dis
 import enum

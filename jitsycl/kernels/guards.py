@@ -1,7 +1,5 @@
 """The test that every launch makes: whether all that a fingerprint recorded still holds."""
 
-from __future__ import annotations
-
 import functools
 import keyword
 import operator
@@ -68,7 +66,7 @@ class Guards:
             asked = f"{self._name(function)}({listed})"
         self._tests["((now := {0}) is {1} or same(now, {1}))".format(asked, self._name(answer))] = None
 
-    def table(self, table: np.ndarray[Any, Any]) -> None:
+    def table(self, table: np.ndarray) -> None:
         name = self._name(table)
         self._tests[f"{name}.shape == {table.shape} and {name}.dtype == {self._name(table.dtype)}"] = None
 

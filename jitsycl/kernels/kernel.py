@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import inspect
+import weakref
 from collections.abc import Callable, Collection
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from jitsycl.abi.signature import Options
 from jitsycl.abi.source import python_function
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
 from jitsycl.kernels import declarations, pickling
+from jitsycl.kernels.checks import checked_range
+from jitsycl.kernels.definition import Definition
 from jitsycl.kernels.fastmath import parse as parse_fastmath
-from jitsycl.kernels.launch import Launcher, checked_range
-from jitsycl.kernels.variants import Variants
-from jitsycl.lang.dtypes import as_dtype
-from jitsycl.lang.memory import Const
-from jitsycl.lang.ranges import NdRange, Range
+from jitsycl.kernels.launch import Launcher
+from jitsycl.lang.dtypes import DTypeLike, as_dtype
+from jitsycl.lang.ranges import NdRange, Range, Space
 
 #: numba-dpex's options for its host side, which programs written for it may still pass.
 _IGNORED_OPTIONS = frozenset(
@@ -28,12 +28,7 @@ _MAX_RANGES = 64
 _EXACT_RANGES = frozenset([int, Range, NdRange])
 
 
-def _is_const(annotation: Any) -> bool:
-    """It is a string under `from __future__ import annotations`."""
-    return annotation is Const or (isinstance(annotation, str) and annotation.rpartition(".")[2] == "Const")
-
-
-def _function_of(thing: Any, decorator: str) -> FunctionType:
+def _function_of(thing: object, decorator: str) -> FunctionType:
     function = python_function(thing)
     if function is None:
         raise InvalidTypeError(
@@ -43,7 +38,7 @@ def _function_of(thing: Any, decorator: str) -> FunctionType:
     return function
 
 
-def _refuse_unknown(options: dict[str, Any], decorator: str) -> None:
+def _refuse_unknown(options: dict[str, object], decorator: str) -> None:
     for name in options.keys() - _IGNORED_OPTIONS:
         raise InvalidTypeError(f"@js.{decorator} has no option {name!r}")
 
@@ -54,98 +49,118 @@ class Compiled(NamedTuple):
 
 
 class Kernel:
-    """Launch it with `kernel[range](*arguments)`."""
+    """A function that runs on a device, once for each work-item of a range. Make one with `@js.kernel`.
+
+    `kernel[range](*arguments)` launches it. It is compiled at the first launch with each list of types.
+
+    Attributes:
+        py_func: The Python function.
+    """
 
     __name__: str
+    __qualname__: str
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self.py_func, self.options = function, options
-        parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
-        if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
-            raise InvalidTypeError(f"kernel '{self.__name__}' cannot take **keywords")
-        self._all_names = tuple(parameter.name for parameter in parameters)
-        self._names = self._all_names[1:]
-        self._constants = frozenset(p.name for p in parameters if _is_const(p.annotation))
-        positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
-        #: With this many positional arguments, there is nothing to bind.
-        self._arity = len(self._names) if positional and parameters else -1
-        self._variants = Variants(function, options, self._all_names)
-        self._ranges: dict[Any, Any] = {}
+        alive = weakref.ref(self)
+        self._definition = Definition(function, options, lambda: alive() or Kernel(function, options))
+        self._launchers: dict[object, Launcher] = {}
 
-    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        signature = inspect.signature(self.py_func, follow_wrapped=False)
-        try:
-            bound = signature.bind(None, *args, **keywords)
-        except TypeError as error:
-            raise LaunchTypeError(
-                f"kernel '{self.__name__}': expected the {len(self._names)} "
-                f"argument{'s' * (len(self._names) != 1)} ({', '.join(self._names)}) "
-                f"after its first parameter, which is the work-item, got {len(args) + len(keywords)}: {error}"
-            ) from None
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())[1:]
+    def __getitem__(self, space: Space) -> Launcher:
+        """Choose the range of a launch.
 
-    def __getitem__(self, space: Any) -> Launcher:
+        Args:
+            space: The number of work-items, a tuple of up to three numbers, or an `NdRange` for work-groups.
+
+        Returns:
+            A `Launcher`. Call it with the arguments, or use its `on`, `bind` or `compile`.
+
+        Raises:
+            LaunchError: The range is negative or too large, or its work-groups do not divide it.
+        """
         # Not just anything that is equal: 2.0 and True must not find the range 2 or 1.
-        kind = type(space)
-        if kind not in _EXACT_RANGES and (kind is not tuple or set(map(type, space)) != {int}):
-            return Launcher(self, *checked_range(self.__name__, space))
-        key = (space.global_range, space.local_range) if kind is NdRange else space
-        checked = self._ranges.get(key)
-        if checked is None:
-            if len(self._ranges) >= _MAX_RANGES:
-                self._ranges.clear()
-            checked = self._ranges[key] = checked_range(self.__name__, space)
-        return Launcher(self, *checked)
+        if type(space) not in _EXACT_RANGES and (type(space) is not tuple or set(map(type, space)) != {int}):
+            return Launcher(self._definition, *checked_range(self.__name__, space))
+        key = (space.global_range, space.local_range) if type(space) is NdRange else space
+        launcher = self._launchers.get(key)
+        if launcher is None:
+            if len(self._launchers) >= _MAX_RANGES:
+                self._launchers.clear()
+            launcher = self._launchers[key] = Launcher(self._definition, *checked_range(self.__name__, space))
+        return launcher
 
-    def __call__(self, *args: Any, **keywords: Any) -> None:
+    def __call__(self, *args: object, **keywords: object) -> None:
         raise LaunchTypeError(f"kernel '{self.__name__}' needs a range: write {self.__name__}[n](...)")
 
     __iter__ = None  # or Python would iterate through __getitem__ for ever
 
     @property
     def compiled(self) -> list[Compiled]:
-        """What this process has compiled it for, or loaded from the cache."""
-        return [Compiled(signature, image) for (signature, _), image in self._variants.latest.copy().items()]
+        """Pairs of a signature and its image, for all that this process has compiled or loaded."""
+        latest = self._definition.variants.latest.copy()
+        return [Compiled(signature, image) for (signature, _), image in latest.items()]
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduced(self, self.py_func, self.options)
 
     def __repr__(self) -> str:
-        return f"<kernel {self.__name__}({', '.join(self._all_names)})>"
+        return f"<kernel {self.__name__}({', '.join(self._definition.parameters)})>"
+
+
+def definition_of(kernel: Kernel) -> Definition:
+    return kernel._definition  # noqa: SLF001
 
 
 def kernel(
-    function: Callable[..., Any] | None = None,
+    function: Callable[..., object] | None = None,
     *,
     check: bool = False,
     fastmath: bool | Collection[str] = False,
     wraparound: bool = True,
-    real: Any = None,
+    real: DTypeLike | None = None,
     sub_group_size: int | None = None,
-    **ignored: Any,
-) -> Any:
+    **ignored: object,
+) -> Any:  # noqa: ANN401 - a kernel or a decorator, which only overloads of every option could tell apart
     """Make a kernel of a function whose first parameter is the work-item.
 
-    check: test every index, and raise `KernelError` for one that is out of bounds.
-    fastmath: let the compiler reorder arithmetic, and assume that there is no nan or inf. A set of
-        LLVM's flags, such as {"contract"}, allows only those.
-    wraparound: whether negative indices count from the end.
-    real: the type of Python floats, "float32" or "float64". By default the arguments decide.
-    sub_group_size: one of `device.info.sub_group_sizes`, which the kernel then requires.
+    Args:
+        function: The function. Without it, this gives a decorator with the options.
+        check: Test every index, and raise a `KernelError` for one that is out of bounds.
+        fastmath: Let the compiler reorder arithmetic, and assume that there is no nan or inf. A set of
+            LLVM's flags, such as {"contract"}, allows only those.
+        wraparound: Whether negative indices count from the end.
+        real: The type of Python floats, "float32" or "float64". By default the arguments decide.
+        sub_group_size: One of `device.info.sub_group_sizes`, which the kernel then requires.
+        ignored: numba-dpex's options for its host side, such as `cache`, which have no effect.
+
+    Returns:
+        A `Kernel`. Launch it with `kernel[range](*arguments)`.
+
+    Raises:
+        InvalidTypeError: `function` is not a Python function, or an option is unknown.
+        InvalidValueError: An option has a wrong value.
+
+    Example:
+        >>> @js.kernel
+        ... def saxpy(item, a, x, y):
+        ...     i = item.get_id(0)
+        ...     y[i] += a * x[i]
+        >>> x, y = js.arange(4, dtype="float32"), js.ones(4, "float32")
+        >>> event = saxpy[4](2.0, x, y)
+        >>> y.tolist()
+        [1.0, 3.0, 5.0, 7.0]
     """
     _refuse_unknown(ignored, "kernel")
-    if real is not None:
-        real = as_dtype(real).name
-        if real not in ("float32", "float64"):
-            raise InvalidValueError(f"real must be float32 or float64, got {real}")
+    real_name = None if real is None else as_dtype(real).name
+    if real_name not in (None, "float32", "float64"):
+        raise InvalidValueError(f"real must be float32 or float64, got {real_name}")
     if sub_group_size is not None and (type(sub_group_size) is not int or sub_group_size < 1):
         raise InvalidValueError(f"sub_group_size must be a positive integer, got {sub_group_size!r}")
     all_flags, flags = parse_fastmath(fastmath)
-    options = Options(bool(check), all_flags, bool(wraparound), real, sub_group_size, flags)
+    options = Options(bool(check), all_flags, bool(wraparound), real_name, sub_group_size, flags)
 
-    def decorate(function: Any) -> Kernel:
+    def decorate(function: object) -> Kernel:
         return Kernel(_function_of(function, "kernel"), options)
 
     return decorate if function is None else decorate(function)
@@ -155,26 +170,36 @@ class DeviceFunction:
     """A helper for kernels. Called on the host, it is the Python function."""
 
     __name__: str
+    __qualname__: str
 
     def __init__(self, function: FunctionType, declared: list[declarations.Declared]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.py_func, self.declared = function, declared
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduced(self, self.py_func, self.declared)
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: object, **keywords: object) -> object:
         return self.py_func(*args, **keywords)
 
     def __repr__(self) -> str:
         return f"<device_func {self.__name__}>"
 
 
-def device_func(func_or_sig: Any = None, **ignored: Any) -> Any:
-    """Mark a helper. Plain functions work too.
+def device_func(func_or_sig: object = None, **ignored: object) -> Callable[..., object]:
+    """Mark a function as a helper for kernels. This is optional, since kernels can call plain functions too.
 
-    It also takes a Numba signature of numbers, as an object or a string such as "f8(f8, i4)", or a list
-    of them. The closest one converts the arguments and the result.
+    Args:
+        func_or_sig: The function. Or a Numba signature of numbers, as an object or a string such as
+            "f8(f8, i4)", or a list of them: the closest one then converts the arguments and the result.
+        ignored: numba-dpex's options for its host side, which have no effect.
+
+    Returns:
+        The helper, or with a signature a decorator. On the host, the helper is the Python function.
+
+    Raises:
+        InvalidTypeError: `func_or_sig` is none of those.
+        InvalidValueError: A signature has something other than numbers.
     """
     _refuse_unknown(ignored, "device_func")
     if func_or_sig is None or isinstance(func_or_sig, list):

@@ -9,16 +9,20 @@ import functools
 import io
 import pickle
 import sys
-from typing import Any
+from typing import Protocol
 
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.errors import InvalidValueError
-from jitsycl.runtime.array import Array
+from jitsycl.runtime.view import HasView
 
 _PYTHON = "{}.{}".format(*sys.version_info)
 
 
-def _is_importable(decorated: Any) -> bool:
+class Decorated(Protocol):
+    __qualname__: str
+
+
+def _is_importable(decorated: Decorated) -> bool:
     import cloudpickle
 
     module = decorated.__module__ or "__main__"
@@ -31,20 +35,20 @@ def _is_importable(decorated: Any) -> bool:
     )
 
 
-def reduced(decorated: Any, *args: Any) -> str | tuple[Any, ...]:
+def reduced(decorated: Decorated, *args: object) -> str | tuple[object, ...]:
     """What `__reduce__` gives for an object that its class makes again from `args`."""
     if _is_importable(decorated):
         return str(decorated.__qualname__)
     import cloudpickle
 
     # These go through the caller's own pickler, so that two kernels still share them when they arrive.
-    shared: list[Any] = [None]
+    shared: list[object] = [None]
 
     class Pickler(cloudpickle.Pickler):
-        def persistent_id(self, thing: Any) -> int | None:
+        def persistent_id(self, thing: object) -> int | None:
             if thing is decorated:  # its function may name it
                 return 0
-            if not isinstance(thing, GlobalSpec | PipeSpec | Array):
+            if not isinstance(thing, GlobalSpec | PipeSpec | HasView):
                 return None
             shared.append(thing)
             return len(shared) - 1
@@ -53,14 +57,14 @@ def reduced(decorated: Any, *args: Any) -> str | tuple[Any, ...]:
     return restore, (_PYTHON, type(decorated), stream.getvalue(), shared)
 
 
-def restore(python: str, kind: Any, data: bytes, shared: list[Any]) -> Any:
+def restore(python: str, kind: type[object], data: bytes, shared: list[object]) -> object:
     if python != _PYTHON:  # running another version's bytecode can crash the interpreter
         raise InvalidValueError(f"a kernel pickled by Python {python} cannot be loaded by Python {_PYTHON}")
 
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
+        def persistent_load(self, number: int) -> object:
             return shared[number] if number else decorated
 
     decorated = kind.__new__(kind)
-    decorated.__init__(*Unpickler(io.BytesIO(data)).load())
+    kind.__init__(decorated, *Unpickler(io.BytesIO(data)).load())
     return decorated

@@ -1,26 +1,26 @@
 """Takes NumPy arguments to the device, and brings back what the kernel wrote."""
 
-from __future__ import annotations
-
-import ctypes
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi.resources import GlobalSpec
-from jitsycl.runtime import transfer
-from jitsycl.runtime.array import Array, address_of
-from jitsycl.runtime.queue import Queue
-from jitsycl.runtime.storage import allocate, array_over
+from jitsycl.kernels.arguments import Arguments
+from jitsycl.kernels.binding import bind
+from jitsycl.lang.dtypes import Shape
+from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.device_global import storage_of
+from jitsycl.runtime.devices.queue import Queue, commands_of
+from jitsycl.runtime.memory.host import BYTE, address_of, bytes_at
+from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT
+from jitsycl.runtime.scheduling.event import event_for
+from jitsycl.runtime.scheduling.task import Task
+from jitsycl.runtime.transfers import copies
+from jitsycl.runtime.view import View, allocate
 
-Host = np.ndarray[Any, Any]
-_BYTE = np.dtype("u1")
-_ALIGNMENT = 16
 
-
-def _overlaps_itself(array: Host) -> bool:
+def _overlaps_itself(array: np.ndarray) -> bool:
     """True also for some interleavings that do not, which only costs a larger copy."""
     reach = array.itemsize
     for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
@@ -30,7 +30,7 @@ def _overlaps_itself(array: Host) -> bool:
     return False
 
 
-def _groups(arrays: list[Host]) -> list[list[int]]:
+def _groups(arrays: list[np.ndarray]) -> list[list[int]]:
     """Indices of the arrays, gathered where they share memory."""
     groups: list[list[int]] = []
     for index, array in enumerate(arrays):
@@ -42,66 +42,92 @@ def _groups(arrays: list[Host]) -> list[list[int]]:
     return groups
 
 
-def shared_globals(resources: Iterable[Any], queue: Queue) -> list[Array]:
-    """The storage of those device globals of which NumPy can have a view."""
-    shared: list[Any] = [r for r in resources if isinstance(r, GlobalSpec) and r.region == "shared"]
-    return [array_over(each._storage(queue).memory, queue, each.shape, each.dtype) for each in shared]
-
-
-class Staging:
+class _Staging:
     """Views that share memory on the host share it on the device too. Others are packed.
 
     `reached` are the arrays that the kernel uses where they are. A NumPy view of one of them is not
     copied, as copying it back would undo what the kernel wrote through the array.
     """
 
-    def __init__(self, queue: Queue, hosts: list[Host], reached: list[Array]) -> None:
+    def __init__(self, queue: Queue, hosts: list[np.ndarray], reached: list[View]) -> None:
         self._queue, self._hosts = queue, hosts
         #: Each array's twin on the device, and the copies that fill them.
-        self.arrays: dict[int, Array] = {}
-        self._uploads: list[tuple[Array, Host]] = []
+        self._twins: dict[int, View] = {}
+        self._uploads: list[tuple[View, np.ndarray]] = []
         self._in_place: set[int] = set()
         for group in _groups(hosts):
             first = hosts[group[0]]
-            if owners := self.viewed(reached, group):
-                self.arrays.update({index: owners[0]._with_layout_of(hosts[index]) for index in group})
+            if owners := [view for view in reached if any(view.holds(hosts[index]) for index in group)]:
+                self._twins.update({index: owners[0].with_layout_of(hosts[index]) for index in group})
                 self._in_place.update(group)
             elif len(group) == 1 and not (first.size and first.flags.writeable and _overlaps_itself(first)):
-                self.arrays[group[0]] = allocate(first.shape, first.dtype.newbyteorder("="), "device", queue)
-                self._uploads.append((self.arrays[group[0]], first))
+                self._twins[group[0]] = allocate(first.shape, first.dtype.newbyteorder("="), "device", queue)
+                self._uploads.append((self._twins[group[0]], first))
             else:
                 self._mirror(group)
-
-    def viewed(self, arrays: list[Array], group: list[int] | None = None) -> list[Array]:
-        """Those of `arrays` whose memory a host array, or one of `group`, lies in."""
-        hosts = self._hosts if group is None else [self._hosts[index] for index in group]
-        return [array for array in arrays if any(transfer.is_view_of(host, array) for host in hosts)]
 
     def _mirror(self, group: list[int]) -> None:
         bounds = [byte_bounds(self._hosts[index]) for index in group]
         low, high = min(start for start, _ in bounds), max(end for _, end in bounds)
-        lead = low % _ALIGNMENT  # so that each view is as aligned as it is on the host
-        span = allocate((lead + high - low,), _BYTE, "device", self._queue)[lead:]
-        self._uploads.append(
-            (span, np.frombuffer(memoryview((ctypes.c_char * (high - low)).from_address(low)), _BYTE))
-        )
+        lead = low % WIDEST_ALIGNMENT  # so that each view is as aligned as it is on the host
+        whole = allocate((lead + high - low,), BYTE, "device", self._queue)
+        span = whole.at(whole.address + lead, BYTE, (high - low,))
+        self._uploads.append((span, bytes_at(low, high - low)))
         for index in group:
             host = self._hosts[index]
-            self.arrays[index] = span._like(
-                span._address + address_of(host) - low, host.dtype, host.shape, host.strides
+            self._twins[index] = span.at(
+                span.address + address_of(host) - low, host.dtype, host.shape, host.strides
             )
 
+    def twins(self) -> list[View]:
+        pairs = ((self._twins[index], host.flags.writeable) for index, host in enumerate(self._hosts))
+        return [
+            twin if writable else twin.with_layout_of(twin.as_numpy(), frozen=True)
+            for twin, writable in pairs
+        ]
+
     def upload(self) -> None:
-        for array, host in self._uploads:
-            packed = np.asarray(host, array.dtype, order="C") if not self._queue._schedule.active else host
-            event = transfer.memcpy_async(array, packed, queue=self._queue)
-            event._keep = event._keep, self._hosts  # a span does not own its memory
+        for view, host in self._uploads:
+            is_idle = not commands_of(self._queue).scheduler.active
+            task = copies.start_copy(
+                view, np.asarray(host, view.dtype, order="C") if is_idle else host, None, self._queue
+            )
+            task.keep = task.keep, self._hosts  # a span does not own its memory
 
     def download(self, index: int) -> None:
         if index in self._in_place:
             return
-        host, array = self._hosts[index], self.arrays[index]
+        host, twin = self._hosts[index], self._twins[index]
         if _overlaps_itself(host):
-            host[...] = array.numpy()
+            host[...] = copies.to_host(twin)
         else:
-            transfer.memcpy(host, array, queue=self._queue)
+            copies.memcpy(host, twin, queue=self._queue)
+
+
+def launch(
+    arguments: Arguments, size: Shape, local: Shape | None, queue: Queue, after: Sequence[Task]
+) -> Task:
+    """Launch with some host arrays, and wait."""
+    if current_recording.get() is not None:
+        raise arguments.refusal(
+            arguments.hosts[0].number, TypeError("expected a device array in a js.Graph, got a NumPy array")
+        )
+    hosts = [host.array for host in arguments.hosts]
+    staging = _Staging(queue, hosts, arguments.views)
+    bound = bind(arguments.staged(staging.twins()), size, local, queue)
+    # Only the variant tells which globals the kernel uses, and an argument may be a view of one.
+    variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
+    shared = [storage_of(variable, queue) for variable in variables if variable.region == "shared"]
+    if viewed := [view for view in shared if any(map(view.holds, hosts))]:
+        staging = _Staging(queue, hosts, arguments.views + viewed)
+        bound = bind(arguments.staged(staging.twins()), size, local, queue)
+    staging.upload()
+    task = bound.submit(bound.queue, after)
+    bound.queue.scheduler.join([task])
+    try:
+        event_for(task).wait()
+    finally:  # what it wrote before it failed is the user's too
+        for index, host in enumerate(arguments.hosts):
+            if host.number in bound.variant.written:
+                staging.download(index)
+    return task

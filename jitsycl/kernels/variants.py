@@ -5,21 +5,28 @@ from __future__ import annotations
 import dataclasses
 import functools
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import TypeVar
+
+import numpy as np
 
 from jitsycl import config
+from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.abi.signature import Arg, ConstArg, LocalArg, Options, Signature, Traits, TupleArg, leaves
+from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, Options, Signature, Traits, leaves
 from jitsycl.abi.source import location
 from jitsycl.errors import CompileError
 from jitsycl.kernels.fingerprint import Fingerprint
+from jitsycl.kernels.float_range import NarrowedFloats
 from jitsycl.lang.dtypes import float_bits
-from jitsycl.runtime import program_cache
-from jitsycl.runtime.once import OnceCache
+from jitsycl.runtime.cache import images
+from jitsycl.runtime.cache.once import OnceCache
+from jitsycl.runtime.view import View
 
+Key = TypeVar("Key")
+Kept = TypeVar("Kept")
 _MAX_VARIANTS = 256
 #: Kept beside those of the variants, for when a helper or a constant is changed back.
 _RECENT_IMAGES = 16
@@ -29,33 +36,42 @@ _MAX_SHAPES = 4
 
 
 class Variant:
-    __slots__ = ("__weakref__", "image", "is_current", "real", "signature", "source")
+    """An image, with what a launch needs to know of it. Arrays go by their place in `Arguments.arrays`."""
 
-    def __init__(self, image: KernelImage, signature: Signature, fingerprint: Fingerprint, real: str) -> None:
-        self.image, self.signature, self.real = image, signature, real
+    def __init__(
+        self, image: KernelImage, signature: Signature, fingerprint: Fingerprint, names: abi.Names, real: str
+    ) -> None:
+        self.image, self.signature = image, signature
         self.source, self.is_current = fingerprint.source(), fingerprint.guard()
+        flat = leaves(signature.args, names[signature.takes_item :])
+        arrays = [leaf.position for leaf in flat if isinstance(leaf.type, ArrayArg)]
+        self.written = [n for n, position in enumerate(arrays) if position in image.written]
+        self.atomic = [n for n, position in enumerate(arrays) if position in image.atomic]
+        #: The pairs that it takes not to overlap.
+        self.apart = [(arrays.index(first), arrays.index(second)) for first, second in image.apart]
+        self.floats = NarrowedFloats(flat if real == "float32" else ())
 
-
-def _without_local_shapes(types: tuple[Arg, ...]) -> tuple[Arg, ...]:
-    return tuple(
-        type_._replace(shape=None) if isinstance(type_, LocalArg)
-        else type_._replace(items=_without_local_shapes(type_.items)) if isinstance(type_, TupleArg)
-        else type_
-        for type_ in types
-    )  # fmt: skip
+    def overlaps(self, views: Sequence[View]) -> bool:
+        return any(views[first].may_overlap(views[second]) for first, second in self.apart)
 
 
 def _for_any_shapes(signature: Signature) -> Signature:
-    return signature._replace(local_size=None, args=_without_local_shapes(signature.args))
+    def general(leaf: abi.Leaf) -> Arg:
+        return leaf.type._replace(shape=None) if isinstance(leaf.type, LocalArg) else leaf.type
+
+    args = abi.rebuild(signature.args, general, lambda branch, items: branch._replace(items=items))
+    return signature._replace(local_size=None, args=args)
 
 
-def _constants(types: tuple[Arg, ...]) -> list[Any]:
-    return [leaf.value for leaf in leaves(types) if isinstance(leaf, ConstArg)]
+def _constants(types: tuple[Arg, ...]) -> list[object]:
+    return [type_.value for _, type_, _ in leaves(types) if isinstance(type_, ConstArg)]
 
 
 def _fingerprint(function: FunctionType, types: tuple[Arg, ...]) -> Fingerprint:
+    classes: list[type | None] = []
+    abi.rebuild(types, lambda leaf: None, lambda branch, _: classes.append(branch.cls))
     try:
-        return Fingerprint(function, [*_constants(types), *_classes(types)])
+        return Fingerprint(function, [*_constants(types), *classes])
     except Exception as error:  # any object's own code may have run
         code = function.__code__
         raise CompileError(
@@ -64,21 +80,17 @@ def _fingerprint(function: FunctionType, types: tuple[Arg, ...]) -> Fingerprint:
         ) from error
 
 
-def _classes(types: tuple[Arg, ...]) -> list[type | None]:
-    return [
-        cls for type_ in types if isinstance(type_, TupleArg) for cls in (type_.cls, *_classes(type_.items))
-    ]
-
-
-def _described(type_: Arg) -> Any:
+def _described(types: tuple[Arg, ...]) -> tuple[object, ...]:
     """For the cache's key. A constant's value and a tuple's class are in the fingerprint."""
-    if isinstance(type_, TupleArg):
-        return [*map(_described, type_.items), type_.fields]
-    return "constant" if isinstance(type_, ConstArg) else type_
+
+    def described(leaf: abi.Leaf) -> object:
+        return "constant" if isinstance(leaf.type, ConstArg) else leaf.type
+
+    return abi.rebuild(types, described, lambda branch, items: [*items, branch.fields])
 
 
 class Variants:
-    def __init__(self, function: FunctionType, options: Options, names: tuple[str, ...]) -> None:
+    def __init__(self, function: FunctionType, options: Options, names: abi.Names) -> None:
         self._function, self._options, self._names = function, options, names
         #: The newest image for each signature, as people read it, and target.
         self.latest: dict[tuple[str, str], KernelImage] = {}
@@ -102,10 +114,7 @@ class Variants:
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
             fingerprint = _fingerprint(self._function, types)
             has_pipes = any(isinstance(resource, PipeSpec) for resource in fingerprint.first_resources)
-            if not has_pipes:
-                traits = traits._replace(suspends=False)
-            elif traits.suspends:  # which `child.narrowing` cannot see through
-                traits = traits._replace(narrow=False)
+            traits = traits._replace(suspends=traits.suspends and has_pipes)
             if has_pipes and _constants(types):
                 # Nothing here may keep a pipe that was passed: collecting it ends a kernel left on it.
                 return self._make(_for_any_shapes(signature), fingerprint, traits, check)
@@ -113,7 +122,7 @@ class Variants:
             self._note(self._by_launch, key, variant)
         return variant
 
-    def _note(self, table: dict[Any, Any], key: Hashable, value: Any) -> None:
+    def _note(self, table: dict[Key, Kept], key: Key, value: Kept) -> None:
         with self._lock:
             if len(table) >= _MAX_VARIANTS:
                 del table[next(iter(table))]
@@ -134,18 +143,18 @@ class Variants:
     def identity(self, types: tuple[Arg, ...]) -> str:
         """The same in every process for the same code, options and argument types."""
         fingerprint = _fingerprint(self._function, types)
-        return repr((program_cache.toolchain(), fingerprint.digest, self._options, [*map(_described, types)]))
+        return repr((images.toolchain(), fingerprint.digest, self._options, _described(types)))
 
     def _image(
         self, signature: Signature, fingerprint: Fingerprint, options: Options, traits: Traits
     ) -> KernelImage:
         """An image fits if its further reads give what they gave it. Other answers lead to the next one."""
-        described = signature._replace(args=tuple(map(_described, signature.args)))
+        described = signature._replace(args=()), _described(signature.args)
         while True:
             text = repr((fingerprint.digest, described))
             fingerprint.reads.clear()
             make = functools.partial(
-                program_cache.load_or_compile, text, fingerprint.source(True), signature, options, traits
+                images.load_or_compile, text, fingerprint.source(True), signature, options, traits
             )
             image = self._images.get((text, options, traits), make)
             if not fingerprint.reads:  # or it has just been compiled from this very record
@@ -154,21 +163,16 @@ class Variants:
                 return image
 
     def _make(self, signature: Signature, fingerprint: Fingerprint, traits: Traits, check: bool) -> Variant:
-        constants = _constants(signature.args)
         real = self._options.real
         if real is None:
             declared = [r.dtype for r in fingerprint.first_resources if not hasattr(r, "__array_interface__")]
-            declared += [
-                c.dtype
-                for c in constants
-                if hasattr(c, "dtype") and hasattr(c, "item") and not isinstance(c, type)
-            ]
+            declared += [c.dtype for c in _constants(signature.args) if isinstance(c, np.generic)]
             widest = max([signature.float_bits(), *map(float_bits, declared)])
             real = "float64" if traits.fp64 and widest in (0, 64) else "float32"
         options = self._options._replace(real=real, check=check)
         image = self._image(signature, fingerprint, options, traits)
         described = signature.describe(self._names) + " with checks" * check
         self._note(self.latest, (described, traits.target), image)
-        if traits.target == "sim":
+        if traits.interpreted:
             image = dataclasses.replace(image, python=(fingerprint.source(), signature, options))
-        return Variant(image, signature, fingerprint, real)
+        return Variant(image, signature, fingerprint, self._names, real)

@@ -4,8 +4,6 @@ Compiled kernels read these from the device. The Python bodies say what each met
 serve helpers that are called on the host.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -26,30 +24,67 @@ def _along(values: Sequence[int], dim: int) -> int:
 
 
 class Item:
-    """The first argument of a kernel that is launched over a plain range."""
+    """The first argument of a kernel that is launched over a plain range. It tells a work-item where it is.
+
+    A launch makes these. Make one yourself only to call a kernel's function on the host.
+
+    Args:
+        extent: The range.
+        index: The item's place in it.
+    """
 
     def __init__(self, extent: Sequence[int], index: Sequence[int]) -> None:
         self._extent, self._index = extent, index
 
     def get_id(self, idx: int) -> int:
+        """Find this item's place in the range.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            Its index along that axis.
+        """
         return _along(self._index, idx)
 
     def get_range(self, idx: int) -> int:
+        """Read the size of the range.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            The number of items along that axis.
+        """
         return _along(self._extent, idx)
 
     def get_linear_id(self) -> int:
+        """Number this item.
+
+        Returns:
+            Its index in C order, where the last axis moves fastest.
+        """
         return _linear(self._index, self._extent)
 
     def get_linear_range(self) -> int:
+        """Count the items.
+
+        Returns:
+            The product of the range's sizes.
+        """
         return math.prod(self._extent)
 
     @property
     def dimensions(self) -> int:
+        """How many axes the range has."""
         return len(self._extent)
 
 
 class Group:
-    """A work-group, as one of its items sees it."""
+    """A work-group, as one of its items sees it. Get it from `item.get_group()`.
+
+    Its items can share local memory, and wait for each other.
+    """
 
     def __init__(
         self,
@@ -59,31 +94,83 @@ class Group:
         index: Sequence[int],
     ) -> None:
         self._among_groups = Item(group_range, index)
-        self._local = Item(local_range, [0] * len(global_range))
+        self.local_item = Item(local_range, [0] * len(global_range))
 
     def get_group_id(self, dim: int) -> int:
+        """Find this group's place among the groups.
+
+        Args:
+            dim: The axis, from 0.
+
+        Returns:
+            Its index along that axis.
+        """
         return self._among_groups.get_id(dim)
 
     def get_group_range(self, dim: int) -> int:
+        """Count the groups along an axis.
+
+        Args:
+            dim: The axis, from 0.
+
+        Returns:
+            The global size over the local size.
+        """
         return self._among_groups.get_range(dim)
 
     def get_group_linear_id(self) -> int:
+        """Number this group.
+
+        Returns:
+            Its index among the groups, in C order.
+        """
         return self._among_groups.get_linear_id()
 
     def get_group_linear_range(self) -> int:
+        """Count the groups.
+
+        Returns:
+            How many the launch has.
+        """
         return self._among_groups.get_linear_range()
 
     def get_local_id(self, dim: int) -> int:
-        return self._local.get_id(dim)
+        """Find this item's place in its group.
+
+        Args:
+            dim: The axis, from 0.
+
+        Returns:
+            Its index along that axis.
+        """
+        return self.local_item.get_id(dim)
 
     def get_local_range(self, dim: int) -> int:
-        return self._local.get_range(dim)
+        """Read the size of a group.
+
+        Args:
+            dim: The axis, from 0.
+
+        Returns:
+            The number of its items along that axis.
+        """
+        return self.local_item.get_range(dim)
 
     def get_local_linear_id(self) -> int:
-        return self._local.get_linear_id()
+        """Number this item within its group.
+
+        Returns:
+            Its index there, in C order.
+        """
+        return self.local_item.get_linear_id()
 
     def get_local_linear_range(self) -> int:
-        return self._local.get_linear_range()
+        """Count the items of a group.
+
+        Returns:
+            The product of the local size.
+        """
+        return self.local_item.get_linear_range()
 
     @property
     def leader(self) -> bool:
@@ -92,45 +179,107 @@ class Group:
 
     @property
     def dimensions(self) -> int:
-        return self._local.dimensions
+        """How many axes the range has."""
+        return self.local_item.dimensions
 
 
 class NdItem:
-    """The first argument of a kernel that is launched over an `NdRange`."""
+    """The first argument of a kernel that is launched over an `NdRange`. It has an `Item`'s methods too.
+
+    In a kernel, `item.get_sub_group()` also gives its `SubGroup`.
+    """
 
     def __init__(self, global_item: Item, local_item: Item, group: Group) -> None:
         self._global, self._group = global_item, group
-        group._local = local_item
+        group.local_item = local_item
 
     def get_global_id(self, idx: int) -> int:
+        """Find this item's place in the whole range.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            Its index along that axis.
+        """
         return self._global.get_id(idx)
 
     def get_global_range(self, idx: int) -> int:
+        """Read the size of the whole range.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            The number of items along that axis.
+        """
         return self._global.get_range(idx)
 
     def get_global_linear_id(self) -> int:
+        """Number this item within the whole range.
+
+        Returns:
+            Its index there, in C order.
+        """
         return self._global.get_linear_id()
 
     def get_global_linear_range(self) -> int:
+        """Count all the items.
+
+        Returns:
+            The product of the global size.
+        """
         return self._global.get_linear_range()
 
     def get_local_id(self, idx: int) -> int:
+        """Find this item's place in its group.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            Its index along that axis.
+        """
         return self._group.get_local_id(idx)
 
     def get_local_range(self, idx: int) -> int:
+        """Read the size of a group.
+
+        Args:
+            idx: The axis, from 0.
+
+        Returns:
+            The number of its items along that axis.
+        """
         return self._group.get_local_range(idx)
 
     def get_local_linear_id(self) -> int:
+        """Number this item within its group.
+
+        Returns:
+            Its index there, in C order.
+        """
         return self._group.get_local_linear_id()
 
     def get_local_linear_range(self) -> int:
+        """Count the items of a group.
+
+        Returns:
+            The product of the local size.
+        """
         return self._group.get_local_linear_range()
 
     def get_group(self) -> Group:
+        """Get this item's work-group, for barriers and group operations.
+
+        Returns:
+            The `Group`.
+        """
         return self._group
 
     @property
     def dimensions(self) -> int:
+        """How many axes the range has."""
         return self._global.dimensions
 
     # A kernel written for a plain range also runs over an NdRange.
@@ -141,7 +290,10 @@ class NdItem:
 
 
 class SubGroup:
-    """The items of a work-group that the hardware runs together. It has one dimension."""
+    """The items of a work-group that the hardware runs in step, which CUDA calls a warp.
+
+    Get it from `item.get_sub_group()`. It has one dimension.
+    """
 
     dimensions = 1
 
@@ -151,23 +303,63 @@ class SubGroup:
         self._size = min(size, group_size - self._number * size)
 
     def get_local_id(self, dim: int = 0) -> int:
+        """Find this item's place in its sub-group.
+
+        Args:
+            dim: The axis, which can only be 0.
+
+        Returns:
+            Its index there.
+        """
         return _along([self._id], dim)
 
     def get_local_range(self, dim: int = 0) -> int:
-        """Less than `get_max_local_range()` only in a group's last sub-group."""
+        """Count the items of this sub-group.
+
+        Args:
+            dim: The axis, which can only be 0.
+
+        Returns:
+            `get_max_local_range()`, or fewer in a work-group's last sub-group.
+        """
         return _along([self._size], dim)
 
     def get_max_local_range(self, dim: int = 0) -> int:
+        """Read the size of a full sub-group.
+
+        Args:
+            dim: The axis, which can only be 0.
+
+        Returns:
+            One of `device.info.sub_group_sizes`.
+        """
         return _along([self._max_size], dim)
 
     def get_group_id(self, dim: int = 0) -> int:
+        """Find this sub-group's place in its work-group.
+
+        Args:
+            dim: The axis, which can only be 0.
+
+        Returns:
+            Its index there.
+        """
         return _along([self._number], dim)
 
     def get_group_range(self, dim: int = 0) -> int:
+        """Count the sub-groups of the work-group.
+
+        Args:
+            dim: The axis, which can only be 0.
+
+        Returns:
+            How many there are.
+        """
         return _along([self._count], dim)
 
     @property
     def leader(self) -> bool:
+        """True in the sub-group's first item."""
         return self._id == 0
 
     get_local_linear_id, get_local_linear_range = get_local_id, get_local_range

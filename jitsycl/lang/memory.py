@@ -9,10 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from jitsycl.errors import InvalidStateError, InvalidTypeError
-from jitsycl.lang.dtypes import as_dtype, as_shape
+from jitsycl.lang.dtypes import DTypeLike, ShapeLike, as_dtype, as_shape
 
 
 class MemoryOrder(IntEnum):
+    """Which other memory accesses an atomic operation or a fence keeps in order, as in C++.
+
+    `RELAXED` orders nothing, which is enough for counters and sums. What an item wrote before a `RELEASE`
+    is seen by an item that then reads the same element with `ACQUIRE`. `ACQ_REL` is both, and `SEQ_CST`
+    adds one total order.
+    """
+
     RELAXED = 0
     ACQUIRE = 1
     CONSUME_UNSUPPORTED = 2
@@ -22,6 +29,11 @@ class MemoryOrder(IntEnum):
 
 
 class MemoryScope(IntEnum):
+    """Among which work-items an atomic operation or a fence holds. A narrower scope can be faster.
+
+    `SYSTEM` includes the host and other devices.
+    """
+
     WORK_ITEM = 0
     SUB_GROUP = 1
     WORK_GROUP = 2
@@ -30,6 +42,8 @@ class MemoryScope(IntEnum):
 
 
 class AddressSpace(IntEnum):
+    """The kind of memory that an array lies in. jitsycl knows each array's own, so you need not name it."""
+
     PRIVATE = 0
     GLOBAL = 1
     CONSTANT = 2
@@ -38,14 +52,32 @@ class AddressSpace(IntEnum):
 
 
 class LocalAccessor:
-    """An array that the items of one work-group share. Its contents start undefined.
+    """An array that the items of one work-group share, in fast on-chip memory. Its contents start undefined.
 
-    Pass one as an argument, or make one inside a kernel with a constant shape.
+    Pass one as an argument, or make one inside a kernel with a constant shape. The launch needs an `NdRange`.
+
+    Args:
+        shape: One to three positive lengths.
+        dtype: That of its elements.
+
+    Raises:
+        InvalidTypeError: `shape` is something else, or a device cannot hold `dtype`.
+
+    Example:
+        >>> @js.kernel
+        ... def reverse_groups(item, a):
+        ...     i, own, tile = item.get_global_id(0), item.get_local_id(0), js.LocalAccessor(2, a.dtype)
+        ...     tile[own] = a[i]
+        ...     js.group_barrier(item.get_group())
+        ...     a[i] = tile[1 - own]
+        >>> event = reverse_groups[js.NdRange(4, 2)](a := np.arange(4))
+        >>> a
+        array([1, 0, 3, 2])
     """
 
     __slots__ = ("dtype", "nbytes", "shape")
 
-    def __init__(self, shape: Any, dtype: Any) -> None:
+    def __init__(self, shape: ShapeLike, dtype: DTypeLike) -> None:
         self.shape = as_shape(shape)
         if not 1 <= len(self.shape) <= 3 or 0 in self.shape:
             raise InvalidTypeError(f"a LocalAccessor needs 1 to 3 positive dimensions, got {self.shape}")
@@ -62,10 +94,19 @@ class LocalAccessor:
         return f"LocalAccessor({self.shape}, {self.dtype})"
 
 
-class PrivateArray(np.ndarray[Any, Any]):
-    """A small array of constant shape that belongs to one work-item."""
+class PrivateArray(np.ndarray):
+    """A small array that belongs to one work-item. Make it inside a kernel. On the host it is a NumPy array.
 
-    def __new__(cls, shape: Any, dtype: Any, fill_zeros: bool = False) -> PrivateArray:
+    Args:
+        shape: Its lengths, which must be known when the kernel is compiled.
+        dtype: That of its elements.
+        fill_zeros: Whether it starts as zeros. Otherwise its contents start undefined.
+
+    Raises:
+        CompileError: In a kernel, `shape` is not a constant.
+    """
+
+    def __new__(cls, shape: ShapeLike, dtype: DTypeLike, fill_zeros: bool = False) -> PrivateArray:
         return np.zeros(as_shape(shape), as_dtype(dtype)).view(cls)
 
 
@@ -74,4 +115,7 @@ if TYPE_CHECKING:
 else:
 
     class Const:
-        """Annotates a kernel parameter whose value is compiled in: `def k(item, n: js.Const)`."""
+        """Annotates a kernel parameter whose value is compiled in: `def k(item, n: js.Const)`.
+
+        It can then be the shape of a private or local array. Each new value compiles the kernel again.
+        """

@@ -7,9 +7,10 @@ import operator
 from typing import Any
 
 from jitsycl.errors import LaunchTypeError, LaunchValueError
+from jitsycl.lang.dtypes import Shape, ShapeLike
 
 
-def extents(sizes: Any, what: str) -> tuple[int, ...]:
+def extents(sizes: Any, what: str) -> Shape:  # noqa: ANN401 - it finds out what it has been given
     """One to three non-negative Python ints, from an integer or a sequence of integers."""
     if type(sizes) is int and sizes >= 0:
         return (sizes,)
@@ -28,7 +29,18 @@ def extents(sizes: Any, what: str) -> tuple[int, ...]:
 
 
 class Range(tuple[int, ...]):
-    """A global shape of one to three dimensions. The last index moves fastest."""
+    """A range of one to three dimensions, as numba-dpex has it. A plain tuple does as well.
+
+    The last index moves fastest, as in a C-ordered array.
+
+    Args:
+        dim0: The number of work-items along the first axis.
+        dim1: Along the second, if there is one.
+        dim2: Along the third.
+
+    Raises:
+        LaunchError: A size is negative, or no integer.
+    """
 
     __slots__ = ()
 
@@ -40,17 +52,32 @@ class Range(tuple[int, ...]):
         return tuple(self)
 
     def get(self, index: int) -> int:
+        """Read one of its sizes.
+
+        Args:
+            index: The axis.
+
+        Returns:
+            `self[index]`.
+        """
         return self[index]
 
     def size(self) -> int:
+        """Count its work-items.
+
+        Returns:
+            The product of its sizes.
+        """
         return math.prod(self)
 
     @property
     def ndim(self) -> int:
+        """How many axes it has."""
         return len(self)
 
     @property
     def dim0(self) -> int:
+        """The first extent."""
         return self[0]
 
     @property
@@ -65,21 +92,46 @@ class Range(tuple[int, ...]):
 
 
 class NdRange:
-    """A global shape cut into work-groups of `local_size`.
+    """A range that is cut into work-groups.
 
-    Whether the two fit each other is checked at the launch, which can name the kernel.
+    The items of one group can share a `LocalAccessor`, and wait for each other with `js.group_barrier`.
+
+    Args:
+        global_size: The number of work-items, or a tuple of up to three numbers.
+        local_size: The same for one group. It must divide `global_size`, which the launch checks.
+
+    Raises:
+        LaunchError: A size is negative, or no integer.
+
+    Example:
+        >>> @js.kernel
+        ... def number_groups(item, out):
+        ...     out[item.get_global_id(0)] = item.get_group().get_group_id(0)
+        >>> event = number_groups[js.NdRange(6, 2)](out := np.zeros(6, int))
+        >>> out
+        array([0, 0, 1, 1, 2, 2])
     """
 
     __slots__ = ("global_range", "local_range")
 
-    def __init__(self, global_size: Any, local_size: Any) -> None:
+    def __init__(self, global_size: ShapeLike, local_size: ShapeLike) -> None:
         self.global_range = tuple.__new__(Range, extents(global_size, "the global size of an NdRange"))
         self.local_range = tuple.__new__(Range, extents(local_size, "the local size of an NdRange"))
 
     def get_global_range(self) -> Range:
+        """Read the size of the whole launch.
+
+        Returns:
+            A `Range`.
+        """
         return self.global_range
 
     def get_local_range(self) -> Range:
+        """Read the size of one work-group.
+
+        Returns:
+            A `Range`.
+        """
         return self.local_range
 
     def __eq__(self, other: object) -> bool:
@@ -92,3 +144,7 @@ class NdRange:
 
     def __repr__(self) -> str:
         return f"NdRange({self.global_range}, {self.local_range})"
+
+
+#: What a kernel can be launched over.
+Space = ShapeLike | NdRange

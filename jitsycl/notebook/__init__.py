@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+from jitsycl.arrays.array import Array
 from jitsycl.errors import CompileError, KernelError, LaunchError
 from jitsycl.kernels.autotune import TunedKernel
 from jitsycl.kernels.kernel import Kernel
-from jitsycl.runtime.array import Array
-from jitsycl.runtime.context import Context
-from jitsycl.runtime.device import Device
+from jitsycl.runtime.cache.images import CacheInfo
 from jitsycl.runtime.device_global import DeviceGlobal
+from jitsycl.runtime.devices.context import Context
+from jitsycl.runtime.devices.device import Device
+from jitsycl.runtime.devices.selection import DeviceList
 from jitsycl.runtime.pipe import Pipe
 from jitsycl.runtime.profiling import Profile
-from jitsycl.runtime.program_cache import CacheInfo
-from jitsycl.runtime.registry import DeviceList
+
+if TYPE_CHECKING:
+    from IPython import InteractiveShell
 
 _SHOWN = Array, CacheInfo, Context, Device, DeviceGlobal, DeviceList, Kernel, Pipe, Profile, TunedKernel
 
 
-def _repr_html_(thing: Any) -> str:
+def _repr_html_(thing: object) -> str:
     from jitsycl.notebook import displays
 
     return displays.html(thing)
@@ -34,13 +37,17 @@ def _render_traceback_(error: BaseException) -> list[str]:
 def attach_displays() -> None:
     """From here, so that the runtime need not know of notebooks."""
     for kind in _SHOWN:
-        kind._repr_html_ = _repr_html_  # type: ignore[union-attr]
+        setattr(kind, _repr_html_.__name__, _repr_html_)
     for mistake in (CompileError, KernelError, LaunchError):
-        mistake._render_traceback_ = _render_traceback_  # type: ignore[union-attr]
+        setattr(mistake, _render_traceback_.__name__, _render_traceback_)
 
 
-def load_ipython_extension(shell: Any) -> None:
-    """Called by `%load_ext jitsycl`."""
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """Add the magics `%kernel_time`, `%%kernel_profile` and `%kernel_check`. `%load_ext jitsycl` calls this.
+
+    Args:
+        shell: IPython's.
+    """
     from jitsycl.notebook.magics import KernelMagics
 
     shell.register_magics(KernelMagics)

@@ -1,7 +1,5 @@
 """Draws a profile's timeline as SVG."""
 
-from __future__ import annotations
-
 import itertools
 
 from jitsycl.notebook.markup import Markup, tag

@@ -1,30 +1,30 @@
 """What a notebook shows of each kind of object. Showing one never waits long, and changes nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import sys
-from typing import Any
 
 import numpy as np
 
 from jitsycl import config
+from jitsycl.arrays.array import Array
 from jitsycl.kernels.autotune import TunedKernel
 from jitsycl.kernels.kernel import Kernel
 from jitsycl.notebook import chart
 from jitsycl.notebook.markup import Markup, card, facts, folded, table, tag
-from jitsycl.runtime import disk_cache, transfer
-from jitsycl.runtime.array import Array
-from jitsycl.runtime.context import Context
-from jitsycl.runtime.device import Device
+from jitsycl.runtime.cache import disk
+from jitsycl.runtime.cache.images import CacheInfo
+from jitsycl.runtime.contexts.recording import not_recording
 from jitsycl.runtime.device_global import DeviceGlobal
-from jitsycl.runtime.event import deadline_after
-from jitsycl.runtime.pipe import Pipe
+from jitsycl.runtime.devices.context import Context, state_of
+from jitsycl.runtime.devices.device import Device
+from jitsycl.runtime.devices.queue import Queue, commands_of
+from jitsycl.runtime.devices.selection import DeviceList
+from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.pipe import Pipe, ring_in_use
 from jitsycl.runtime.profiling import Profile
-from jitsycl.runtime.program_cache import CacheInfo
-from jitsycl.runtime.queue import Queue, not_recording
-from jitsycl.runtime.registry import DeviceList
+from jitsycl.runtime.scheduling.task import deadline_after
+from jitsycl.runtime.transfers import copies
 from jitsycl.units import format_bytes, format_seconds
 
 _PATIENCE_SECONDS = 2
@@ -33,7 +33,7 @@ _MOST_ELEMENTS, _EDGE = 200, 3
 
 
 @functools.singledispatch
-def html(thing: Any) -> Markup:
+def html(thing: object) -> Markup:
     return tag("pre", repr(thing))
 
 
@@ -66,7 +66,7 @@ def _devices(devices: DeviceList) -> Markup:
 
 @html.register
 def _context(context: Context) -> Markup:
-    described: dict[str, Any] = {"platform": context.platform.name}
+    described: dict[str, object] = {"platform": context.platform.name}
     for number, device in enumerate(context.devices):
         described[f"device {number}"] = device.name
         if not context.closed:
@@ -77,13 +77,13 @@ def _context(context: Context) -> Markup:
     return card("Closed context" if context.closed else "Context", facts(described))
 
 
-def _edges(array: Array, queue: Queue, axis: int = 0) -> np.ndarray[Any, Any]:
+def _edges(array: Array, queue: Queue, axis: int = 0) -> np.ndarray:
     """What NumPy would print of it, with one element to stand for each stretch that it leaves out."""
     long = [n for n in range(axis, array.ndim) if array.shape[n] > 2 * _EDGE + 1]
     if not long or array.size <= _MOST_ELEMENTS * (axis == 0):
-        copied = transfer.memcpy_async(values := np.empty(array.shape, array.dtype), array, queue=queue)
+        copied = copies.start_copy(values := np.empty(array.shape, array.dtype), array, None, queue)
         # Unlike a wait, this leaves a kernel's error for the user's own code, which it must stop.
-        if not queue._schedule.join([copied], deadline_after(_PATIENCE_SECONDS)):
+        if not commands_of(queue).scheduler.join([copied], deadline_after(_PATIENCE_SECONDS)):
             raise TimeoutError
         return values
     ends = (array[(slice(None),) * long[0] + (end,)] for end in (slice(_EDGE + 1), slice(-_EDGE, None)))
@@ -91,19 +91,19 @@ def _edges(array: Array, queue: Queue, axis: int = 0) -> np.ndarray[Any, Any]:
 
 
 def _values(array: Array) -> str:
-    schedule = array.context._state.schedule
-    if array._memory.freed or array.context.closed:
+    scheduler, view = state_of(array.context).scheduler, view_of(array)
+    if view is None or view.is_gone:
         return "Its memory has been freed."
-    with schedule.lock:
-        pending = array._memory.hazards(writing=False)
+    with scheduler.lock:
+        pending = view.memory.pending(writing=False)
     values = None
-    if schedule.join(pending, deadline_after(_PATIENCE_SECONDS)):
+    if scheduler.join(pending, deadline_after(_PATIENCE_SECONDS)):
         with not_recording(), contextlib.suppress(TimeoutError):
             values = _edges(array, Queue(array.device, array.context))  # its own queue may be busy
     if values is None:
         return "It is still being written."
     threshold = 0 if array.size > _MOST_ELEMENTS else sys.maxsize
-    failures = [f"Work has failed, and the next wait will say so: {e._error}\n" for e in schedule.errors[:1]]
+    failures = [f"Work has failed, and the next wait will say so: {t.error}\n" for t in scheduler.failed[:1]]
     return "".join(failures) + np.array2string(
         values, threshold=threshold, edgeitems=_EDGE, max_line_width=100
     )
@@ -156,7 +156,7 @@ def _tuned(tuned: TunedKernel) -> Markup:
 
 @html.register
 def _pipe(pipe: Pipe) -> Markup:
-    ring = pipe._ring_in_use()
+    ring = ring_in_use(pipe)
     if ring is None:
         return card(repr(pipe), tag("div", "It has not been used."))
     ends = {
@@ -176,7 +176,7 @@ def _global(variable: DeviceGlobal) -> Markup:
 
 @html.register
 def _cache(info: CacheInfo) -> Markup:
-    directory, (entries, nbytes) = config.cache_dir(), disk_cache.usage()
+    directory, (entries, nbytes) = config.cache_dir(), disk.usage()
     limit = format_bytes(config.cache_limit_bytes())
     described = {
         "kernels compiled": info.compiles,
@@ -190,7 +190,7 @@ def _cache(info: CacheInfo) -> Markup:
 
 @html.register
 def _profile(profile: Profile) -> Markup:
-    if not profile._records:
+    if not profile._records:  # noqa: SLF001
         return tag("pre", repr(profile))
     rows = [
         (t.name, t.kind, t.calls, format_seconds(t.duration), format_seconds(t.duration / t.calls))

@@ -1,12 +1,10 @@
 """`%kernel_time`, `%%kernel_profile` and `%kernel_check`."""
 
-from __future__ import annotations
-
 import re
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from IPython.core.error import UsageError
 from IPython.core.magic import (
@@ -88,18 +86,20 @@ def _options(line: str, expand: Callable[[str], str]) -> tuple[dict[str, int], s
 
 @magics_class
 class KernelMagics(Magics):
-    def _runner(self, source: str, local_ns: dict[str, Any]) -> Callable[[], object]:
+    def _runner(self, source: str, local_ns: dict[str, object] | None) -> Callable[[], object]:
         shell = self.shell
         text = shell.transform_cell(source)
         # Under a cached name, so that tracebacks and compile errors can show its lines.
         code = shell.compile(text, shell.compile.cache(text, shell.execution_count), "exec")
-        scope = shell.user_ns if local_ns is shell.user_ns else {**shell.user_ns, **local_ns}
+        scope = shell.user_ns if local_ns is shell.user_ns else {**shell.user_ns, **(local_ns or {})}
         return lambda: exec(code, scope)
 
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
-    def kernel_time(self, line: str, cell: str = "", local_ns: Any = None) -> KernelTime | None:
+    def kernel_time(
+        self, line: str, cell: str = "", local_ns: dict[str, object] | None = None
+    ) -> KernelTime | None:
         """%kernel_time [-r RUNS] [-w WARM_UPS] [-o] statement
 
         Run the statement, or the cell, several times, and report the time that its kernels took on
@@ -118,7 +118,7 @@ class KernelMagics(Magics):
     @argument("--trace", metavar="FILE", help="where to write a Chrome trace")
     @needs_local_scope
     @cell_magic
-    def kernel_profile(self, line: str, cell: str, local_ns: Any = None) -> None:
+    def kernel_profile(self, line: str, cell: str, local_ns: dict[str, object] | None = None) -> None:
         """Run the cell once, and show a timeline of its launches and copies."""
         options = parse_argstring(self.kernel_profile, line)
         if options.name and not options.name.isidentifier():

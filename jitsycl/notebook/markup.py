@@ -1,10 +1,7 @@
 """Builds HTML. Whatever did not come from here is escaped."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 _LEFT = "text-align:left"
 
@@ -13,11 +10,11 @@ class Markup(str):
     """Text that is HTML already."""
 
 
-def _escaped(thing: Any) -> str:
+def _escaped(thing: object) -> str:
     return thing if isinstance(thing, Markup) else html.escape(str(thing))
 
 
-def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """An underscore in an attribute's name stands for a hyphen."""
     listed = "".join(
         f' {key.replace("_", "-")}="{html.escape(str(value))}"' for key, value in attributes.items()
@@ -25,18 +22,18 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
     return Markup(f"<{name}{listed}>{''.join(map(_escaped, children))}</{name}>")
 
 
-def card(title: str, *parts: Any) -> Markup:
+def card(title: str, *parts: object) -> Markup:
     # The class keeps MathJax from typesetting what lies between two dollar signs.
     return tag("div", tag("b", title), *parts, **{"class": "tex2jax_ignore mathjax_ignore"})
 
 
-def facts(pairs: Mapping[str, Any]) -> Markup:
+def facts(pairs: Mapping[str, object]) -> Markup:
     """Those that are None are left out."""
     known = [(name, value) for name, value in pairs.items() if value is not None]
     return tag("table", *(tag("tr", tag("th", n, style=_LEFT), tag("td", v, style=_LEFT)) for n, v in known))
 
 
-def table(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> Markup:
+def table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
     lines = [tag("tr", *(tag("td", cell, style=_LEFT) for cell in row)) for row in rows]
     return tag("table", tag("tr", *(tag("th", cell, style=_LEFT) for cell in header)), *lines)
 

@@ -1,7 +1,5 @@
 """A mistake in a kernel is shown with the user's own lines, and none of ours or IPython's."""
 
-from __future__ import annotations
-
 import traceback
 from pathlib import Path
 

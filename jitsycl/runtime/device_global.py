@@ -1,45 +1,62 @@
 """Device globals: arrays that kernels use by name."""
 
-from __future__ import annotations
-
-import dataclasses
 import math
 import operator
-import threading
-import weakref
-from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import GlobalSpec
-from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidValueError, LaunchValueError
+from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidValueError
 from jitsycl.lang import dtypes
-from jitsycl.runtime import interop, transfer
-from jitsycl.runtime.array import Array
-from jitsycl.runtime.event import Event
-from jitsycl.runtime.memory import Memory
-from jitsycl.runtime.queue import After, Queue, as_queue, not_recording
-from jitsycl.runtime.storage import allocate, array_over
+from jitsycl.lang.dtypes import DTypeLike, ShapeLike
+from jitsycl.runtime.contexts.state import context_states
+from jitsycl.runtime.devices.queue import After, Queue, as_queue, commands_of
+from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.launch.resources import global_memory
+from jitsycl.runtime.memory.host import host_array
+from jitsycl.runtime.scheduling.event import Event
+from jitsycl.runtime.transfers import copies
+from jitsycl.runtime.view import View, view_over
 
 _REGIONS = ("global", "constant", "shared")
 _ACCESS = ("read_write", "read", "write", "none")
 
 
-@dataclasses.dataclass
-class _Storage:
-    memory: Memory
-    program: str | None = None  # the digest of the one that may use it, with `image_scope`
+def storage_of(variable: GlobalSpec, queue: Queue) -> View:
+    return view_over(global_memory(commands_of(queue), variable), queue, variable.shape, variable.dtype)
 
 
 class DeviceGlobal(GlobalSpec):
-    """An array with one storage for each context and device, which starts as `init` or as zeros."""
+    """An array that kernels use by name, and that keeps its values from one launch to the next.
+
+    Each context has its own copy of it on each device.
+
+    Args:
+        dtype: That of its elements.
+        shape: Up to three dimensions. By default it is one value, which a kernel indexes with `[()]`.
+        init: What it starts as. One value fills it, and fewer values than it holds are followed by zeros.
+        region: "global", "constant" if kernels only read it, or "shared" if the host needs a `view`.
+        host_access: What the host may do: "read_write", "read", "write" or "none".
+        image_scope: Whether only one compiled kernel may use it.
+
+    Raises:
+        InvalidValueError: An option is unknown, or `init` does not fit the shape.
+
+    Example:
+        >>> launches = js.DeviceGlobal("int32", init=10)
+        >>> @js.kernel
+        ... def count(item):
+        ...     launches[()] += 1
+        >>> event = count[1]()
+        >>> int(launches.read())
+        11
+    """
 
     def __init__(
         self,
-        dtype: Any,
-        shape: Any = (),
-        init: Any = None,
+        dtype: DTypeLike,
+        shape: ShapeLike = (),
+        init: object = None,
         region: str = "global",
         host_access: str = "read_write",
         image_scope: bool = False,
@@ -52,12 +69,9 @@ class DeviceGlobal(GlobalSpec):
                 raise InvalidValueError(f"{name} must be one of {choices}, got {value!r}")
         self.region, self.host_access, self.image_scope = region, host_access, bool(image_scope)
         self.size = math.prod(self.shape)
-        self._init = None if init is None else self._initial(transfer.host_array(init, self.dtype))
-        self._lock = threading.Lock()
-        self._homes: weakref.WeakSet[Any] = weakref.WeakSet()  # the states of contexts that have used it
+        self.initial_bytes = None if init is None else self._padded(host_array(init, self.dtype)).tobytes()
 
-    def _initial(self, given: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-        """One value fills it. Fewer values than it holds are followed by zeros, as in C."""
+    def _padded(self, given: np.ndarray) -> np.ndarray:
         values = np.zeros(self.shape, self.dtype)
         if not given.ndim:
             values[...] = given
@@ -69,104 +83,132 @@ class DeviceGlobal(GlobalSpec):
             raise InvalidValueError(f"init of shape {given.shape} does not fit shape {self.shape}")
         return values
 
-    def _storage(self, queue: Queue) -> _Storage:
-        queue._check_open()
-        stored, key = queue._state.storage, queue.device._native.key
-        if key not in stored.get(self, ()):
-            with self._lock, not_recording():
-                if key not in stored.setdefault(self, {}):
-                    array = allocate(
-                        self.shape, self.dtype, "shared" if self.region == "shared" else "device", queue
-                    )
-                    # Every access follows this write, as it would follow any other.
-                    if self._init is None:
-                        transfer.memset_async(array, 0, queue=queue)
-                    else:
-                        transfer.memcpy_async(array, self._init, queue=queue)
-                    stored[self][key] = _Storage(array._memory)
-                    self._homes.add(queue._state)
-        return stored[self][key]
-
-    def _for_kernel(self, queue: Queue, image: KernelImage) -> Memory:
-        storage = self._storage(queue)
-        if self.image_scope:
-            with self._lock:
-                storage.program = storage.program or image.digest
-            if storage.program != image.digest:
-                raise LaunchValueError(
-                    f"kernel '{image.name}': {self} has image_scope=True, and another program already uses it"
-                )
-        return storage.memory
-
-    def _part(self, access: str, offset: int, count: int, queue: Queue | None) -> Array:
+    def _part(self, access: str, offset: int, shape: tuple[int, ...], queue: Queue | None) -> View:
         if self.host_access not in (access, "read_write"):
             raise InvalidStateError(
                 f"the host cannot {access.replace('_', ' and ')} {self}: it has "
                 f"host_access={self.host_access!r}"
             )
+        offset, count = operator.index(offset), math.prod(shape)
         if offset < 0 or count < 0 or offset + count > self.size:
             raise InvalidIndexError(
                 f"{count} elements from offset {offset} overrun the {self.size} of {self}"
             )
-        queue = as_queue(queue)
-        return array_over(self._storage(queue).memory, queue, (self.size,), self.dtype)[
-            offset : offset + count
-        ]
+        whole = storage_of(self, as_queue(queue))
+        return whole.at(whole.address + offset * self.dtype.itemsize, self.dtype, dtypes.as_shape(shape))
 
-    def _to_read(self, offset: int, count: int | None, queue: Queue | None) -> Array:
-        part = self._part("read", offset, self.size - offset if count is None else count, queue)
-        return part.reshape(self.shape) if offset == 0 and count is None else part
+    def _to_read(self, offset: int, count: int | None, queue: Queue | None) -> View:
+        shape = (count,) if count is not None else (self.size - offset,) if offset else self.shape
+        return self._part("read", offset, shape, queue)
 
-    def _to_write(self, values: Any, offset: int, queue: Queue | None) -> tuple[Array, Any]:
-        source: Any = interop.device_array(values)
-        if source is None:
-            source = np.array(transfer.host_array(values, self.dtype))  # the caller may reuse theirs
-        return self._part("write", offset, source.size, queue).reshape(source.shape), source
+    def _to_write(self, values: object, offset: int, queue: Queue | None) -> tuple[View, View | np.ndarray]:
+        source = view_of(values) or np.array(host_array(values, self.dtype))  # the caller may reuse theirs
+        return self._part("write", offset, source.shape, queue), source
 
-    def read(
-        self, offset: int = 0, count: int | None = None, queue: Queue | None = None
-    ) -> np.ndarray[Any, Any]:
-        """All of it in its shape, or `count` elements from `offset` in C order, after earlier kernels."""
-        return self._to_read(offset, count, queue).numpy()
+    def read(self, offset: int = 0, count: int | None = None, queue: Queue | None = None) -> np.ndarray:
+        """Copy its values to the host, after earlier kernels.
+
+        Args:
+            offset: The first element to read, in C order.
+            count: How many to read. By default, all the rest.
+            queue: Chooses the context and device. By default, the current queue.
+
+        Returns:
+            All of it in its shape, or the chosen part as a 1-D array.
+
+        Raises:
+            InvalidIndexError: The part overruns it.
+            InvalidStateError: Its `host_access` forbids reading.
+        """
+        return copies.to_host(self._to_read(offset, count, queue))
 
     def read_async(
         self, offset: int = 0, count: int | None = None, queue: Queue | None = None, *, after: After = None
-    ) -> tuple[np.ndarray[Any, Any], Event]:
-        """The array that the values will be in, and the event after which they are."""
+    ) -> tuple[np.ndarray, Event]:
+        """Start a `read`, and do not wait.
+
+        Args:
+            offset: The first element to read, in C order.
+            count: How many to read. By default, all the rest.
+            queue: Chooses the context and device. By default, the current queue.
+            after: An event, or several, that it must follow.
+
+        Returns:
+            The array that the values will be in, and the event after which they are.
+
+        Raises:
+            InvalidIndexError: The part overruns it.
+            InvalidStateError: Its `host_access` forbids reading.
+        """
         part = self._to_read(offset, count, queue)
         values = np.empty(part.shape, self.dtype)
-        return values, transfer.memcpy_async(values, part, after=after)
+        return values, copies.memcpy_async(values, part, after=after)
 
-    def write(self, values: Any, offset: int = 0, queue: Queue | None = None) -> None:
-        """Put `values` at `offset` elements from the start, in C order."""
-        transfer.memcpy(*self._to_write(values, offset, queue))
+    def write(self, values: object, offset: int = 0, queue: Queue | None = None) -> None:
+        """Set its values, after earlier kernels, and wait.
+
+        Args:
+            values: A number or an array, which may be on the device.
+            offset: The element at which they start, in C order.
+            queue: Chooses the context and device. By default, the current queue.
+
+        Raises:
+            InvalidIndexError: They overrun it.
+            InvalidStateError: Its `host_access` forbids writing.
+        """
+        copies.memcpy(*self._to_write(values, offset, queue))
 
     def write_async(
-        self, values: Any, offset: int = 0, queue: Queue | None = None, *, after: After = None
+        self, values: object, offset: int = 0, queue: Queue | None = None, *, after: After = None
     ) -> Event:
-        return transfer.memcpy_async(*self._to_write(values, offset, queue), after=after)
+        """Start a `write`, and do not wait.
 
-    def view(self, queue: Queue | None = None) -> np.ndarray[Any, Any]:
-        """With region="shared", the storage itself, after earlier kernels."""
+        Args:
+            values: A number or an array. One on the host is copied at once, so you may reuse it.
+            offset: The element at which they start, in C order.
+            queue: Chooses the context and device. By default, the current queue.
+            after: An event, or several, that it must follow.
+
+        Returns:
+            Its event.
+
+        Raises:
+            InvalidIndexError: They overrun it.
+            InvalidStateError: Its `host_access` forbids writing.
+        """
+        return copies.memcpy_async(*self._to_write(values, offset, queue), after=after)
+
+    def view(self, queue: Queue | None = None) -> np.ndarray:
+        """Use a global with `region="shared"` from the host with no copy. This waits for earlier kernels.
+
+        Args:
+            queue: Chooses the context and device. By default, the current queue.
+
+        Returns:
+            The storage itself. It is read-only with `host_access="read"`.
+
+        Raises:
+            InvalidStateError: It is in another region, or its `host_access` forbids reading.
+        """
         if self.region != "shared":
             raise InvalidStateError(
                 f'only region="shared" gives the host a view, and {self} is {self.region!r}'
             )
         access = "read" if self.host_access == "read" else "read_write"
-        view = self._part(access, 0, self.size, queue).reshape(self.shape).host_view()
+        view = self._part(access, 0, self.shape, queue).on_host()
         view.flags.writeable = access != "read"
         return view
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """It arrives as a new global, which starts with the values that this one has on the current queue."""
-        values = self._init
-        if any(self in state.storage for state in list(self._homes)):
-            queue = as_queue(None)
-            if queue.device._native.key not in queue._state.storage.get(self, ()):
+        values = None if self.initial_bytes is None else np.frombuffer(self.initial_bytes, self.dtype)
+        if any(self in state.globals for state in list(context_states)):
+            commands = commands_of(queue := as_queue(None))
+            if commands.device.key not in commands.context.globals.get(self, ()):
                 raise InvalidStateError(
                     f"{self} has its values in another context or device: pickle it inside `with that_queue:`"
                 )
-            values = array_over(self._storage(queue).memory, queue, self.shape, self.dtype).numpy()
+            values = copies.to_host(storage_of(self, queue))
         return DeviceGlobal, (self.dtype, self.shape, values, self.region, self.host_access, self.image_scope)
 
     def __repr__(self) -> str:

@@ -1,24 +1,23 @@
 """Pipes: bounded FIFOs between a running kernel and the host, or another kernel."""
 
-from __future__ import annotations
-
 import operator
 import threading
 import time
-import weakref
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.errors import InvalidStateError, InvalidTypeError, InvalidValueError, PipeClosed, PipeTimeout
 from jitsycl.lang import dtypes
-from jitsycl.runtime import process, registry, transfer
-from jitsycl.runtime import ring as rings
-from jitsycl.runtime.event import deadline_after
-from jitsycl.runtime.queue import Queue, as_queue
-from jitsycl.runtime.ring import Ring
+from jitsycl.lang.dtypes import ArrayLike, DTypeLike
+from jitsycl.runtime import process
+from jitsycl.runtime.devices.device import entered_queues
+from jitsycl.runtime.devices.queue import Queue, as_queue, commands_of
+from jitsycl.runtime.launch.resources import last_rings, ring_of
+from jitsycl.runtime.memory.host import host_array
+from jitsycl.runtime.memory.ring import CLOSED, Ring
+from jitsycl.runtime.scheduling.task import deadline_after
 
 #: Looks at the ring between checks on the kernel and the clock: some tens of microseconds.
 _SPINS = 200
@@ -38,62 +37,75 @@ def _spins(ring: Ring, reading: bool) -> int:
     return _SPINS if ring.stand_ins[not reading] is None else 1
 
 
-def _abandon(ring: weakref.ref[Ring]) -> None:
-    if (alive := ring()) is not None:
-        alive.abandon()
+def ring_in_use(pipe: PipeSpec) -> Ring | None:
+    last = last_rings.get(pipe)
+    ring = last() if last else None
+    return None if ring is None or ring.scheduler.closed else ring
 
 
 class Pipe(PipeSpec):
-    """Kernels use it by name. The host's calls go to the context that last ran such a kernel."""
+    """A bounded first-in, first-out channel between a running kernel and the host, or another kernel.
 
-    def __init__(self, dtype: Any, capacity: int = 1024) -> None:
+    A kernel uses it by name, with `read`, `write`, `try_read`, `try_write`, `close` and `for`. Each end
+    takes one kernel, or the host, at a time. Each context has its own buffer for it.
+
+    Args:
+        dtype: That of its values.
+        capacity: How many it holds before a write has to wait.
+
+    Attributes:
+        dtype: As given.
+        capacity: As given.
+
+    Raises:
+        InvalidValueError: `capacity` is below 1, or is 2**31 or more.
+
+    Example:
+        >>> squares = js.Pipe("int64", capacity=2)
+        >>> @js.kernel
+        ... def produce(item, n):
+        ...     for k in range(n):
+        ...         squares.write(k * k)
+        >>> event = produce[1](5)
+        >>> squares.read(5).tolist()
+        [0, 1, 4, 9, 16]
+    """
+
+    def __init__(self, dtype: DTypeLike, capacity: int = 1024) -> None:
         if not hasattr(capacity, "__index__"):
             raise InvalidTypeError(f"a pipe's capacity must be an integer, got {capacity!r}")
         self.dtype, self.capacity = dtypes.as_dtype(dtype), operator.index(capacity)
         if not 1 <= self.capacity < 2**31:
             raise InvalidValueError(f"a pipe's capacity must be at least 1 and below 2**31, got {capacity}")
-        self._last: weakref.ref[Ring] | None = None
-        self._lock = threading.Lock()
-
-    def _ring(self, queue: Queue) -> Ring:
-        queue._check_open()
-        with self._lock:
-            stored = queue._state.storage.setdefault(self, {})
-            if not stored:
-                memory = queue._state.pool(queue.device._native).allocate(Ring.nbytes(self), "host")
-                stored["ring"] = Ring(self, memory, queue._schedule)
-                weakref.finalize(self, _abandon, weakref.ref(stored["ring"])).atexit = False
-            self._last = weakref.ref(stored["ring"])
-            return stored["ring"]
 
     def _hosts_ring(self, queue: Queue | None) -> Ring:
         process.refuse_after_fork()
-        ring = self._ring_in_use()
-        if ring is None or queue is not None or registry.entered_queues.get():
-            return self._ring(as_queue(queue))
+        ring = ring_in_use(self)
+        if ring is None or queue is not None or entered_queues.get():
+            return ring_of(commands_of(as_queue(queue)), self)
         return ring
 
     def _stalled(self, ring: Ring, reading: bool, deadline: float | None) -> str | None:
         """Why waiting is pointless, if it is."""
         other = ring.kernels[not reading]
-        if ring.schedule.closed:
+        if ring.scheduler.closed:
             return "the pipe's context is closed"
-        if ring.state == rings.CLOSED:
+        if ring.state == CLOSED:
             return "the pipe is closed"
         if other is not None and not ring.running(not reading):
             return f"the kernel that {'wrote to' if reading else 'read from'} the pipe has ended"
-        if other is None and deadline is None and not ring.schedule.active and _alone():
+        if other is None and deadline is None and not ring.scheduler.active and _alone():
             return "no kernel is at the pipe's other end"
         return None
 
     def _transfer(
-        self, ring: Ring, reading: bool, values: np.ndarray[Any, Any], moved: int, timeout: float | None
+        self, ring: Ring, reading: bool, values: np.ndarray, moved: int, timeout: float | None
     ) -> None:
         """Move `values[moved:]`. The caller holds the end."""
         deadline, wanted, idle_since = deadline_after(timeout), len(values), None
         try:
             while moved < wanted:
-                count = ring.move(reading, values[moved:]) if reading or ring.state != rings.CLOSED else 0
+                count = ring.move(reading, values[moved:]) if reading or ring.state != CLOSED else 0
                 moved += count
                 if count:
                     ring.signal(reading)
@@ -104,11 +116,11 @@ class Pipe(PipeSpec):
                         break
                 reason = (
                     None
-                    if ring.ready(reading) and ring.state != rings.CLOSED
+                    if ring.ready(reading) and ring.state != CLOSED
                     else self._stalled(ring, reading, deadline)
                 )
                 # Look again after asking: the other end may have moved a last value and ended.
-                if ring.ready(reading) and (reading or ring.state != rings.CLOSED):
+                if ring.ready(reading) and (reading or ring.state != CLOSED):
                     continue
                 now = time.monotonic()
                 progress = f"{moved} of {wanted} values " + (
@@ -116,7 +128,7 @@ class Pipe(PipeSpec):
                 )
                 if reason is not None:
                     if (other := ring.kernels[not reading]) is not None and not ring.running(not reading):
-                        ring.schedule.wait([other])  # its own error says more
+                        ring.scheduler.wait([other])  # its own error says more
                     raise PipeClosed(f"{reason}: {progress}", moved)
                 if deadline is not None and now >= deadline:
                     raise PipeTimeout(f"timed out after {timeout} s: {progress}", moved)
@@ -130,11 +142,11 @@ class Pipe(PipeSpec):
             if reading:
                 ring.held = values[:moved].copy()
             if isinstance(error, KeyboardInterrupt):
-                ring.schedule.release_waiting_kernels()
+                ring.scheduler.cancel_pipe_kernels()
             raise
 
     @staticmethod
-    def _take_end(ring: Ring, reading: bool, timeout: float | None) -> Any:
+    def _take_end(ring: Ring, reading: bool, timeout: float | None) -> threading.Lock:
         lock = ring.host_locks[reading]
         if not lock.acquire(timeout=-1 if timeout is None else max(0, timeout)):
             raise PipeTimeout(f"timed out after {timeout} s behind another thread: 0 values were moved")
@@ -145,20 +157,31 @@ class Pipe(PipeSpec):
             )
         return lock
 
-    def _values(self, values: Any) -> np.ndarray[Any, Any]:
+    def _values(self, values: ArrayLike) -> np.ndarray:
         if type(values) is int or (type(values) is float and self.dtype.kind in "fc"):
             try:
                 return np.array((values,), self.dtype)
             except OverflowError as error:
                 raise InvalidValueError(str(error)) from None
         if not self.dtype.names:
-            given = transfer.host_array(values).dtype
-            if np.size(values) and given.kind in "fc" and not np.can_cast(given, self.dtype, "same_kind"):
+            size, given = (host := host_array(values)).size, host.dtype
+            if size and given.kind in "fc" and not np.can_cast(given, self.dtype, "same_kind"):
                 raise InvalidValueError(f"a pipe of {self.dtype} cannot take {given} values without loss")
-        return transfer.host_array(values, self.dtype).reshape(-1)
+        return host_array(values, self.dtype).reshape(-1)
 
-    def write(self, values: Any, timeout: float | None = None, *, queue: Queue | None = None) -> None:
-        """Send one value or an array of them, waiting for room. `PipeTimeout.moved` says how many went."""
+    def write(self, values: ArrayLike, timeout: float | None = None, *, queue: Queue | None = None) -> None:
+        """Send values, and wait for room if need be.
+
+        Args:
+            values: One value, or an array of them.
+            timeout: The most seconds to wait, or None for no limit.
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+
+        Raises:
+            PipeTimeout: Time ran out. Its `moved` says how many values went.
+            PipeClosed: The pipe is closed, or the kernel that read from it has ended.
+            InvalidValueError: Its dtype cannot hold the values.
+        """
         ring, flat = self._hosts_ring(queue), self._values(values)
         lock = self._take_end(ring, False, timeout)
         try:
@@ -169,8 +192,21 @@ class Pipe(PipeSpec):
 
     def read(
         self, count: int | None = None, timeout: float | None = None, *, queue: Queue | None = None
-    ) -> Any:
-        """One value, or an array of `count`. What a failed read had taken is kept for the next."""
+    ) -> np.generic | np.ndarray:
+        """Take values, and wait for them if need be. What a failed read had taken is kept for the next.
+
+        Args:
+            count: How many. By default, a single one.
+            timeout: The most seconds to wait, or None for no limit.
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+
+        Returns:
+            A NumPy scalar, or with `count` an array.
+
+        Raises:
+            PipeTimeout: Time ran out.
+            PipeClosed: It is empty, and is closed or the kernel that wrote to it has ended.
+        """
         wanted = 1 if count is None else operator.index(count)
         if wanted < 0:
             raise InvalidValueError(f"count must not be negative, got {count}")
@@ -190,35 +226,59 @@ class Pipe(PipeSpec):
             lock.release()
         return values[0] if count is None else values
 
-    def try_write(self, values: Any, *, queue: Queue | None = None) -> bool:
-        """Send all of `values` if there is room now, and otherwise none."""
+    def try_write(self, values: ArrayLike, *, queue: Queue | None = None) -> bool:
+        """Send all of some values if there is room now, and otherwise none.
+
+        Args:
+            values: One value, or an array of them.
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+
+        Returns:
+            Whether they were sent.
+
+        Raises:
+            PipeClosed: The pipe is closed.
+        """
         ring, flat = self._hosts_ring(queue), self._values(values)
         try:
             lock = self._take_end(ring, False, 0)
         except PipeTimeout:
             return False
         try:
-            fits = ring.ready(False, len(flat)) or ring.state == rings.CLOSED  # which then raises
+            fits = ring.ready(False, len(flat)) or ring.state == CLOSED  # which then raises
             if fits:
                 self._transfer(ring, False, flat, 0, 0)
             return fits
         finally:
             lock.release()
 
-    def try_read(self, count: int | None = None, *, queue: Queue | None = None) -> tuple[bool, Any]:
-        """(True, what `read` gives) if it is all there now, and otherwise (False, None)."""
+    def try_read(
+        self, count: int | None = None, *, queue: Queue | None = None
+    ) -> tuple[bool, np.generic | np.ndarray | None]:
+        """Take values only if they are all there now.
+
+        Args:
+            count: How many. By default, a single one.
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+
+        Returns:
+            `(True, what read gives)`, or `(False, None)`.
+
+        Raises:
+            KernelError: The kernel that wrote to it has failed.
+        """
         ring = self._hosts_ring(queue)
         missing = (1 if count is None else count) - len(ring.held)
         if missing > 0 and not ring.ready(True, missing):
             if (writer := ring.kernels[False]) is not None and not ring.running(False):
-                ring.schedule.wait([writer])  # a loop of tries must hear of a failure too
+                ring.scheduler.wait([writer])  # a loop of tries must learn of a failure too
             return False, None
         try:
             return True, self.read(count, 0, queue=queue)
         except PipeTimeout:  # another thread was quicker
             return False, None
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[np.generic | np.ndarray]:
         """Values, until the pipe is drained and is closed or its writer has ended."""
         while True:
             try:
@@ -227,28 +287,36 @@ class Pipe(PipeSpec):
                 return
 
     def close(self, *, queue: Queue | None = None) -> None:
-        """Take no more values. Readers get what is in it, and then a kernel's `for` loop ends."""
-        self._hosts_ring(queue).state = rings.CLOSED
+        """Take no more values. Readers get what is in it, and then a `for` loop over it ends.
+
+        Args:
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+        """
+        self._hosts_ring(queue).state = CLOSED
 
     @property
     def closed(self) -> bool:
-        return self._hosts_ring(None).state == rings.CLOSED
+        """Whether the host or a kernel has closed it."""
+        return self._hosts_ring(None).state == CLOSED
 
     def reset(self, *, queue: Queue | None = None) -> None:
-        """Make it empty and open again."""
+        """Make it empty and open again.
+
+        Args:
+            queue: Chooses the context. By default it is the one that last ran a kernel with this pipe.
+
+        Raises:
+            InvalidStateError: A kernel or another thread is using it.
+        """
         ring = self._hosts_ring(queue)
         if ring.is_held(False) or ring.is_held(True) or any(lock.locked() for lock in ring.host_locks):
             raise InvalidStateError("a pipe cannot be reset while it is in use")
         ring.reset()
 
-    def _ring_in_use(self) -> Ring | None:
-        ring = self._last() if self._last else None
-        return None if ring is None or ring.schedule.closed else ring
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """It arrives as a new pipe, with no link to this one."""
-        ring = self._ring_in_use()
-        if ring and (ring.count or ring.state == rings.CLOSED or ring.is_held(False) or ring.is_held(True)):
+        ring = ring_in_use(self)
+        if ring and (ring.count or ring.state == CLOSED or ring.is_held(False) or ring.is_held(True)):
             raise InvalidStateError(
                 "a pipe cannot be pickled or copied while it has values, is closed or has a running kernel"
             )

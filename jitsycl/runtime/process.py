@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import queue
 import signal
 import sys
 import threading
-import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import NoReturn
 
 from jitsycl.errors import InvalidStateError, InvalidTypeError
 
@@ -19,8 +17,6 @@ driver_loaded = False
 forked = False
 #: In a forked child, and while a profile is open. One flag is all that a repeated launch can afford to read.
 no_short_cuts = False
-#: Everything that may have work in flight, each with a `settle()` that ends or awaits it.
-busy: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class Local:
@@ -28,7 +24,7 @@ class Local:
 
     __slots__ = ()
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise InvalidTypeError(
             f"a {type(self).__name__} belongs to its process, and cannot be pickled or copied: "
             "send kernels and arrays, and let each process choose its device"
@@ -38,8 +34,8 @@ class Local:
 class HelperThread(threading.Thread):
     """One of ours. It must never wait for the work that it is there to advance."""
 
-    def __init__(self, target: Callable[..., Any], *args: Any) -> None:
-        super().__init__(target=target, args=args, name="jitsycl", daemon=True)
+    def __init__(self, target: Callable[[], None]) -> None:
+        super().__init__(target=target, name="jitsycl", daemon=True)
         self.start()
 
 
@@ -70,11 +66,11 @@ class Blocker:
     _idle: list[Blocker] = []  # noqa: RUF012 - shared on purpose
 
     def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[tuple[Callable[[], None], threading.Lock]] = queue.SimpleQueue()
         HelperThread(self._serve)
 
     @classmethod
-    def start(cls, call: Callable[[], None]) -> Any:
+    def start(cls, call: Callable[[], None]) -> threading.Lock:
         """Begin `call`, which must not raise. Gives a lock that is released when it has returned."""
         try:
             blocker = cls._idle.pop()
@@ -94,28 +90,9 @@ class Blocker:
             finished.release()
 
 
-def _die_of_interrupt() -> None:
+def die_of_interrupt() -> None:
     """A running kernel cannot be stopped, and the driver's own clean-up would wait for it."""
     sys.stdout.flush()
     sys.stderr.flush()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.raise_signal(signal.SIGINT)
-
-
-def _settle_at_exit() -> None:
-    if forked:
-        return
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    try:
-        if not all([owner.settle(1.0 if interrupted else None) for owner in list(busy)]):
-            _die_of_interrupt()
-    except KeyboardInterrupt:
-        _die_of_interrupt()
-
-
-def note_driver_loaded() -> None:
-    global driver_loaded
-    if not driver_loaded:
-        driver_loaded = True
-        # Registered after the driver's own hooks, so that it runs before them.
-        atexit.register(_settle_at_exit)

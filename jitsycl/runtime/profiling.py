@@ -7,10 +7,10 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jitsycl.errors import DeviceError, InvalidStateError, InvalidValueError
-from jitsycl.runtime.timeline import Listener, Note
+from jitsycl.runtime.scheduling.timeline import Details, Listener, Span
 from jitsycl.units import format_seconds
 
 
@@ -22,7 +22,7 @@ class Record(NamedTuple):
     track: str  # "host", or the device and which of its queues
     start: float
     duration: float
-    details: dict[str, Any]
+    details: Details
 
 
 class Total(NamedTuple):
@@ -32,31 +32,37 @@ class Total(NamedTuple):
     duration: float
 
 
-def _starts(notes: list[Note]) -> list[float]:
+def _starts(spans: list[Span]) -> list[float]:
     """One device's commands on the host's clock: as early as can be, with none before it was issued."""
     offsets: list[float | None] = []
-    first = min(notes, key=lambda note: bool(note.lane and note.lane.dedicated))
-    for note in notes:
+    first = min(spans, key=lambda span: bool(span.stream and span.stream.dedicated))
+    for span in spans:
         try:
-            offsets.append(note.event.started_after(first.event) if note.event else None)
+            offsets.append(span.event.started_after(first.event) if span.event and first.event else None)
         except DeviceError:  # it ran in a CUDA context of its own, and started when it was issued
             offsets.append(None)
-    pairs = list(zip(notes, offsets, strict=True))
-    origin = max((note.issued - offset for note, offset in pairs if offset is not None), default=0.0)
-    return [note.issued if offset is None else origin + offset for note, offset in pairs]
+    pairs = list(zip(spans, offsets, strict=True))
+    origin = max((span.issued - offset for span, offset in pairs if offset is not None), default=0.0)
+    return [span.issued if offset is None else origin + offset for span, offset in pairs]
 
 
 class Profile:
-    """Records the work that any thread starts inside its `with` block, and waits for it at the end.
+    """A timeline of the launches, copies and compiles that any thread starts inside its `with` block.
 
-    A kernel that is still using pipes then is left out, and so is work that waits for it.
+    Make one with `js.profile()`. It waits for that work at the end of the block. A kernel that is still using
+    pipes then is left out, and so is work that waits for it.
+
+    Args:
+        path: Where to write a Chrome trace at the end, if anywhere.
+
+    Raises:
+        InvalidValueError: The directory of `path` does not exist.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._path = None if path is None else Path(path).expanduser()
         if self._path is not None and not self._path.parent.is_dir():  # now, and not after a long run
             raise InvalidValueError(f"there is no directory {self._path.parent} to write the trace in")
-        self._listener = Listener()
         self._opened: float | None = None
         self._records: list[Record] | None = None
 
@@ -64,45 +70,62 @@ class Profile:
         if self._opened is not None:
             raise InvalidStateError("a profile can be opened only once: make another with js.profile()")
         self._opened = time.perf_counter()
+        self._listener = Listener()
         self._listener.listen(True)
         return self
 
-    def __exit__(self, failure: Any, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._listener.listen(False)
         try:
             if failure is None:
                 self._listener.wait()
         finally:
-            self._records, self._listener = self._finished(list(self._listener.notes)), Listener()
+            self._records, self._listener = self._finished(list(self._listener.spans)), Listener()
             if self._path is not None:
                 self.export_chrome_trace(self._path)
 
-    def _finished(self, notes: list[Note]) -> list[Record]:
+    def _finished(self, spans: list[Span]) -> list[Record]:
         opened, by_device = self._opened or 0.0, collections.defaultdict(list)
         records = [
-            Record(n.name, n.kind, "host", n.issued - opened, n.seconds, {}) for n in notes if not n.lane
+            Record(n.name, n.kind, "host", n.issued - opened, n.seconds, {}) for n in spans if not n.stream
         ]
-        for note in notes:
-            if note.lane and note.event and note.event.done():
-                by_device[note.lane.device.key].append(note)
-        numbers: dict[Any, int] = {}
+        for span in spans:
+            if span.stream and span.event and span.event.done():
+                by_device[span.stream.device.key].append(span)
+        numbers: dict[object, int] = {}
         for own in by_device.values():
-            for note, start in zip(own, _starts(own), strict=True):
-                assert note.lane is not None and note.event is not None
-                track = f"queue {numbers.setdefault(note.lane, len(numbers))}: {note.lane.device.info.name}"
-                duration = note.seconds or note.event.duration()
-                records.append(Record(note.name, note.kind, track, start - opened, duration, note.details))
+            for span, start in zip(own, _starts(own), strict=True):
+                assert span.stream is not None and span.event is not None
+                track = (
+                    f"queue {numbers.setdefault(span.stream, len(numbers))}: {span.stream.device.info.name}"
+                )
+                duration = span.seconds or span.event.duration()
+                records.append(Record(span.name, span.kind, track, start - opened, duration, span.details))
         return sorted(records, key=lambda record: record.start)
 
     @property
     def records(self) -> list[Record]:
-        """Each piece of work, in order of its start."""
+        """Each piece of work, in order of its start.
+
+        It has a `name`, `kind`, `track`, `start`, `duration` and `details`. Times are in seconds.
+        `kind` is "kernel", "copy", "fill", "compile", "build" or "host".
+
+        Raises:
+            InvalidStateError: The `with` block has not ended.
+        """
         if self._records is None:
             raise InvalidStateError("a profile has its records once its `with` block has ended")
         return self._records
 
     def totals(self) -> list[Total]:
-        """The records summed by name, longest first."""
+        """Sum the records by name.
+
+        Returns:
+            Rows of `name`, `kind`, `calls` and `duration`, longest first.
+
+        Raises:
+            InvalidStateError: The `with` block has not ended.
+        """
         durations = collections.defaultdict(list)
         for record in self.records:
             durations[record.name, record.kind].append(record.duration)
@@ -110,9 +133,16 @@ class Profile:
         return sorted(totals, key=lambda total: -total.duration)
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write the JSON that Perfetto and chrome://tracing open."""
+        """Write the JSON that Perfetto and chrome://tracing open.
+
+        Args:
+            path: The file.
+
+        Raises:
+            InvalidStateError: The `with` block has not ended.
+        """
         tracks = list(dict.fromkeys(record.track for record in self.records))
-        events: list[dict[str, Any]] = [
+        events: list[dict[str, object]] = [
             {"ph": "M", "name": "thread_name", "pid": os.getpid(), "tid": number, "args": {"name": track}}
             for number, track in enumerate(tracks)
         ]
@@ -134,5 +164,21 @@ class Profile:
 
 
 def profile(path: str | os.PathLike[str] | None = None) -> Profile:
-    """For `with js.profile() as timeline:`. With a `path`, a Chrome trace is written there at the end."""
+    """Record where the time goes, in a `with` block.
+
+    Args:
+        path: Where to write a Chrome trace at the end, if anywhere.
+
+    Returns:
+        A `Profile`, which prints as a table.
+
+    Raises:
+        InvalidValueError: The directory of `path` does not exist.
+
+    Example:
+        >>> with js.profile() as timeline:
+        ...     a = js.zeros(1000, "float32")
+        >>> [record.kind for record in timeline.records]
+        ['fill']
+    """
     return Profile(path)

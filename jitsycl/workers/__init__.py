@@ -1,7 +1,5 @@
 """Child processes for native code that may crash, hang, or need settings of its own."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """The script that a worker runs: `main.py SOCKET MODULE ARGS...`."""
 
-from __future__ import annotations
-
 import importlib
 import json
 import os

@@ -5,8 +5,6 @@ directory, its module path or its start-up hooks. It ends when its socket closes
 outlive a parent that was killed.
 """
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import fcntl

@@ -4,7 +4,7 @@ import re
 import pytest
 from llvmlite import binding as llvm
 
-from jitsycl.compiler.child import aggregates
+from jitsycl.compiler.targets.spirv import aggregates
 
 PAIR = "{ i32, [2 x i32] }"
 MODULE = f"""

@@ -11,8 +11,8 @@ import pytest
 
 import jitsycl as js
 from benchmarks import workloads
-from jitsycl.compiler import backend
-from jitsycl.compiler.targets.spirv import Spirv
+from jitsycl.compiler.llvm import client
+from jitsycl.compiler.targets.spirv.target import Spirv
 from tests.support import generator, samples, tools
 
 f4 = np.zeros(8, "f4")
@@ -60,9 +60,8 @@ def test_fastmath_sets_flags_and_is_off_by_default():
 
 def test_a_back_end_that_aborts_is_a_compile_error(monkeypatch):
     job = Spirv.job
-    monkeypatch.setattr(
-        Spirv, "job", lambda *args: {**job(*args), "llvm_options": []}
-    )  # float atomics then abort it
+    # Float atomics then abort it.
+    monkeypatch.setattr(Spirv, "job", lambda *args: job(*args)._replace(llvm_options=[]))
     add = js.kernel(lambda item, a: js.AtomicRef(a, 0).store(js.AtomicRef(a, 1).fetch_add(7.25)))
     with pytest.raises(js.CompileError, match="back end failed") as caught:
         add[1](f4.copy())
@@ -74,7 +73,7 @@ def test_a_back_end_that_aborts_is_a_compile_error(monkeypatch):
 
 
 def test_a_killed_back_end_is_started_again():
-    server = backend.server.start(settings=backend._settings())
+    server = client.server.start(settings=client._settings())
     os.kill(server.pid, signal.SIGKILL)
     server.wait()
     assert js.kernel(lambda item, a: a.fill(81.5))[1].compile(f4).code

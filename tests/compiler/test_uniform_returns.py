@@ -23,8 +23,8 @@ CONDITIONS = {
 def pays(kernel, *args):
     """The signs are the meeting's vote and, on NVIDIA, a count of the items that remain."""
     spirv, ptx = (kernel[SPACE].compile(*args, target=target).llvm for target in ("spirv", "ptx"))
-    assert ("%meet" in spirv) == ("popc" in ptx)
-    return "%meet" in spirv
+    assert ("%sync" in spirv) == ("popc" in ptx)
+    return "%sync" in spirv
 
 
 @pytest.mark.parametrize("name", CONDITIONS)

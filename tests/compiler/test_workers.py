@@ -24,15 +24,15 @@ SET_UPS = {
 }
 #: Stops LLVM's worker in mid-job, and prints the ids of the workers.
 STUCK = """
-from jitsycl.compiler import backend
+from jitsycl.compiler.llvm import client
 from jitsycl.drivers.sycl import cpu_build
 add_one[4](np.zeros(4, "f4"))
-workers = [worker._process.pid for worker in (backend.server, cpu_build._worker) if worker._process]
+workers = [worker._process.pid for worker in (client.server, cpu_build._worker) if worker._process]
 os.mkfifo(fifo := os.path.join(os.environ["JITSYCL_CACHE_DIR"], "never written"))
 
-def emit(name, job, emit=backend.emit):
+def emit(name, job, emit=client.emit):
     print(*workers, flush=True)
-    return emit(name, {**job, "library": fifo})
+    return emit(name, job._replace(library=fifo))
 """
 
 
@@ -94,12 +94,12 @@ def test_a_forked_process_has_workers_of_its_own():
             return add_one[4].compile(np.zeros(4, dtype), target="spirv").code
 
         compiled("i1")
-        from jitsycl.compiler import backend
-        before = backend.server._process
+        from jitsycl.compiler.llvm import client
+        before = client.server._process
         if (child := os.fork()) == 0:
             sys.exit(not compiled("i2"))
         assert compiled("i4") and os.waitpid(child, 0)[1] == 0
-        assert compiled("i8") and backend.server._process is before
+        assert compiled("i8") and client.server._process is before
         """
     )
 
@@ -108,9 +108,9 @@ def test_ctrl_c_stops_the_job_and_the_next_compile_works():
     child = children.start(
         STUCK
         + """
-original, backend.emit = backend.emit, emit
+original, client.emit = client.emit, emit
 raises(KeyboardInterrupt, add_one[4], np.zeros(4, "i4"))
-backend.emit = original
+client.emit = original
 add_one[4](np.zeros(4, "i4"))
 """
     )
@@ -122,7 +122,7 @@ add_one[4](np.zeros(4, "i4"))
 
 
 def test_workers_end_with_a_process_that_is_killed():
-    child = children.start(STUCK + "backend.emit = emit; add_one[4](np.zeros(4, 'i4'))")
+    child = children.start(STUCK + "client.emit = emit; add_one[4](np.zeros(4, 'i4'))")
     groups = child.stdout.readline().split()
     eventually(lambda: len(members(groups[:1])) == 2)
     child.kill()

@@ -3,7 +3,6 @@
 import pytest
 
 import jitsycl as js
-from jitsycl.runtime import pipe_launch
 
 
 @pytest.fixture(autouse=True, params=["default", "sim"])
@@ -21,5 +20,5 @@ def scheme(request, device, monkeypatch):
     """Each of the schemes for pipes that the device can use."""
     suspends = request.param == "suspending"
     monkeypatch.setenv("JITSYCL_PIPES", "suspend" * suspends)
-    if pipe_launch.suspends_on(device._native) != suspends:
+    if device._native.suspends() != suspends:
         pytest.skip(f"{device.name} has only the other scheme for pipes")

@@ -100,7 +100,7 @@ def test_only_a_failure_before_a_barrier_costs_a_vote(when):
         a[i] = _positive(a[i]) if when == "after" else a[i]
 
     launch, a = swap[js.NdRange(64, 64)], np.arange(64)
-    assert ("meet" in launch.compile(a, when, target="spirv").llvm) == (when != "after")
+    assert ("%sync" in launch.compile(a, when, target="spirv").llvm) == (when != "after")
     launch(a, when)
     assert a.tolist() == list(range(64))[::-1]
     for a[5] in (-1, -2):

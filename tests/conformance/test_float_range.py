@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from jitsycl.kernels.float_range import OVERFLOW, UNDERFLOW, is_lost
+from jitsycl.kernels.float_range import _OVERFLOW, _UNDERFLOW, _is_lost
 
 pytestmark = pytest.mark.filterwarnings("error")
 Settings = collections.namedtuple("Settings", "count gain")
@@ -85,7 +85,7 @@ def test_doubles_are_quiet():
 
 
 def test_the_limits_are_those_of_rounding():
-    for limit in UNDERFLOW, OVERFLOW:
+    for limit in _UNDERFLOW, _OVERFLOW:
         for value in math.nextafter(limit, 0), limit, math.nextafter(limit, math.inf):
             with np.errstate(all="ignore"):
-                assert is_lost(value) == (np.float32(value) in (0, np.inf))
+                assert _is_lost(value) == (np.float32(value) in (0, np.inf))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
-from jitsycl.runtime.lane import Lane
+from jitsycl.runtime.scheduling.stream import Stream
 from tests.support.aspects import real
 
 KINDS = ["device", "shared", "host"]
@@ -150,9 +150,9 @@ def test_byte_arrays_and_pitched_rows():
 
 
 def test_a_strided_copy_takes_a_few_submissions_however_many_rows(monkeypatch):
-    submissions, submit = [], Lane.submit
+    submissions, submit = [], Stream.submit
     monkeypatch.setattr(
-        Lane, "submit", lambda *args, **named: submissions.append(1) or submit(*args, **named)
+        Stream, "submit", lambda *args, **named: submissions.append(1) or submit(*args, **named)
     )
     big, host = js.empty((3000, 64), "u1"), np.ones((3000, 8), "u1")
     for destination, source in (

@@ -22,7 +22,7 @@ def test_arrays_and_views(sent, usm, dtype):
     a = js.asarray(host, usm=usm)
     for index in (..., (slice(None, None, -1), 1), (0, 0, ...), slice(0)):
         for twin in (sent(a[index]), copy.copy(a[index]), copy.deepcopy(a[index])):
-            assert twin.usm == usm and twin._memory is not a._memory
+            assert twin.usm == usm and twin._view.memory is not a._view.memory
             np.testing.assert_array_equal(twin.numpy(), host[index], strict=True)
 
 

@@ -288,7 +288,7 @@ def test_a_kernel_that_waits_costs_no_launches(device, how, monkeypatch):
                 if how == "poll three" and (second.try_read()[0] or third.try_read()[0]):
                     break
 
-    kind, launches = type(device.default_queue._lanes[0].native), []
+    kind, launches = type(device.default_queue._commands.streams[0].native), []
     launch = kind.launch
     monkeypatch.setattr(kind, "launch", lambda *args: (launches.append(1), launch(*args))[1])
     full.write(0)

@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
-from jitsycl.runtime import pipe_launch
 
 WAIT = 60
 pytestmark = pytest.mark.usefixtures("scheme")
@@ -288,7 +287,7 @@ def test_a_value_is_read_before_its_slot_is_given_back(device):
     """With one slot, the writer overwrites it at once."""
     pipe, count = (
         js.Pipe("i4", 1),
-        2000 if device.backend == "opencl" and not pipe_launch.suspends_on(device._native) else 20,
+        2000 if device.backend == "opencl" and not device._native.suspends() else 20,
     )
 
     @js.kernel

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
-from jitsycl.kernels import updates
+from jitsycl.arrays import updates
 
 ARITHMETIC = "iadd isub imul ifloordiv imod ipow".split()
 BITWISE = "iand ior ixor ilshift irshift".split()

@@ -10,7 +10,7 @@ import types
 import pytest
 
 from jitsycl.doctor import software, system, trials
-from jitsycl.drivers.sycl import installed_file
+from jitsycl.drivers.sycl.environment import installed_file
 from tests.support import children
 
 CARD, NODE = "sys/bus/pci/devices/0000:00:02.0", "dev/dri/renderD128"

@@ -8,7 +8,8 @@ import pytest
 
 import jitsycl as js
 from benchmarks import workloads
-from jitsycl.drivers.sycl import cpu_build, installed_file
+from jitsycl.drivers.sycl import cpu_build
+from jitsycl.drivers.sycl.environment import installed_file
 from jitsycl.workers.worker import WorkerError
 from tests.support import children
 
@@ -71,11 +72,11 @@ def test_a_real_crash_of_the_vectorizer_is_survived():
     children.run(
         """
         import struct
-        from jitsycl.compiler import backend
+        from jitsycl.compiler.llvm import client
         from jitsycl.drivers.sycl import cpu_build
         from tests.conformance.test_vectorizer import recurrence
 
-        def unhinted(*args, emit=backend.emit):
+        def unhinted(*args, emit=client.emit):
             emitted = emit(*args)
             at = emitted.code.index(struct.pack("2I", 30, 4 << 16 | 5)) - 8
             return emitted._replace(code=emitted.code[:at] + emitted.code[at + 16 :])
@@ -84,7 +85,7 @@ def test_a_real_crash_of_the_vectorizer_is_survived():
         def run(item, out, x, n):
             out[item.get_id(0)] = recurrence(item.get_id(0), x, n, None)
 
-        backend.emit, out = unhinted, np.zeros(64, "i8")
+        client.emit, out = unhinted, np.zeros(64, "i8")
         run[64](out, np.arange(64), 5)
         assert out.tolist() == [31 * i for i in range(64)], out
         """,

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 import jitsycl as js
-from jitsycl.runtime.cards import numbered
+from jitsycl.runtime.devices.cards import numbered
 from tests.intel_gpu import rig
 from tests.support import children, tools
 

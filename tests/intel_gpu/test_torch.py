@@ -36,7 +36,7 @@ def test_tensors_pass_both_ways_on_their_own_card(family):
 def test_any_dlpack_array_is_placed_by_its_pointer(backend):
     script = """
         import ctypes
-        from jitsycl.runtime import dlpack
+        from jitsycl.runtime.interop import dlpack
 
         class Miscounted:
             def __init__(self, export, number):

@@ -158,13 +158,13 @@ def test_a_block_is_not_reused_while_another_library_is_still_writing_it():
     gate = js.zeros(1, "i4", usm="shared")
     signal, sevens = gate.host_view(), np.full(4096, 7, "u1")
     a = js.zeros(4096, "u1")
-    block, address = dpctl.memory.as_usm_memory(a), a._address
+    block, address = dpctl.memory.as_usm_memory(a), a._view.address
     try:
         copied = block.sycl_queue.memcpy_async(
             block, sevens, 4096, [wait_for[1].on(js.Queue())(gate).to_dpctl()]
         )
         del a, block
-        assert address not in [array._address for array in [js.malloc(4096) for _ in range(20)]]
+        assert address not in [array._view.address for array in [js.malloc(4096) for _ in range(20)]]
     finally:
         signal[0] = 1
     copied.wait()
@@ -180,6 +180,6 @@ def test_an_array_of_another_dpnp_queue_is_ordered_when_it_is_handed_on():
 def test_looking_at_every_attribute_hands_nothing_out():
     a = js.zeros(4)
     inspect.getmembers(a)
-    assert a._memory.foreign is None
+    assert a._view.memory.foreign == {}
     js.free(a)
     assert not hasattr(a, "__sycl_usm_array_interface__")

@@ -10,7 +10,7 @@ import pytest
 
 import jitsycl as js
 from jitsycl.abi.driver import parse_version
-from jitsycl.runtime import capabilities
+from jitsycl.runtime.devices import capabilities
 from tests.support import children
 
 dpctl = pytest.importorskip("dpctl")

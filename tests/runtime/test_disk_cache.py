@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from jitsycl.runtime import disk_cache
+from jitsycl.runtime.cache import disk
 from tests.support import children
 
 pytestmark = pytest.mark.usefixtures("fresh_cache")
@@ -30,49 +30,49 @@ def test_a_hit_loads_the_native_binary_and_no_compiler_and_damage_is_rebuilt(fre
     [lambda d: b"", lambda d: d[:-1], lambda d: d + b"x", lambda d: d.replace(b"cache 1", b"cache 2")],
 )
 def test_only_a_whole_entry_of_this_version_is_read(damage, fresh_cache):
-    disk_cache.write("ab", b"contents")
-    assert disk_cache.read("ab") == b"contents"
+    disk.write("ab", b"contents")
+    assert disk.read("ab") == b"contents"
     (path,) = fresh_cache.rglob("*.entry")
     path.with_name("cd.entry").write_bytes(path.read_bytes())
     path.write_bytes(damage(path.read_bytes()))
-    assert disk_cache.read("ab") is disk_cache.read("cd") is None
+    assert disk.read("ab") is disk.read("cd") is None
 
 
 def test_an_unusable_or_full_disk_only_costs_time(fresh_cache):
     assert children.run(SCRIPT, JITSYCL_CACHE_DIR="/proc/no/such/place").stdout == COLD
     script = """
         import resource
-        from jitsycl.runtime import disk_cache
+        from jitsycl.runtime.cache import disk
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        disk_cache.write("ab", bytes(1000))
-        assert disk_cache.read("ab") is None
+        disk.write("ab", bytes(1000))
+        assert disk.read("ab") is None
     """
     children.run(script)
     assert not list((fresh_cache / "v1").iterdir())
 
 
 def test_a_directory_that_others_can_write_is_not_trusted(fresh_cache):
-    disk_cache.write("ab", b"contents")
+    disk.write("ab", b"contents")
     (fresh_cache / "v1").chmod(0o777)
     with pytest.warns(UserWarning, match="others can write"):
-        assert disk_cache.read("ab") is None
+        assert disk.read("ab") is None
 
 
 def test_the_least_recently_used_go_first(fresh_cache, monkeypatch):
     monkeypatch.setenv("JITSYCL_CACHE_MB", "1")
     for age, key in enumerate(["c", "b", "a"], 1):
-        disk_cache.write(key, bytes(300_000))
+        disk.write(key, bytes(300_000))
         os.utime(fresh_cache / "v1" / f"{key}.entry", (time.time() - age,) * 2)
-    disk_cache.read("a")
-    disk_cache.write("d", bytes(300_000))
+    disk.read("a")
+    disk.write("d", bytes(300_000))
     assert sorted(path.stem for path in fresh_cache.rglob("*.entry")) == ["a", "c", "d"]
 
 
 def test_many_processes_compile_once_even_if_the_first_is_killed():
     stuck = """
-        from jitsycl.runtime import program_cache
-        program_cache.compile_kernel = lambda *args: (print("compiling", flush=True), time.sleep(600))
+        from jitsycl.runtime.cache import images
+        images.compile_kernel = lambda *args: (print("compiling", flush=True), time.sleep(600))
         add_one[2](np.zeros(2, "f4"))
     """
     first = children.start(stuck)

@@ -8,7 +8,7 @@ import pytest
 import jitsycl as js
 from jitsycl.abi.driver import Platform
 from jitsycl.drivers.sim.driver import SimContext, SimDevice, SimDriver
-from jitsycl.runtime import device as device_module
+from jitsycl.runtime.devices import device as device_module
 
 LEVEL_ZERO = Platform("Level Zero", "Intel", "1.3", "level_zero")
 
@@ -39,7 +39,7 @@ class FakeDevice(SimDevice):
 
 
 def fake(*args, **named):
-    return js.Device._wrap(FakeDevice(*args, **named))
+    return device_module.device_for(FakeDevice(*args, **named))
 
 
 def test_a_context_has_what_its_devices_have_in_common():
@@ -103,6 +103,6 @@ def test_a_launch_checks_for_halves_and_wide_atomics():
     ):
         js.kernel(lambda item, a: js.AtomicRef(a, 0).store(1))[1](np.zeros(1, "i8"))
     device = fake("plain", lacks=["fp16"])
-    device._native.target = "spirv"
+    device._native.target, device._native.interprets = "spirv", False
     with pytest.raises(js.UnsupportedError, match="needs fp16, which plain lacks"):
         js.kernel(lambda item, a: a.fill(a[0] * a[1]))[1].on(device.default_queue)(np.zeros(2, "f2"))

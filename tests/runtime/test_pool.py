@@ -32,11 +32,11 @@ def test_accounting_trim_and_the_release_threshold(queue):
 def test_a_busy_block_is_reused_on_its_own_queue_only(queue):
     gate = threading.Event()
     queue.host_task(gate.wait)
-    address = js.zeros(MIB, "u1")._address
+    address = js.zeros(MIB, "u1")._view.address
     try:
-        assert js.malloc(MIB, queue=js.Queue(context=queue.context))._address != address
+        assert js.malloc(MIB, queue=js.Queue(context=queue.context))._view.address != address
         assert queue.context.pool().trim() == MIB  # the idle one
-        assert js.malloc(MIB)._address == address
+        assert js.malloc(MIB)._view.address == address
     finally:
         gate.set()
 
@@ -80,7 +80,7 @@ def test_a_block_in_use_is_never_handed_out(steps):
             queue = queues[which]
             if action == "new":
                 live.append((js.full(500 * (1 + number % 2), tag, "i4", queue=queue), tag))
-                assert len({array._address for array, _ in live}) == len(live)
+                assert len({array._view.address for array, _ in live}) == len(live)
             elif action == "stall":
                 queue.host_task(threading.Event().wait, 0.003)
             elif action == "trim":

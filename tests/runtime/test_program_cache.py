@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from jitsycl.runtime import program_cache
-from jitsycl.runtime.once import OnceCache
+from jitsycl.runtime.cache import programs as program_cache
+from jitsycl.runtime.cache.once import OnceCache
 
 
 def test_waiters_share_the_makers_error_and_a_later_call_tries_again():

@@ -17,7 +17,7 @@ import dpctl.memory
 import numpy as np
 
 from jitsycl.drivers.sycl import capi
-from jitsycl.runtime import dlpack
+from jitsycl.runtime.interop import dlpack
 
 _devices, _current = [], {}
 

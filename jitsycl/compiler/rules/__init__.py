@@ -1,7 +1,5 @@
 """The kernel language: one rule for each operation, the same for every target."""
 
-from __future__ import annotations
-
 import importlib
 import pkgutil
 

@@ -11,25 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from jitsycl.compiler import library
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import complexes, messages, tuples, wide_integers
-from jitsycl.compiler.rules.conversion import (
-    choose,
-    common_type,
-    complex_parts,
-    convert,
-    exceeds_int,
-    make_complex,
-    number,
-    promote,
-    real_type,
-    require_numbers,
-    scalar_type,
-)
-from jitsycl.compiler.rules.floats import allows, device_math, float_flags
-from jitsycl.compiler.types import BOOL, INT, WIDE, Scalar
-from jitsycl.compiler.values import (
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import BOOL, INT, WIDE, Scalar
+from jitsycl.compiler.core.values import (
     MAX_TUPLE,
     RULES,
     Value,
@@ -41,6 +25,10 @@ from jitsycl.compiler.values import (
     rule,
     wrap,
 )
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import complexes, conversion, messages, tuples, wide_integers
+from jitsycl.compiler.rules.conversion import choose, common_type, complex_parts, convert, promote
+from jitsycl.compiler.rules.floats import allows, device_math, float_flags
 
 _UNROLLED_POWER = 16
 
@@ -66,7 +54,10 @@ def _in_single_precision(operation: Callable[..., Value]) -> Callable[..., Value
 
     @functools.wraps(operation)
     def widened(*values: Value) -> Value:
-        if all(scalar_type(v.type) for v in values) and common_type([v.type for v in values]).dtype == "f2":
+        if (
+            all(conversion.scalar_type(v.type) for v in values)
+            and common_type([v.type for v in values]).dtype == "f2"
+        ):
             wide = [convert(v, Scalar("f4")) for v in promote("this", *values)]
             return convert(operation(*wide), Scalar("f2"))
         return operation(*values)
@@ -82,7 +73,7 @@ def add(a: Value, b: Value) -> Value:
         return messages.join([a, b])
     a, b = _operands("+", a, b, bools="?")
     if a.type.kind == "c":
-        return make_complex(*map(add, complex_parts(a), complex_parts(b)))
+        return conversion.make_complex(*map(add, complex_parts(a), complex_parts(b)))
     return _instruction({"f": "fadd", "b": "or_"}.get(a.type.kind, "add"), a, b)
 
 
@@ -90,7 +81,7 @@ def add(a: Value, b: Value) -> Value:
 def subtract(a: Value, b: Value) -> Value:
     a, b = _operands("-", a, b, bools=None)
     if a.type.kind == "c":
-        return make_complex(*map(subtract, complex_parts(a), complex_parts(b)))
+        return conversion.make_complex(*map(subtract, complex_parts(a), complex_parts(b)))
     return _instruction("fsub" if a.type.kind == "f" else "sub", a, b)
 
 
@@ -98,7 +89,7 @@ def subtract(a: Value, b: Value) -> Value:
 def multiply(a: Value, b: Value) -> Value:
     if "tuple" in (a.kind, b.kind):
         items, count = (a, b) if a.kind == "tuple" else (b, a)
-        require_numbers("repeating a tuple", [count], "biu")
+        conversion.require_numbers("repeating a tuple", [count], "biu")
         times = min(count.constant("how often a tuple is repeated"), MAX_TUPLE + 1)
         return bundle("tuple", items.parts * times, list if items.type.detail is list else None)
     a, b = _operands("*", a, b, bools="?")
@@ -110,10 +101,10 @@ def multiply(a: Value, b: Value) -> Value:
 @rule(operator.truediv, fold=True)
 @_in_single_precision
 def divide(a: Value, b: Value) -> Value:
-    require_numbers("`/`", [a, b])
+    conversion.require_numbers("`/`", [a, b])
     type_ = common_type([a.type, b.type])
     if type_.kind in "biu":
-        type_ = Scalar(real_type().dtype, type_.python)
+        type_ = Scalar(conversion.real_type().dtype, type_.python)
     a, b = convert(a, type_), convert(b, type_)
     return complexes.divide(a, b) if type_.kind == "c" else _instruction("fdiv", a, b)
 
@@ -210,9 +201,9 @@ def _integer_power(base: Value, exponent: Value, known: Any) -> Value:
     if known is not None and known >= 0:
         return _repeated_product(base, int(known))
     if known is not None and base.type.python:
-        return power(convert(base, real_type()), wrap(known))
+        return power(convert(base, conversion.real_type()), wrap(known))
     messages.fail_if(exponent < 0, ValueError, f"{problem}: convert the base with float()")
-    return compilation().call(library.integer_power, [convert(wrap(1), base.type), base, exponent])
+    return compilation().call(routines.integer_power, [convert(wrap(1), base.type), base, exponent])
 
 
 @rule(operator.pow, fold=True)
@@ -236,10 +227,10 @@ def power(a: Value, b: Value) -> Value:
 def _pow(base: Value, exp: Value, mod: Value | None = None) -> Value:
     if mod is None:
         return apply(operator.pow, base, exp)
-    require_numbers("pow() with a modulus", [base, exp, mod], "biu")
-    if any(exceeds_int(value) for value in (base, exp, mod)):
-        return compilation().call(library.wide_modular_power, [convert(v, WIDE) for v in (base, exp, mod)])
-    return compilation().call(library.modular_power, [convert(v, INT) for v in (base, exp, mod)])
+    conversion.require_numbers("pow() with a modulus", [base, exp, mod], "biu")
+    if any(conversion.exceeds_int(value) for value in (base, exp, mod)):
+        return compilation().call(routines.wide_modular_power, [convert(v, WIDE) for v in (base, exp, mod)])
+    return compilation().call(routines.modular_power, [convert(v, INT) for v in (base, exp, mod)])
 
 
 def _bitwise(name: str, symbol: str, a: Value, b: Value) -> Value:
@@ -269,7 +260,7 @@ rule(operator.rshift, fold=True)(functools.partial(_shift, ">>"))
 def negate(a: Value) -> Value:
     (a,) = _operands("-", a, bools=None)
     if a.type.kind == "c":
-        return make_complex(*map(negate, complex_parts(a)))
+        return conversion.make_complex(*map(negate, complex_parts(a)))
     return Value(a.type, builder().fneg(a.ir) if a.type.kind == "f" else builder().neg(a.ir))
 
 
@@ -302,7 +293,7 @@ def truth(a: Value | None = None) -> Value:
         a.is_constant and compilation().objects.overridden(a).isdisjoint(("__bool__", "__len__"))
     ):
         return wrap(bool(a.type.value))
-    return convert(number(a, "a condition"), BOOL)
+    return convert(conversion.number(a, "a condition"), BOOL)
 
 
 @rule(operator.not_, fold=True)

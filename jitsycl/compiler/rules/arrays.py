@@ -1,7 +1,5 @@
 """Arrays and their views: elements, rows, slices and the fields of records."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -12,24 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from jitsycl.compiler import copying, suspension
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import messages, surprises
-from jitsycl.compiler.rules.conversion import (
-    I32,
-    I64,
-    as_int,
-    choose,
-    common_type,
-    complex_parts,
-    convert,
-    exceeds_int,
-    make_complex,
-    require_numbers,
-    scalar_type,
-)
-from jitsycl.compiler.types import BOOL, INT, Array, Scalar, memory_type
-from jitsycl.compiler.values import (
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import BOOL, INT, Array, Scalar, memory_type
+from jitsycl.compiler.core.values import (
     Value,
     apply,
     attribute,
@@ -41,11 +24,15 @@ from jitsycl.compiler.values import (
     rule,
     wrap,
 )
+from jitsycl.compiler.library import copying
+from jitsycl.compiler.rules import conversion, messages, surprises
+from jitsycl.compiler.rules.conversion import I32, I64, as_int, choose, convert, require_numbers, scalar_type
+from jitsycl.compiler.targets import suspension
 from jitsycl.lang.memory import AddressSpace
 
 #: Only indices from here up count from the end. Lower ones are out of bounds either way, and
 #: saying so lets LLVM drop the test from `i + k` even where the sum might overflow. It is a number
-#: that nobody would write, as `child.narrowing` knows the test by it.
+#: that nobody would write, as `llvm.narrowing` knows the test by it.
 LOWEST_INDEX = -0x1_F3A9_1C5D_7E4B
 
 
@@ -126,7 +113,9 @@ def load(element: Value) -> Value:
         return element
     if dtype.kind == "c":
         part = Scalar(f"f{dtype.itemsize // 2}")
-        return make_complex(*(Value(part, emit.load(_component(element, n), align=align)) for n in (0, 1)))
+        return conversion.make_complex(
+            *(Value(part, emit.load(_component(element, n), align=align)) for n in (0, 1))
+        )
     loaded = emit.load(address(element), align=align)
     return Value(
         Scalar(dtype), emit.icmp_unsigned("!=", loaded, loaded.type(0)) if dtype.kind == "b" else loaded
@@ -157,7 +146,7 @@ def store(element: Value, value: Value) -> None:
             )
     value = convert(value, Scalar(dtype))
     if dtype.kind == "c":
-        for n, part in enumerate(complex_parts(value)):
+        for n, part in enumerate(conversion.complex_parts(value)):
             emit.store(part.ir, _component(element, n), align=align)
     else:
         emit.store(
@@ -304,7 +293,7 @@ def _loaded(view: Value) -> Value:
 
 def _position(array: Value, index: Value, axis: int, size: Value) -> Value:
     require_numbers(f"an index of {name_of(array)}", [index], "biu")
-    kind = common_type([index.type]).kind
+    kind = conversion.common_type([index.type]).kind
     if kind == "b":
         raise Refusal("a bool as an index is a mask in NumPy, and kernels have no masks", "Write int(flag).")
     options, position = compilation().options, as_int(index)
@@ -331,7 +320,9 @@ def _sliced(bounds: Value, size: Value) -> tuple[Value, Value, Value]:
     ends = [choose(forwards, lowest, highest), choose(forwards, highest, lowest)]
     for n, bound in enumerate(given[:2]):
         if bound is not None:
-            bound = as_int(apply(max, apply(min, bound, 2**62), -(2**62)) if exceeds_int(bound) else bound)
+            bound = as_int(
+                apply(max, apply(min, bound, 2**62), -(2**62)) if conversion.exceeds_int(bound) else bound
+            )
             ends[n] = choose(bound < 0, apply(max, bound + size, lowest), apply(min, bound, highest))
     return ends[0], apply(len, apply(range, *ends, step)), step
 

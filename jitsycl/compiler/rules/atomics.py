@@ -1,17 +1,15 @@
 """`AtomicRef` and fences."""
 
-from __future__ import annotations
-
 import functools
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from jitsycl.compiler import suspension
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import Scalar, memory_type
+from jitsycl.compiler.core.values import Value, builder, bundle, compilation, frame, method, rule, wrap
 from jitsycl.compiler.rules import arrays, surprises
 from jitsycl.compiler.rules.conversion import convert, reinterpret, require_numbers
-from jitsycl.compiler.types import Scalar, memory_type
-from jitsycl.compiler.values import Value, builder, bundle, compilation, frame, method, rule, wrap
+from jitsycl.compiler.targets import suspension
 from jitsycl.lang.atomics import AtomicRef, atomic_fence
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 

@@ -1,7 +1,5 @@
 """Attribute look-ups, and the classes of values."""
 
-from __future__ import annotations
-
 import abc
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any
@@ -10,12 +8,12 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.compiler.bytecode import match_class
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import Scalar
+from jitsycl.compiler.core.values import ATTRIBUTES, METHODS, Value, apply, bundle, compilation, rule, wrap
+from jitsycl.compiler.frontend.bytecode import match_class
 from jitsycl.compiler.rules import arrays, calls
 from jitsycl.compiler.rules.conversion import number, scalar_type
-from jitsycl.compiler.types import Scalar
-from jitsycl.compiler.values import ATTRIBUTES, METHODS, Value, apply, bundle, compilation, rule, wrap
 
 _CLASSES = {"array": np.ndarray, "range": range, "slice": slice, "text": str, "function": FunctionType}
 

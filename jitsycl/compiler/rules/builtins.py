@@ -1,7 +1,5 @@
 """Python's built-in functions, number types as functions, and the attributes of numbers."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -9,29 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.compiler import library
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, math_modules, ufuncs
-from jitsycl.compiler.rules.conversion import (
-    as_int,
-    choose,
-    complex_parts,
-    convert,
-    exceeds_int,
-    make_complex,
-    number,
-    python_int,
-    reinterpret,
-    require_numbers,
-    scalar_type,
-)
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import INT, WIDE, Scalar
+from jitsycl.compiler.core.values import Value, apply, attribute, compilation, frame, method, rule, wrap
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import calls, conversion, math_modules, ufuncs
+from jitsycl.compiler.rules.conversion import as_int, choose, complex_parts, convert, number, python_int
 from jitsycl.compiler.rules.floats import device_math, is_finite
-from jitsycl.compiler.types import INT, WIDE, Scalar
-from jitsycl.compiler.values import Value, apply, attribute, compilation, frame, method, rule, wrap
 from jitsycl.lang import dtypes
 
 
-def cast(dtype: np.dtype[Any], x: Value | None = None) -> Value:
+def cast(dtype: np.dtype, x: Value | None = None) -> Value:
     x = wrap(0) if x is None else x
     if x.is_constant and isinstance(x.type.value, str):
         x = apply(float, x)
@@ -47,7 +33,7 @@ rule(np.ulonglong)(functools.partial(cast, np.dtype("u8")))
 @rule(int, fold=True)
 def _int(x: Value) -> Value:
     x = number(x, "int()", "biuf")
-    if exceeds_int(x):
+    if conversion.exceeds_int(x):
         return x if frame().numba else convert(x, WIDE)  # Numba's keeps a uint64
     return convert(x, INT)
 
@@ -64,14 +50,14 @@ def _float(x: Value) -> Value:
 def _complex(real: Value, imag: Value | None = None) -> Value:
     if imag is None:
         return math_modules.python_complexes("complex()", real)[0]
-    return make_complex(*math_modules.python_floats("complex()", real, imag))
+    return conversion.make_complex(*math_modules.python_floats("complex()", real, imag))
 
 
 @rule(round, fold=True)
 def _round(number: Value, ndigits: Value | None = None) -> Value:
     if ndigits is None or ndigits.describe() == "None":
         return math_modules.to_whole("rint", number)
-    type_ = scalar_type(number.type)
+    type_ = conversion.scalar_type(number.type)
     if type_ is not None and type_.python and type_.kind == "f":
         return _round_exactly(convert(number, type_), as_int(ndigits, "round()'s digits"))
     return ufuncs.round_to(number, ndigits)
@@ -81,7 +67,7 @@ def _round_exactly(x: Value, digits: Value) -> Value:
     """Python rounds the float's exact value, where NumPy rounds its rounded product with a power of ten."""
     unit, is_coarse = (
         compilation().call(
-            library.integer_power, [convert(wrap(1), x.type), convert(wrap(10), x.type), abs(digits)]
+            routines.integer_power, [convert(wrap(1), x.type), convert(wrap(10), x.type), abs(digits)]
         ),
         digits < 0,
     )
@@ -97,7 +83,7 @@ def _round_exactly(x: Value, digits: Value) -> Value:
 
 def _extreme(function: Any, beats: Any, *values: Value, key: Value | None = None) -> Value:
     if len(values) == 1 and values[0].kind != "tuple":
-        return compilation().call(library.extreme, [values[0], wrap(beats), wrap(key)])
+        return compilation().call(routines.extreme, [values[0], wrap(beats), wrap(key)])
     candidates = list(values) if len(values) != 1 else values[0].parts
     if not candidates:
         raise Refusal(f"{function.__name__}() needs at least one value")
@@ -118,18 +104,18 @@ def _reduce(combine: Any, items: Value, start: Any) -> Value:
         return functools.reduce(
             lambda *pair: calls.call(wrap(combine), list(pair), {}), items.parts, wrap(start)
         )
-    return compilation().call(library.reduce, [wrap(combine), items, wrap(start)])
+    return compilation().call(routines.reduce, [wrap(combine), items, wrap(start)])
 
 
 rule(sum)(lambda iterable, start=0: _reduce(operator.add, iterable, start))
 rule(math.prod)(lambda iterable, *, start=1: _reduce(operator.mul, iterable, start))
-rule(any)(lambda iterable: _reduce(library.either, iterable, False))
-rule(all)(lambda iterable: _reduce(library.both, iterable, True))
-rule(math.fsum)(lambda seq: compilation().call(library.fsum, [seq]))
+rule(any)(lambda iterable: _reduce(routines.either, iterable, False))
+rule(all)(lambda iterable: _reduce(routines.both, iterable, True))
+rule(math.fsum)(lambda seq: compilation().call(routines.fsum, [seq]))
 
 
 @rule(np.dtype, fold=True)
-def _dtype_of(spec: Value) -> np.dtype[Any]:
+def _dtype_of(spec: Value) -> np.dtype:
     return calls.constant_dtype(spec)
 
 
@@ -143,7 +129,7 @@ method("number", "conjugate", "conj")(ufuncs.conjugate)
 method("number", "astype")(lambda x, dtype: cast(calls.constant_dtype(dtype), x))
 method("number", "bit_count")(lambda x: as_int(ufuncs.count_bits(x)))
 method("number", "bit_length")(
-    lambda x: compilation().call(library.bit_length, [convert(number(x, "bit_length()", "biu"), WIDE)])
+    lambda x: compilation().call(routines.bit_length, [convert(number(x, "bit_length()", "biu"), WIDE)])
 )
 
 
@@ -155,16 +141,16 @@ def _is_integer(x: Value) -> Value:
 
 @method("number", "view")
 def _view(x: Value, dtype: Value) -> Value:
-    require_numbers("view()", [x], "iuf")
+    conversion.require_numbers("view()", [x], "iuf")
     x, to = convert(x, Scalar(number(x, "view()").dtype)), calls.constant_dtype(dtype)
     if to.kind not in "iuf" or to.itemsize != x.dtype.itemsize:
         raise Refusal(f"cannot view {x.dtype} as {to}", "Pick an integer or float type of the same size.")
-    return reinterpret(x, to)
+    return conversion.reinterpret(x, to)
 
 
 @rule(breakpoint)
 def _breakpoint() -> None:
-    if not compilation().target.interpreted:
+    if not compilation().traits.interpreted:
         raise Refusal(
             "a device cannot stop at breakpoint()", "Run with JITSYCL_DEVICE=sim to stop inside a kernel."
         )

@@ -1,7 +1,5 @@
 """Calls of functions, methods and classes."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType
@@ -11,10 +9,10 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.source import Helper, is_of_host_library, numpy_twin
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.values import FOLDED, RULES, Value, apply, bundle, compilation, frame, rule, wrap
 from jitsycl.compiler.rules import helpers, messages, surprises
 from jitsycl.compiler.rules.conversion import common_type
-from jitsycl.compiler.values import FOLDED, RULES, Value, apply, bundle, compilation, frame, rule, wrap
 from jitsycl.errors import Error
 from jitsycl.lang.dtypes import as_dtype
 
@@ -45,7 +43,7 @@ def _dtype_spec(spec: Value) -> Any:
     return spec.constant("a dtype") if answer is classes.MISSING else answer
 
 
-def constant_dtype(spec: Value) -> np.dtype[Any]:
+def constant_dtype(spec: Value) -> np.dtype:
     known = _dtype_spec(spec)
     if known is float or known is complex:
         return common_type([wrap(known()).type]).dtype

@@ -1,7 +1,5 @@
 """What each kind of Python object is to a kernel that reaches it."""
 
-from __future__ import annotations
-
 import operator
 from types import MethodType
 from typing import Any
@@ -10,10 +8,10 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.resources import GlobalSpec
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import Constant, has_data
+from jitsycl.compiler.core.values import Value, apply, bundle, compilation, is_number, rule
 from jitsycl.compiler.rules import storage
-from jitsycl.compiler.types import Constant, has_data
-from jitsycl.compiler.values import Value, apply, bundle, compilation, is_number, rule
 
 
 def _tuple(thing: Any, items: Any, cls: type | None) -> Value:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from jitsycl.compiler.core.values import Value
 from jitsycl.compiler.rules.conversion import choose, complex_parts, make_complex
 from jitsycl.compiler.rules.floats import device_math, is_infinite
-from jitsycl.compiler.values import Value
 
 
 def multiply(z: Value, w: Value) -> Value:

@@ -1,6 +1,4 @@
-"""Which type two numbers meet in, and how a value changes type."""
-
-from __future__ import annotations
+"""Which type two numbers are promoted to, and how a value changes type."""
 
 import functools
 from collections.abc import Sequence
@@ -11,9 +9,8 @@ from llvmlite import ir
 
 from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
-from jitsycl.compiler import library
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.types import (
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import (
     BOOL,
     INT,
     MIXED,
@@ -26,8 +23,9 @@ from jitsycl.compiler.types import (
     Type,
     register_type,
 )
-from jitsycl.compiler.values import RULES, Value, builder, bundle, compilation, is_number, wrap
-from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
+from jitsycl.compiler.core.values import RULES, Value, builder, bundle, compilation, is_number, wrap
+from jitsycl.compiler.library import routines
+from jitsycl.lang.dtypes import fits, promoted_dtype, python_dtype
 from jitsycl.lang.memory import AddressSpace
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -61,10 +59,10 @@ def scalar_type(type_: Type) -> Scalar | None:
     return Scalar(python_dtype("c" if isinstance(value, complex) else "f", compilation().real), True)
 
 
-def _meet(first: Scalar, second: Scalar) -> Scalar:
+def _promote(first: Scalar, second: Scalar) -> Scalar:
     if (first.wide or second.wide) and first.kind in "biu" and second.kind in "biu":
         return MIXED if "u8" in (first.dtype, second.dtype) else WIDE
-    return Scalar(meeting_dtype(first.dtype, second.dtype), first.python and second.python)
+    return Scalar(promoted_dtype(first.dtype, second.dtype), first.python and second.python)
 
 
 def common_type(types: Sequence[Type]) -> Scalar:
@@ -77,10 +75,10 @@ def common_type(types: Sequence[Type]) -> Scalar:
 
 def _common_type(types: Sequence[Type]) -> Scalar:
     scalars = [scalar_type(type_) for type_ in types if not _is_int_literal(type_)]
-    result = functools.reduce(_meet, filter(None, scalars), BOOL)
+    result = functools.reduce(_promote, filter(None, scalars), BOOL)
     for type_ in filter(_is_int_literal, types):
         if not result.wide and not fits(type_.value, result.dtype):
-            result = _meet(result, scalar_type(type_) or INT)
+            result = _promote(result, scalar_type(type_) or INT)
     return result
 
 
@@ -192,7 +190,7 @@ def _from_wide(value: Value, to: Scalar) -> Value:
     if to.kind != "f":
         return convert(words(value)[0], to)
     one = _constant(1, Scalar(to.dtype if to.bits > 16 else "f4"))
-    return convert(compilation().call(library.wide_to_float, [Value(WIDE, value.ir), one]), to)
+    return convert(compilation().call(routines.wide_to_float, [Value(WIDE, value.ir), one]), to)
 
 
 def _constant(value: Any, to: Scalar) -> Value:

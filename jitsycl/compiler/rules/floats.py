@@ -1,12 +1,10 @@
 """The device's own floating-point functions."""
 
-from __future__ import annotations
-
 import math
 
+from jitsycl.compiler.core.types import Scalar
+from jitsycl.compiler.core.values import Value, compilation, wrap
 from jitsycl.compiler.rules.conversion import I32, convert, promote, real_type
-from jitsycl.compiler.types import Scalar
-from jitsycl.compiler.values import Value, compilation, wrap
 
 
 def float_flags() -> tuple[str, ...]:

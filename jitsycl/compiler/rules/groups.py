@@ -12,23 +12,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from jitsycl.compiler import group_library
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import calls, partial_groups, storage, work_items
-from jitsycl.compiler.rules.conversion import (
-    as_int,
-    bounded,
-    choose,
-    complex_parts,
-    convert,
-    make_complex,
-    make_wide,
-    number,
-    reinterpret,
-    words,
-)
-from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import (
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import BOOL, INT, Scalar
+from jitsycl.compiler.core.values import (
     Value,
     Variable,
     apply,
@@ -41,6 +27,9 @@ from jitsycl.compiler.values import (
     rule,
     wrap,
 )
+from jitsycl.compiler.library import collectives
+from jitsycl.compiler.rules import calls, conversion, partial_groups, storage, work_items
+from jitsycl.compiler.rules.conversion import as_int, choose, convert, make_wide, number, reinterpret, words
 from jitsycl.lang import groups
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import AddressSpace, MemoryScope
@@ -63,7 +52,7 @@ def _query(name: str, sub_group: Value | None = None, dim: Value | None = None) 
     required = compilation().options.sub_group_size
     if name == "max_local_range" and required:
         return as_int(required)
-    return bounded(
+    return conversion.bounded(
         compilation().target.sub_group_index(_QUERIES[name]), int("range" in name), _LARGEST_GROUP + 1
     )
 
@@ -85,7 +74,7 @@ def _as_words(x: Value, move: Callable[[Value], Value]) -> Value:
         low, high = map(move, map(as_int, words(x)))
         return make_wide(low, high, x.type)
     if x.type.kind == "c":
-        return make_complex(*(_as_words(part, move) for part in complex_parts(x)))
+        return conversion.make_complex(*(_as_words(part, move) for part in conversion.complex_parts(x)))
     bits = reinterpret(x, f"i{x.dtype.itemsize}") if x.type.kind == "f" else x
     moved = convert(move(convert(bits, Scalar("i8" if x.type.bits == 64 else "i4"))), bits.type)
     return Value(x.type, reinterpret(moved, x.dtype).ir)
@@ -102,7 +91,7 @@ def _takes_part(lane: Value) -> Value:
 
 def _vote(scope: MemoryScope, predicate: Value) -> Value:
     if scope == MemoryScope.WORK_GROUP:
-        work_items.meet()
+        work_items.converge()
     return Value(BOOL, compilation().target.any(scope, predicate.ir))
 
 
@@ -115,7 +104,7 @@ def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value
     other = source(own, as_int(operand, "a shuffle"))
     lane = Variable(choose((other >= 0) & (other < _query("local_range")), other, own))
     code = frame().code
-    if code is None or code.co_filename != group_library.__file__:  # which only whole groups enter
+    if code is None or code.co_filename != collectives.__file__:  # which only whole groups enter
         with partial_groups.if_possible(MemoryScope.SUB_GROUP):
             lane.set(choose(_takes_part(lane.get()), lane.get(), own))
     return _from_lane(x, lane.get())
@@ -129,14 +118,14 @@ rule(groups.shift_group_right)(lambda sub_group, x, delta=1: _shuffle(Value.__su
 rule(groups.permute_group_by_xor)(lambda sub_group, x, mask: _shuffle(Value.__xor__, sub_group, x, mask))
 
 
-@rule(group_library.levels)
+@rule(collectives.levels)
 def _levels() -> int:
     state = compilation()
     items = math.prod(state.signature.local_size or [state.target.largest_group])
     return (min(items, state.options.sub_group_size or state.target.largest_sub_group) - 1).bit_length()
 
 
-@rule(group_library.room)
+@rule(collectives.room)
 def _room() -> int:
     """CPU devices begin a new sub-group with each row of the work-group, however short that is."""
     state = compilation()
@@ -144,16 +133,14 @@ def _room() -> int:
     return math.prod(rows) * -(-width // (state.options.sub_group_size or state.target.smallest_sub_group))
 
 
-@rule(group_library.may_lack_room)
+@rule(collectives.may_lack_room)
 def _may_lack_room() -> bool:
     """A place for each item would use up local memory, yet each may be a sub-group of its own.
 
-    With an unknown shape it may be a row. And Intel's CPU runtime makes it one if its vectorizer gives up.
+    With an unknown shape it may be a row.
     """
     state = compilation()
-    may_be_scalar = state.traits.target == "spirv" and not (
-        state.traits.narrow or state.options.sub_group_size
-    )
+    may_be_scalar = state.target.may_run_items_singly(state) and not state.options.sub_group_size
     return may_be_scalar or (not state.signature.local_size and state.signature.ndim > 1)
 
 
@@ -166,7 +153,7 @@ def _scratch(x: Value, count: int) -> Value:
     return storage.allocate(AddressSpace.LOCAL, (count,), x.dtype)
 
 
-@rule(group_library.fetch)
+@rule(collectives.fetch)
 def _fetch(scratch: Value, index: Value) -> Value:
     if scratch.kind == "tuple":
         return bundle("tuple", [_fetch(part, index) for part in scratch.parts], scratch.type.detail)
@@ -175,7 +162,7 @@ def _fetch(scratch: Value, index: Value) -> Value:
     return apply(operator.getitem, scratch, index)
 
 
-@rule(group_library.put)
+@rule(collectives.put)
 def _put(scratch: Value, index: Value, x: Value) -> None:
     if scratch.kind == "array":
         apply(operator.setitem, scratch, index, x)
@@ -194,7 +181,7 @@ def _contribution(x: Value, op: Any = None) -> Value:
 def _begin(group: Value) -> MemoryScope:
     scope = work_items.scope_of(group, "a group operation")
     if scope == MemoryScope.WORK_GROUP:
-        work_items.meet()
+        work_items.converge()
     return scope
 
 
@@ -267,7 +254,7 @@ def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> tuple[Value,
     with builder().if_else(is_whole.get().ir) as (whole, partial):
         with whole:
             args = [bundle("sub-group", []), x, function, *([] if scratch is None else [group, scratch])]
-            tree = getattr(group_library, kind if scratch is None else f"group_{kind}")
+            tree = getattr(collectives, kind if scratch is None else f"group_{kind}")
             result.set(convert(state.call(tree, args), x.type))
         with partial:
             total = _combine_remaining(kind, group, x, function, scratch)
@@ -298,7 +285,7 @@ def _broadcast(group: Value, x: Value, local_linear_id: Any = 0) -> Value:
     if _begin(group) == MemoryScope.SUB_GROUP:
         return _shuffle(lambda _, n: n, group, x, local_linear_id)
     x, source = _contribution(x), as_int(local_linear_id, "group_broadcast()")
-    sent = compilation().call(group_library.group_broadcast, [group, x, source, _scratch(x, 1)])
+    sent = compilation().call(collectives.group_broadcast, [group, x, source, _scratch(x, 1)])
     result = Variable(convert(sent, x.type))
     with partial_groups.if_possible(MemoryScope.WORK_GROUP):
         is_source = work_items.linear_id("local_id").equals(source)

@@ -1,14 +1,14 @@
 """What a decorator adds to a helper: its signatures, and for `@njit`, Numba's integers."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
 import numpy as np
 
 from jitsycl.abi.source import Declared, Helper, closest_signature
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import INT, Scalar
+from jitsycl.compiler.core.values import Value, bundle
 from jitsycl.compiler.rules.conversion import (
     common_type,
     convert,
@@ -17,8 +17,6 @@ from jitsycl.compiler.rules.conversion import (
     require_numbers,
     scalar_type,
 )
-from jitsycl.compiler.types import INT, Scalar
-from jitsycl.compiler.values import Value, bundle
 from jitsycl.lang.dtypes import numba_dtype
 
 #: The operators in which Numba widens integers to 64 bits.
@@ -59,7 +57,7 @@ def widened(function: Any, values: list[Value]) -> list[Value]:
     ]
 
 
-def as_declared(value: Value, dtype: np.dtype[Any] | None, is_numba: bool = True) -> Value:
+def as_declared(value: Value, dtype: np.dtype | None, is_numba: bool = True) -> Value:
     if dtype is None:
         return value
     require_numbers(f"a conversion to {dtype}", [value])

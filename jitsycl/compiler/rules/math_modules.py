@@ -11,23 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.compiler import library
-from jitsycl.compiler.rules import complexes, floats, sequences
-from jitsycl.compiler.rules.conversion import (
-    as_int,
-    choose,
-    common_type,
-    complex_parts,
-    convert,
-    exceeds_int,
-    number,
-    python_int,
-    real_type,
-    require_numbers,
-)
+from jitsycl.compiler.core.types import INT, WIDE, Scalar
+from jitsycl.compiler.core.values import Value, apply, compilation, rule, wrap
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import complexes, conversion, floats, sequences
+from jitsycl.compiler.rules.conversion import as_int, choose, complex_parts, convert, number, real_type
 from jitsycl.compiler.rules.floats import device_math
-from jitsycl.compiler.types import INT, WIDE, Scalar
-from jitsycl.compiler.values import Value, apply, compilation, rule, wrap
 
 SAME_NAME = (
     "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1 fabs fma "
@@ -36,8 +25,8 @@ SAME_NAME = (
 
 
 def python_floats(what: str, *values: Value, kinds: str = "biuf") -> list[Value]:
-    require_numbers(what, values, kinds)
-    dtype = common_type([real_type(), *(value.type for value in values)]).dtype
+    conversion.require_numbers(what, values, kinds)
+    dtype = conversion.common_type([real_type(), *(value.type for value in values)]).dtype
     return [convert(value, Scalar(dtype, python=True)) for value in values]
 
 
@@ -151,7 +140,7 @@ def to_whole(name: str, x: Value) -> Value:
     x = number(x, f"{name}()", "biuf")
     if x.type.kind == "f":
         x = device_math(name, x)
-    return convert(x, WIDE if exceeds_int(x) else INT)
+    return convert(x, WIDE if conversion.exceeds_int(x) else INT)
 
 
 for _name in ("floor", "ceil", "trunc"):
@@ -169,37 +158,39 @@ def _isclose(a: Value, b: Value, *, rel_tol: Value | None = None, abs_tol: Value
 
 
 def _on_integers(helper: Any, *values: Value) -> Value:
-    return compilation().call(helper, [python_int(value, f"math.{helper.__name__}()") for value in values])
+    return compilation().call(
+        helper, [conversion.python_int(value, f"math.{helper.__name__}()") for value in values]
+    )
 
 
 @rule(math.gcd, fold=True)
 def _gcd(*integers: Value) -> Value:
-    return functools.reduce(functools.partial(_on_integers, library.gcd), integers, wrap(0))
+    return functools.reduce(functools.partial(_on_integers, routines.gcd), integers, wrap(0))
 
 
 @rule(math.lcm, fold=True)
 def _lcm(*integers: Value) -> Value:
-    return functools.reduce(functools.partial(_on_integers, library.lcm), integers, wrap(1))
+    return functools.reduce(functools.partial(_on_integers, routines.lcm), integers, wrap(1))
 
 
 @rule(math.isqrt, fold=True)
 def _isqrt(n: Value) -> Value:
     n = number(n, "math.isqrt()", "biu")
     if n.type.wide:
-        return compilation().call(library.isqrt, [n, convert(wrap(2**126), WIDE)])
-    return as_int(compilation().call(library.isqrt, [n, convert(wrap(2**62), Scalar("u8"))]))
+        return compilation().call(routines.isqrt, [n, convert(wrap(2**126), WIDE)])
+    return as_int(compilation().call(routines.isqrt, [n, convert(wrap(2**62), Scalar("u8"))]))
 
 
 @rule(math.factorial, fold=True)
 def _factorial(n: Value) -> Value:
-    return _on_integers(library.perm, n, n)
+    return _on_integers(routines.perm, n, n)
 
 
 @rule(math.perm, fold=True)
 def _perm(n: Value, k: Value | None = None) -> Value:
-    return _on_integers(library.perm, n, n if k is None or k.describe() == "None" else k)
+    return _on_integers(routines.perm, n, n if k is None or k.describe() == "None" else k)
 
 
 @rule(math.comb, fold=True)
 def _comb(n: Value, k: Value) -> Value:
-    return _on_integers(library.comb, n, k)
+    return _on_integers(routines.comb, n, k)

@@ -4,8 +4,6 @@ The device formats nothing. It records which message it is and the numbers in it
 puts the text together with Python's own `format`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +14,11 @@ from jitsycl.abi.classes import FORMATTING, MISSING, Record
 from jitsycl.abi.image import Field, Site
 from jitsycl.abi.resources import Report
 from jitsycl.abi.signature import is_value
-from jitsycl.compiler import suspension
-from jitsycl.compiler.bytecode import format_field
-from jitsycl.compiler.diagnostics import Refusal, is_ours
+from jitsycl.compiler.core.diagnostics import Refusal, is_ours
+from jitsycl.compiler.core.slots import Slot
+from jitsycl.compiler.core.types import BOOL, INT, Scalar
+from jitsycl.compiler.core.values import Value, apply, builder, bundle, compilation, frame, rule, wrap
+from jitsycl.compiler.frontend.bytecode import format_field
 from jitsycl.compiler.rules.conversion import (
     I32,
     I64,
@@ -30,10 +30,8 @@ from jitsycl.compiler.rules.conversion import (
     scalar_type,
 )
 from jitsycl.compiler.rules.conversion import words as wide_words
-from jitsycl.compiler.slots import Slot
+from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import call_external
-from jitsycl.compiler.types import BOOL, INT, Scalar
-from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, rule, wrap
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 _CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
@@ -197,7 +195,7 @@ def fail(kind: type[BaseException], *message: Any) -> None:
             emit.store(compilation().target.index("global_id", axis), report_word(Report.ITEM + n))
         for n, word in enumerate(words):
             emit.store(word.ir, report_word(Report.VALUES + n))
-    call_external("jitsycl.fail", ir.VoidType(), [], ["nounwind"])  # a mark for `child.meetings`
+    call_external("jitsycl.fail", ir.VoidType(), [], ["nounwind"])  # a mark for `llvm.early_exits`
     emit.ret(I32(1))
     emit.position_at_end(emit.append_basic_block())
 

@@ -1,10 +1,8 @@
 """Reductions and scans for a group of which some items have returned.
 
-The trees of `group_library` need every item to pass values on. Here each remaining item goes through all the
-values by itself. It is emitted as IR, since nearly every kernel drops it and must not pay to compile it.
+The trees of `library.collectives` need every item to pass values on. Here each remaining item goes through
+all the values by itself. It is emitted as IR, since nearly every kernel drops it and must not pay for it.
 """
-
-from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,10 +10,10 @@ from collections.abc import Callable, Iterator
 from llvmlite import ir
 from numba.core import cgutils
 
+from jitsycl.compiler.core.types import BOOL, INT
+from jitsycl.compiler.core.values import Value, Variable, builder, wrap
 from jitsycl.compiler.rules.conversion import convert
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
-from jitsycl.compiler.types import BOOL, INT
-from jitsycl.compiler.values import Value, Variable, builder, wrap
 from jitsycl.lang.memory import MemoryScope
 
 Combine = Callable[[Value, Value], Value]
@@ -23,7 +21,7 @@ Combine = Callable[[Value, Value], Value]
 
 @contextlib.contextmanager
 def if_possible(among: MemoryScope) -> Iterator[None]:
-    """Code that `child.meetings` keeps only if items may return ahead of the rest of such a group."""
+    """Code that `llvm.early_exits` keeps only if items may return ahead of the rest of such a group."""
     mark = call_external(f"jitsycl.partial.{among.name.lower()}", ir.IntType(1), [], CONVERGENT)
     with builder().if_then(mark):
         yield

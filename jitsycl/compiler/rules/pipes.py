@@ -11,13 +11,13 @@ from llvmlite import ir
 
 from jitsycl.abi.resources import PipeSpec, Report
 from jitsycl.abi.suspension import CYCLE_FUEL, Control, Stop, Window, cursor_word, ring_size, window_word
-from jitsycl.compiler import suspension
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.slots import Slot
+from jitsycl.compiler.core.types import BOOL, Array, Scalar
+from jitsycl.compiler.core.values import Value, Variable, builder, compilation, frame, method, wrap
 from jitsycl.compiler.rules import arrays, atomics, messages, storage
 from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert
-from jitsycl.compiler.slots import Slot
-from jitsycl.compiler.types import BOOL, Array, Scalar
-from jitsycl.compiler.values import Value, Variable, builder, compilation, frame, method, wrap
+from jitsycl.compiler.targets import suspension
 from jitsycl.errors import PipeClosed
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 

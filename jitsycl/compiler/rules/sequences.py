@@ -4,8 +4,6 @@ Everything that can be looped over, but for a pipe, has a length and an item at 
 One counter therefore serves every loop, and LLVM can see that it is never negative.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from typing import Any
@@ -13,21 +11,9 @@ from typing import Any
 from numba.core import cgutils, types
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.compiler import library
-from jitsycl.compiler.bytecode import is_sequence
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import arrays, messages, pipes, tuples
-from jitsycl.compiler.rules.conversion import (
-    I64,
-    as_int,
-    bounded,
-    choose,
-    convert,
-    exceeds_int,
-    require_numbers,
-)
-from jitsycl.compiler.types import INT, Scalar
-from jitsycl.compiler.values import (
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import INT, Scalar
+from jitsycl.compiler.core.values import (
     MAX_TUPLE,
     Value,
     Variable,
@@ -40,6 +26,10 @@ from jitsycl.compiler.values import (
     rule,
     wrap,
 )
+from jitsycl.compiler.frontend.bytecode import is_sequence
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import arrays, conversion, messages, pipes, tuples
+from jitsycl.compiler.rules.conversion import I64, as_int, bounded, choose, convert, exceeds_int
 
 _COUNTER = types.CPointer(INT, addrspace=0)
 _UNSIGNED = Scalar("u8")
@@ -57,7 +47,7 @@ def wrong_count(what: str, expected: int, given: int) -> Refusal:
 def _range(*bounds: Value) -> Value:
     if not 1 <= len(bounds) <= 3:
         raise Refusal(f"range() takes 1 to 3 values, got {len(bounds)}")
-    require_numbers("range()", bounds, "biu")
+    conversion.require_numbers("range()", bounds, "biu")
     start, stop, step = [wrap(0), *bounds, wrap(1)] if len(bounds) == 1 else [*bounds, wrap(1)][:3]
     is_endless = False
     if exceeds_int(stop) and step.is_constant and 0 < step.type.value <= _ENDLESS // _LONGEST_LOOP:
@@ -254,7 +244,7 @@ def _contains(sequence: Value, wanted: Value) -> Value:
         return functools.reduce(operator.or_, matches, wrap(False))
     if sequence.is_constant and isinstance(sequence.type.value, frozenset):
         return _contains(wrap(tuple(sorted(sequence.type.value, key=repr))), wanted)
-    return compilation().call(library.contains, [_finite(sequence), wanted])
+    return compilation().call(routines.contains, [_finite(sequence), wanted])
 
 
 @rule(operator.getitem)

@@ -4,8 +4,6 @@ Such a method is compiled like a helper. If it cannot be, and all operands are c
 Otherwise the kernel is refused: the built-in class's meaning never stands in for it.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import sys
@@ -15,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi import classes
-from jitsycl.compiler.bytecode import format_field, is_sequence, match_class
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.values import Value, apply, compilation, rule, wrap
+from jitsycl.compiler.frontend.bytecode import format_field, is_sequence, match_class
 from jitsycl.compiler.rules import attributes, calls
-from jitsycl.compiler.values import Value, apply, compilation, rule, wrap
 from jitsycl.lang import groups
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()

@@ -1,7 +1,5 @@
 """Arrays that are not arguments: private and local memory, device globals and captured tables."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
@@ -12,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import GlobalSpec, table_dtype
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.slots import Slot
+from jitsycl.compiler.core.types import INT, Array, Type, leaf_types, memory_type
+from jitsycl.compiler.core.values import METHODS, Value, builder, compilation, frame, rule, wrap
 from jitsycl.compiler.rules import arrays, calls
 from jitsycl.compiler.rules.conversion import I64, as_int, choose
-from jitsycl.compiler.slots import Slot
-from jitsycl.compiler.types import INT, Array, Type, leaf_types, memory_type
-from jitsycl.compiler.values import METHODS, Value, builder, compilation, frame, rule, wrap
 from jitsycl.errors import Error
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
@@ -25,7 +23,7 @@ from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
 _MADE = "private", "local"
 
 
-def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Value:
+def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype) -> Value:
     kind, here, state = space.name.lower(), frame(), compilation()
     origin = arrays.Origin(kind, (id(here.code), here.offset), f"a {kind} array")
     type_, count = Array(dtype, len(shape), space, frozenset([origin])), max(1, math.prod(shape))

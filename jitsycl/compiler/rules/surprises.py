@@ -1,7 +1,5 @@
 """With `check=True`, warnings where the number rules give what a user may not expect."""
 
-from __future__ import annotations
-
 import cmath
 import math
 import operator
@@ -9,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.compiler import copying, library
-from jitsycl.compiler.diagnostics import is_ours
+from jitsycl.compiler.core.diagnostics import is_ours
+from jitsycl.compiler.core.types import WIDE, Scalar
+from jitsycl.compiler.core.values import Value, apply, compilation, frame, wrap
+from jitsycl.compiler.library import copying, routines
 from jitsycl.compiler.rules import messages
 from jitsycl.compiler.rules.conversion import common_type, convert, real_type, scalar_type
-from jitsycl.compiler.types import WIDE, Scalar
-from jitsycl.compiler.values import Value, apply, compilation, frame, wrap
 from jitsycl.lang.dtypes import lost_digits_warning, wrap_warning
 
 _WRAPPING: dict[Any, Any] = {
@@ -59,7 +57,7 @@ def _check_digits(value: Value, to: Scalar) -> None:
 def _has_wrapped(function: Any, operands: list[Value], result: Value) -> Value:
     a, *rest = (convert(operand, WIDE) for operand in operands)
     if function is operator.pow:
-        return compilation().call(library.power_wraps, [a, rest[0], convert(result, WIDE)])
+        return compilation().call(routines.power_wraps, [a, rest[0], convert(result, WIDE)])
     if function is operator.lshift:
         return apply(operator.rshift, convert(result, WIDE), rest[0]).differs(a)
     if function is operator.floordiv:
@@ -75,7 +73,7 @@ def _has_wrapped(function: Any, operands: list[Value], result: Value) -> Value:
 
 def check(function: Any, args: list[Value], result: Value) -> None:
     """After an operation of the source."""
-    if not _is_watched(library.reduce) or not args or not all(scalar_type(arg.type) for arg in args):
+    if not _is_watched(routines.reduce) or not args or not all(scalar_type(arg.type) for arg in args):
         return
     if function is np.square:
         function, args = operator.mul, args * 2
@@ -94,7 +92,7 @@ def check(function: Any, args: list[Value], result: Value) -> None:
             )
 
 
-def check_store(value: Value, dtype: np.dtype[Any]) -> None:
+def check_store(value: Value, dtype: np.dtype) -> None:
     source = scalar_type(value.type)
     if not _is_watched(copying.assign, copying.copy) or source is None or source.kind not in "iu":
         return

@@ -1,7 +1,5 @@
 """Indexing and comparing tuples."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 
@@ -9,19 +7,11 @@ import numpy as np
 from llvmlite import ir
 
 from jitsycl.abi.classes import Record, plain_number
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import arrays, messages
-from jitsycl.compiler.rules.conversion import (
-    I64,
-    as_int,
-    choose,
-    convert,
-    has_own_operators,
-    require_numbers,
-    shared_type,
-)
-from jitsycl.compiler.types import Array, Scalar, memory_type
-from jitsycl.compiler.values import Value, apply, builder, bundle, compilation, frame, wrap
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import Array, Scalar, memory_type
+from jitsycl.compiler.core.values import Value, apply, builder, bundle, compilation, frame, wrap
+from jitsycl.compiler.rules import arrays, conversion, messages
+from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert, require_numbers, shared_type
 from jitsycl.lang.memory import AddressSpace
 
 #: From this length, constants are looked up in memory. A driver takes long to build a large tree of choices.
@@ -64,9 +54,9 @@ def pick(items: list[Value], position: Value) -> Value:
     if (
         all(item.kind == "number" for item in items)
         and len(types) > 1
-        and not any(map(has_own_operators, types))
+        and not any(map(conversion.has_own_operators, types))
     ):
-        type_ = shared_type(list(types))  # all at once, or a pair could meet in too narrow a type
+        type_ = shared_type(list(types))  # all at once, or a pair could be promoted to too narrow a type
         if len(items) >= _TABLE_LENGTH and not type_.wide and all(item.is_constant for item in items):
             return _look_up(items, type_, as_int(position))
         items = [convert(item, type_) for item in items]

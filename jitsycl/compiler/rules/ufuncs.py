@@ -10,22 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.compiler import library
-from jitsycl.compiler.rules import complexes, floats, math_modules, sequences
-from jitsycl.compiler.rules.conversion import (
-    choose,
-    complex_parts,
-    convert,
-    make_complex,
-    number,
-    promote,
-    reinterpret,
-    require_numbers,
-    words,
-)
+from jitsycl.compiler.core.types import Scalar
+from jitsycl.compiler.core.values import Value, apply, builder, compilation, is_plain, rule, wrap
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import complexes, conversion, floats, math_modules, sequences
+from jitsycl.compiler.rules.conversion import choose, complex_parts, convert, number, promote, reinterpret
 from jitsycl.compiler.rules.floats import as_floats, device_math
-from jitsycl.compiler.types import Scalar
-from jitsycl.compiler.values import Value, apply, builder, compilation, is_plain, rule, wrap
 
 
 def _as_numpy(result: Any) -> Any:
@@ -42,7 +32,7 @@ def _define(names: str, implementation: Callable[..., Any]) -> None:
         def emit(*values: Value, name: str = name, count: int = ufunc.nin) -> Any:
             if len(values) != count:
                 raise sequences.wrong_count(f"np.{name}()", count, len(values))
-            require_numbers(f"np.{name}()", values)
+            conversion.require_numbers(f"np.{name}()", values)
             return _as_numpy(implementation(*(v if is_plain(v) else _as_numpy(v) for v in values)))
 
         rule(ufunc)(emit)
@@ -105,7 +95,7 @@ def _extreme(wins: Any, nan_wins: bool, a: Value, b: Value) -> Value:
 def _sign(x: Value) -> Value:
     x = number(x, "np.sign()", "iufc")
     if x.type.kind == "c":
-        return choose(x.equals(0), x, make_complex(*(part / abs(x) for part in complex_parts(x))))
+        return choose(x.equals(0), x, conversion.make_complex(*(part / abs(x) for part in complex_parts(x))))
     one = convert(wrap(1), x.type)
     return choose(x > 0, one, choose(x < 0, -one, choose(x.equals(0), 0, x)))
 
@@ -153,7 +143,7 @@ def _with_integer_helper(helper: Any, a: Value, b: Value) -> Value:
 
 def count_bits(x: Value) -> Value:
     if number(x, "a bit count", "iu").type.wide:
-        return operator.add(*map(count_bits, words(abs(x))))
+        return operator.add(*map(count_bits, conversion.words(abs(x))))
     x = convert(abs(number(x, "a bit count", "iu")), Scalar(f"u{number(x, 'this').dtype.itemsize}"))
     return convert(Value(x.type, builder().ctpop(x.ir)), Scalar("u1"))
 
@@ -195,8 +185,8 @@ _define("spacing", _on_floats(_spacing))
 _define("frexp", _on_floats(math_modules.split_exponent))
 _define("modf", _on_floats(math_modules.split_fraction))
 _define("ldexp", lambda x, i: math_modules.ldexp(as_floats("np.ldexp()", x)[0], i))
-_define("gcd", functools.partial(_with_integer_helper, library.gcd))
-_define("lcm", functools.partial(_with_integer_helper, library.lcm))
+_define("gcd", functools.partial(_with_integer_helper, routines.gcd))
+_define("lcm", functools.partial(_with_integer_helper, routines.lcm))
 _define("square", lambda x: x * x)
 _define("sign", _sign)
 _define("fmod", _fmod)
@@ -225,7 +215,7 @@ def _clip(
 def round_to(a: Value, decimals: Value | None = None) -> Value:
     a = number(a, "round()", "biuf")
     digits = wrap(0) if decimals is None else decimals
-    require_numbers("round()'s digits", [digits], "biu")
+    conversion.require_numbers("round()'s digits", [digits], "biu")
     if a.type.kind != "f":
         unit = 10 ** max(0, -digits.constant("the digits to which an integer is rounded"))
         quotient, twice_rest = a // unit, a % unit * 2

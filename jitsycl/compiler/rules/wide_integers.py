@@ -11,20 +11,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from jitsycl.compiler import library
-from jitsycl.compiler.diagnostics import Refusal
-from jitsycl.compiler.rules import messages
-from jitsycl.compiler.rules.conversion import (
-    as_int,
-    choose,
-    common_type,
-    convert,
-    make_wide,
-    scalar_type,
-    words,
-)
-from jitsycl.compiler.types import INT, MIXED, WIDE, Scalar
-from jitsycl.compiler.values import Value, apply, compilation, wrap
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.types import INT, MIXED, WIDE, Scalar
+from jitsycl.compiler.core.values import Value, apply, compilation, wrap
+from jitsycl.compiler.library import routines
+from jitsycl.compiler.rules import conversion, messages
+from jitsycl.compiler.rules.conversion import as_int, choose, convert, make_wide, scalar_type, words
 
 _WORD = Scalar("u8")
 _HALF = 2**32 - 1
@@ -90,7 +82,7 @@ def _divmod(a: Value, b: Value) -> Value:
         return wrap(
             (_shift_right(a, wrap(int(known).bit_length() - 1)), _by_words(operator.and_, a, wrap(known - 1)))
         )
-    return compilation().call(library.wide_divmod, [convert(a, WIDE), convert(b, WIDE)])
+    return compilation().call(routines.wide_divmod, [convert(a, WIDE), convert(b, WIDE)])
 
 
 def _power(base: Value, exponent: Value) -> Value:
@@ -100,13 +92,13 @@ def _power(base: Value, exponent: Value) -> Value:
         "integers cannot be raised to a negative integer power: convert the base with float()",
     )
     operands = [convert(value, WIDE) for value in (wrap(1), base, exponent)]
-    return compilation().call(library.integer_power, operands)
+    return compilation().call(routines.integer_power, operands)
 
 
 def _compare(function: Any, a: Value, b: Value) -> Value:
     (a_low, a_high), (b_low, b_high) = words(a), words(b)
     answer = choose(a_high.equals(b_high), apply(function, a_low, b_low), apply(function, a_high, b_high))
-    return Value(Scalar("?", common_type([a.type, b.type]).python), answer.ir)
+    return Value(Scalar("?", conversion.common_type([a.type, b.type]).python), answer.ir)
 
 
 def _negate(a: Value) -> Value:

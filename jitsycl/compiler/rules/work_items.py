@@ -1,7 +1,5 @@
 """Ids, ranges and barriers."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterable
@@ -9,12 +7,12 @@ from collections.abc import Iterable
 from llvmlite import ir
 
 from jitsycl.abi.signature import INDEX_LIMIT
-from jitsycl.compiler import dpex
-from jitsycl.compiler.diagnostics import Refusal
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.values import Value, attribute, compilation, frame, method, rule
+from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.rules import atomics, messages, tuples
 from jitsycl.compiler.rules.conversion import as_int, bounded, require_numbers
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
-from jitsycl.compiler.values import Value, attribute, compilation, frame, method, rule
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import MemoryScope
 
@@ -97,10 +95,10 @@ def scope_of(group: Value, what: str) -> MemoryScope:
     return MemoryScope.WORK_GROUP if group.kind == "group" else MemoryScope.SUB_GROUP
 
 
-def meet() -> None:
-    """Mark a place where the whole work-group comes together. `child.meetings` has the use of it."""
+def converge() -> None:
+    """Mark a place where the whole work-group comes together. `llvm.early_exits` has the use of it."""
     if not compilation().traits.suspends:  # where every operation of a group goes through the entry
-        call_external("jitsycl.meet", ir.VoidType(), [], (*CONVERGENT, "noduplicate"))
+        call_external("jitsycl.converge", ir.VoidType(), [], (*CONVERGENT, "noduplicate"))
 
 
 @rule(group_barrier)
@@ -108,5 +106,5 @@ def _barrier(group: Value, fence_scope: Value | None = None) -> None:
     among = scope_of(group, "group_barrier()")
     fence = among if fence_scope is None else atomics.member(MemoryScope, fence_scope)
     if among == MemoryScope.WORK_GROUP:
-        meet()
+        converge()
     compilation().target.barrier(among, max(fence, among))

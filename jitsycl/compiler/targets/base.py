@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.signature import Options
-from jitsycl.compiler.slots import Slot
-from jitsycl.compiler.values import Value, builder, compilation
+from jitsycl.compiler.core.slots import Slot
+from jitsycl.compiler.core.values import Value, builder, compilation
+from jitsycl.compiler.llvm.job import Extents, Job
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
-    from jitsycl.compiler.compilation import Compilation
+    from jitsycl.compiler.codegen.compilation import Compilation
 
 PURE = ("nounwind", "readnone", "willreturn")
 CONVERGENT = ("nounwind", "convergent")
 
 
 class _Attributes(ir.values.FunctionAttributes):
-    _known = ir.values.FunctionAttributes._known | {"willreturn"}
+    _known = ir.values.FunctionAttributes._known | {"willreturn"}  # noqa: SLF001
 
 
 def call_external(
@@ -36,14 +38,12 @@ def call_external(
 
 
 def geometry(which: int) -> ir.Value:
-    """One of the launch's `Geometry` words."""
+    """One of the launch's `Geometry` values."""
     return compilation().provided(Slot("geometry", which, ir.IntType(64)))
 
 
 class Target(abc.ABC):
     kernel_convention: str
-    #: The driver runs the Python function itself, and needs only what the front end finds out.
-    interpreted = False
     #: Bounds over all of the target's devices.
     largest_group: int
     smallest_sub_group: int
@@ -54,15 +54,19 @@ class Target(abc.ABC):
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:  # noqa: B027 - optional
         """Tell the device's compiler what is known of the launch."""
 
-    def local_word(self, pointer: ir.PointerType) -> ir.Type:
+    def may_run_items_singly(self, compilation: Compilation) -> bool:
+        """Whether a sub-group may have only one item."""
+        return False
+
+    def local_parameter(self, pointer: ir.PointerType) -> ir.Type:
         """The type of the entry's parameter for a local array."""
         return pointer
 
     def local_arrays(
-        self, words: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]
+        self, parameters: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]
     ) -> list[ir.Value]:
         """The addresses of all the local arrays, from their parameters and any sizes that are known."""
-        return list(words)
+        return list(parameters)
 
     @abc.abstractmethod
     def begin_body(self) -> None:
@@ -85,7 +89,7 @@ class Target(abc.ABC):
         """OpenCL's `get_<query>()` as an i64."""
 
     @abc.abstractmethod
-    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
+    def shuffle(self, bits: ir.Value, source: ir.Value) -> ir.Value:
         """The i32 or i64 that another item of the sub-group has."""
 
     @abc.abstractmethod
@@ -116,7 +120,13 @@ class Target(abc.ABC):
 
     @abc.abstractmethod
     def atomic(
-        self, name: str, pointer: ir.Value, dtype: Any, order: MemoryOrder, scope: MemoryScope, *values: Value
+        self,
+        name: str,
+        pointer: ir.Value,
+        dtype: np.dtype,
+        order: MemoryOrder,
+        scope: MemoryScope,
+        *values: Value,
     ) -> ir.Value:
         """load, store, exchange, add, min, max, and, or, xor, or compare_exchange(expected, new).
 
@@ -124,18 +134,18 @@ class Target(abc.ABC):
         """
 
     @abc.abstractmethod
-    def job(self, compilation: Compilation, llvm: str, entry: str) -> dict[str, Any]:
-        """The instructions for `child.server`."""
+    def job(self, compilation: Compilation, llvm: str, entry: str) -> Job:
+        """The instructions for LLVM's process."""
 
-    def group_extents(self, compilation: Compilation) -> dict[str, list[int | None]]:
-        """The part of a job that tells `child.uniformity` which ids a group has along each axis."""
+    def group_extents(self, compilation: Compilation) -> tuple[Extents, Extents]:
+        """Those of a work-group and of a sub-group."""
         signature = compilation.signature
         sizes = [*reversed(signature.local_size or [None] * signature.ndim), 1, 1][:3]
         lanes = compilation.options.sub_group_size
         if self.smallest_sub_group == self.largest_sub_group:
             lanes = self.largest_sub_group
         tiles_rows = lanes and sizes[0] and sizes[0] % lanes == 0
-        return {"work_group_extents": sizes, "sub_group_extents": [lanes, 1, 1] if tiles_rows else sizes}
+        return sizes, [lanes, 1, 1] if tiles_rows else sizes
 
     def build_options(self, options: Options) -> str:
         return ""

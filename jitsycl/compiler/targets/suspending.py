@@ -5,17 +5,15 @@ different places, where no device could run a barrier or a shuffle for them. So 
 and stops, and the entry does the operation in one place, for all the items together.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir
 
 from jitsycl.abi.suspension import Control, Stop
-from jitsycl.compiler import suspension
-from jitsycl.compiler.suspension import Own
+from jitsycl.compiler.core.values import Value, builder, compilation, frame
+from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import Target
-from jitsycl.compiler.values import Value, builder, compilation, frame
+from jitsycl.compiler.targets.suspension import Own
 from jitsycl.lang.memory import MemoryOrder, MemoryScope
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -51,7 +49,7 @@ class Suspending:
         scaled = emit.mul(count, self.device.index("local_size", axis))
         return emit.add(scaled, self.device.index("local_id", axis)) if query == "global_id" else scaled
 
-    def _meet(self, among: MemoryScope, operand: ir.Value, source: ir.Value) -> None:
+    def _wait(self, among: MemoryScope, operand: ir.Value, source: ir.Value) -> None:
         if not frame().scratch:
             self.scopes.add(among)
         suspension.put(Own.OPERAND, builder().zext(operand, _I64))
@@ -59,12 +57,12 @@ class Suspending:
         suspension.stop(Stop.AT_WORK_GROUP if among == MemoryScope.WORK_GROUP else Stop.AT_SUB_GROUP)
         suspension.note_effect()  # what the others bring may have changed
 
-    def shuffle(self, word: ir.Value, source: ir.Value) -> ir.Value:
-        self._meet(MemoryScope.SUB_GROUP, word, source)
-        return builder().trunc(suspension.get(Own.SHUFFLED).ir, word.type)
+    def shuffle(self, bits: ir.Value, source: ir.Value) -> ir.Value:
+        self._wait(MemoryScope.SUB_GROUP, bits, source)
+        return builder().trunc(suspension.get(Own.SHUFFLED).ir, bits.type)
 
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
-        self._meet(among, predicate, _I32(0))
+        self._wait(among, predicate, _I32(0))
         return suspension.get(Own.VOTED).differs(0).ir
 
     def takes_part(self, lane: ir.Value) -> ir.Value:
@@ -80,6 +78,6 @@ class Suspending:
     def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
         if fence > MemoryScope.WORK_GROUP:
             self.device.fence(MemoryOrder.SEQ_CST, fence)
-        self._meet(among, _I32(0), _I32(0))
+        self._wait(among, _I32(0), _I32(0))
         if fence > MemoryScope.WORK_GROUP:
             self.device.fence(MemoryOrder.SEQ_CST, fence)

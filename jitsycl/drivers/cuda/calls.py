@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from cuda.bindings import driver as cu
 
+from jitsycl.abi.driver import DeviceInfo
 from jitsycl.errors import DeviceError
 
 #: After one of these, CUDA refuses every further call of the process on that GPU.
@@ -16,7 +18,23 @@ _FATAL = frozenset(
 )
 
 
-def failure(status: Any) -> DeviceError:
+class Owner(Protocol):
+    """The CUDA context that a stream, an event or a module belongs to: a GPU's primary one, or a side one."""
+
+    location: cu.CUmemLocation
+    #: Untimed and timed.
+    spare_events: tuple[list[cu.CUevent], list[cu.CUevent]]
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def enter(self) -> object:
+        """Make it current."""
+
+    def release_later(self, release: Callable[..., object], handle: object) -> None: ...
+
+
+def failure(status: cu.CUresult) -> DeviceError:
     text = (cu.cuGetErrorString(status)[1] or b"").decode()
     if status.name in _FATAL:
         return DeviceError(

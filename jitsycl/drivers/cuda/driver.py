@@ -11,8 +11,8 @@ import functools
 import sys
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
 
+import numpy as np
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
@@ -44,10 +44,9 @@ class CudaDevice(abi.Device):
         )
         self.location = cu.CUmemLocation()
         self.location.type, self.location.id = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, ordinal
-        #: Untimed and timed.
-        self.spare_events: tuple[list[Any], list[Any]] = [], []
+        self.spare_events: tuple[list[cu.CUevent], list[cu.CUevent]] = [], []
         self.sides: list[SideContext] = []
-        self._unreleased: collections.deque[tuple[Any, Any]] = collections.deque()
+        self._unreleased: collections.deque[tuple[Callable[..., object], object]] = collections.deque()
         self._default_context = CudaContext(self)
 
     def _attribute(self, name: str) -> int:
@@ -60,15 +59,15 @@ class CudaDevice(abi.Device):
         )
 
     @functools.cached_property
-    def _primary(self) -> Any:
+    def primary(self) -> cu.CUcontext:
         return checked(cu.cuDevicePrimaryCtxRetain(self._handle))
 
     @functools.cached_property
     def enter(self) -> Callable[[], object]:
         """Makes its context current. A method would add a fortieth to a launch."""
-        return functools.partial(cu.cuCtxSetCurrent, self._primary)
+        return functools.partial(cu.cuCtxSetCurrent, self.primary)
 
-    def release_later(self, release: Any, handle: Any) -> None:
+    def release_later(self, release: Callable[..., object], handle: object) -> None:
         """Safe in a finalizer."""
         self._unreleased.append((release, handle))
 
@@ -80,7 +79,7 @@ class CudaDevice(abi.Device):
             release(handle)
 
     @functools.cached_property
-    def info(self) -> abi.DeviceInfo:  # type: ignore[override]
+    def info(self) -> abi.DeviceInfo:
         attribute, version = self._attribute, checked(cu.cuDriverGetVersion())
         driver_version, memory = (
             f"{version // 1000}.{version % 1000 // 10}",
@@ -129,7 +128,7 @@ class CudaDevice(abi.Device):
         return bool(self._attribute("CAN_MAP_HOST_MEMORY"))
 
     @property
-    def prefers_suspension(self) -> bool:  # type: ignore[override]
+    def prefers_suspension(self) -> bool:
         """Waiting needs a side context, but lets other libraries' work follow without blocking."""
         return not any(library in sys.modules for library in ("cupy", "torch", "numba.cuda.api"))
 
@@ -151,7 +150,11 @@ class CudaContext(abi.Context):
         self.key, self.devices, self._device = object(), [device], device
 
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
-        return (SideQueue if dedicated else CudaQueue)(device, profiling)
+        return (
+            SideQueue(device, profiling, device.sides, device.native_handle())
+            if dedicated
+            else CudaQueue(device, profiling)
+        )
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()
@@ -175,13 +178,13 @@ class CudaContext(abi.Context):
         device.enter()
         return CudaProgram(device, image)
 
-    def describe(self, device: CudaDevice, layout: Any, read_only: bool) -> Any:
+    def describe(self, device: CudaDevice, layout: np.ndarray, read_only: bool) -> Described:
         return Described(layout, read_only)
 
     def dlpack_device(self, device: CudaDevice, kind: str) -> tuple[int, int]:
         return DLPACK_TYPES[kind], 0 if kind == "host" else device.location.id
 
-    def order(self, device: CudaDevice, stream: Any) -> abi.Order:
+    def order(self, device: CudaDevice, stream: object) -> abi.Order:
         """The default stream, which blocking ones follow too. Their `stream` may go before we do."""
         return StreamOrder(device, 0)
 
@@ -189,7 +192,7 @@ class CudaContext(abi.Context):
         self._device.release_now()
 
     def native_handle(self) -> int:
-        return int(self._device._primary)
+        return int(self._device.primary)
 
 
 class CudaDriver(abi.Driver):
@@ -208,11 +211,15 @@ class CudaDriver(abi.Driver):
             raise UnsupportedError("a CUDA context has one GPU: make one for each")
         return CudaContext(devices[0])
 
-    def foreign_array(self, array: Any) -> abi.Foreign | None:
+    def foreign_array(self, array: object) -> abi.Foreign | None:
         return (
-            CudaArray(self, array) if self.by_ordinal and hasattr(array, "__cuda_array_interface__") else None
+            CudaArray(self.by_ordinal, array)
+            if self.by_ordinal and hasattr(array, "__cuda_array_interface__")
+            else None
         )
 
-    def dlpack_array(self, device: tuple[int, int], layout: Any, owner: Any) -> abi.Foreign | None:
+    def dlpack_array(
+        self, device: tuple[int, int], layout: Callable[[], tuple[np.ndarray, bool]], owner: object
+    ) -> abi.Foreign | None:
         is_ours = self.by_ordinal and device[0] in (DLPACK_TYPES["device"], DLPACK_TYPES["shared"])
-        return CudaArray(self, Described(*layout())) if is_ours else None
+        return CudaArray(self.by_ordinal, Described(*layout())) if is_ours else None

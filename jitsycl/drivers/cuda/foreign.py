@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from cuda.bindings import driver as cu
@@ -13,11 +13,14 @@ from jitsycl.abi import driver as abi
 from jitsycl.drivers.cuda.calls import checked
 from jitsycl.drivers.cuda.queue import CudaEvent
 
+if TYPE_CHECKING:
+    from jitsycl.drivers.cuda.driver import CudaDevice
+
 DLPACK_TYPES = {"device": 2, "host": 3, "shared": 13}
 
 
 class StreamOrder(abi.Order):
-    def __init__(self, device: Any, stream: int) -> None:
+    def __init__(self, device: CudaDevice, stream: int) -> None:
         self.device, self._stream = device, stream
         self.key = stream
 
@@ -25,13 +28,15 @@ class StreamOrder(abi.Order):
         self.device.enter()
         return [CudaEvent(self.device, self._stream)]
 
-    def follow(self, event: Any) -> None:
+    def follow(self, event: CudaEvent) -> None:
         checked(cu.cuStreamWaitEvent(self._stream, event.handle, 0))
 
 
 class CudaArray(StreamOrder, abi.Foreign):
-    def __init__(self, driver: Any, owner: Any) -> None:
-        described = owner.__cuda_array_interface__
+    device: CudaDevice
+
+    def __init__(self, devices: Sequence[CudaDevice], owner: object) -> None:
+        described = owner.__cuda_array_interface__  # type: ignore[attr-defined]
         self._owner, (self.address, self.read_only) = owner, described["data"]
         self.shape, self.strides = tuple(described["shape"]), described.get("strides")
         self.dtype, self.kind, ordinal = np.dtype(described["typestr"]), "device", 0
@@ -40,15 +45,15 @@ class CudaArray(StreamOrder, abi.Foreign):
             ordinal = int(checked(cu.cuPointerGetAttribute(wanted, self.address)))
         stream = described.get("stream") or 0
         if type(owner).__module__.startswith("torch"):  # it leaves its stream out
-            stream = sys.modules["torch"].cuda.current_stream(owner.device).cuda_stream
-        super().__init__(driver.by_ordinal[ordinal], stream)
+            stream = sys.modules["torch"].cuda.current_stream(owner.device).cuda_stream  # type: ignore[attr-defined]
+        super().__init__(devices[ordinal], stream)
         self.context = self.device.default_context()
 
 
 class Described:
     """GPU memory as CuPy and PyTorch take it. `layout` has its addresses, and keeps it alive."""
 
-    def __init__(self, layout: np.ndarray[Any, Any], read_only: bool) -> None:
+    def __init__(self, layout: np.ndarray, read_only: bool) -> None:
         self._layout = layout
         self.__cuda_array_interface__ = {
             "version": 3,

@@ -9,24 +9,23 @@ import operator
 import struct
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage
+from jitsycl.abi.signature import Values
 from jitsycl.drivers import shapes
-from jitsycl.drivers.cuda.calls import checked, failure
+from jitsycl.drivers.cuda.calls import Owner, checked, failure
 from jitsycl.errors import CompileError
+from jitsycl.lang.dtypes import Shape
 
 _TALLEST_GRID, _WARP, _LARGE_LAUNCH = 65535, 32, 1024 * 1024
 
 
 @functools.lru_cache(maxsize=1024)
-def pieces(
-    size: tuple[int, ...], local: tuple[int, ...] | None, interleaves: bool
-) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
-    """(grid and block, the `Geometry` words) for each of the launches that cover a range."""
+def pieces(size: Shape, local: Shape | None, interleaves: bool) -> list[tuple[Shape, Shape]]:
+    """(grid and block, the `Geometry` values) for each of the launches that cover a range."""
     extent = [*reversed(size), 1, 1][:3]
     block = [*reversed(local or shapes.for_gpu(size)), 1, 1][:3]
     x, y, z = (-(-count // step) for count, step in zip(extent, block, strict=True))
@@ -58,7 +57,7 @@ class ArgumentBuffer:
 
 
 class CudaProgram(abi.Program):
-    def __init__(self, device: Any, image: KernelImage) -> None:
+    def __init__(self, device: Owner, image: KernelImage) -> None:
         self.image = image
         log = bytearray(8192)
         options = [
@@ -81,7 +80,7 @@ class CudaProgram(abi.Program):
             cu.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function)
         )
         self.lock = threading.Lock()
-        if image.local_words:
+        if image.local_sizes:
             checked(
                 cu.cuFuncSetAttribute(
                     self.function,
@@ -90,14 +89,14 @@ class CudaProgram(abi.Program):
                 )
             )
 
-        # The geometry's words are appended to a launch's, and so are counted from the end.
+        # The geometry's values are appended to a launch's, and so are counted from the end.
         geometry = {
             image.first_hidden + n: value - len(Geometry)
             for n, (kind, value) in enumerate(image.hidden)
             if kind == "geometry"
         }
         self.interleaves = any(
-            geometry.get(word) == Geometry.ROUNDS - len(Geometry) for word, _ in image.parameters
+            geometry.get(position) == Geometry.ROUNDS - len(Geometry) for position, _ in image.parameters
         )
         self._parameters = image.parameters
         codes = [{"P": "Q", "L": "I"}.get(code, code) for _, code in image.parameters]
@@ -106,22 +105,22 @@ class CudaProgram(abi.Program):
             "=" + "".join(f"{code}{8 - struct.calcsize(code)}x" for code in codes) + "2q"
         ).pack_into
         self._select = operator.itemgetter(
-            *(geometry.get(word, word) for word, _ in image.parameters), -1, -1
+            *(geometry.get(position, position) for position, _ in image.parameters), -1, -1
         )
         self.arguments = self._buffer.address
 
-    def pack(self, words: Sequence[Any], geometry: Sequence[int]) -> None:
+    def pack(self, values: Values, geometry: Sequence[int]) -> None:
         """Fill `arguments`. The caller holds `lock`."""
         try:
-            self._pack(self._buffer.values, 0, *self._select([*words, *geometry]))
+            self._pack(self._buffer.values, 0, *self._select([*values, *geometry]))
         except OverflowError:
-            self.pack(self.image.narrowed(words), geometry)
+            self.pack(self.image.narrowed(values), geometry)
 
-    def packed(self, words: Sequence[Any], geometry: Sequence[int]) -> ArgumentBuffer:
-        """A buffer of its own that holds `words`."""
+    def packed(self, values: Values, geometry: Sequence[int]) -> ArgumentBuffer:
+        """A buffer of its own that holds `values`."""
         buffer = ArgumentBuffer(len(self._parameters))
         with self.lock:
-            self.pack(words, geometry)
+            self.pack(values, geometry)
             ctypes.memmove(buffer.values, self._buffer.values, ctypes.sizeof(buffer.values))
         return buffer
 

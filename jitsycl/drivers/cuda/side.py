@@ -13,15 +13,16 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
-from jitsycl.drivers.cuda.calls import checked
+from jitsycl.abi.signature import Values
+from jitsycl.drivers.cuda.calls import Owner, checked
 from jitsycl.drivers.cuda.program import CudaProgram
-from jitsycl.drivers.cuda.queue import CudaEvent, CudaQueue
+from jitsycl.drivers.cuda.queue import CudaQueue
+from jitsycl.lang.dtypes import Shape
 
 _lock = threading.Lock()
 
@@ -29,10 +30,10 @@ _lock = threading.Lock()
 class SideContext:
     """Stands in for the device, to a queue and a program. It runs one kernel at a time, and is reused."""
 
-    def __init__(self, device: Any) -> None:
-        self.info = device.info
-        self._handle = checked(cu.cuCtxCreate(None, 0, device.native_handle()))
-        self.spare_events: tuple[list[Any], list[Any]] = [], []
+    def __init__(self, device: Owner, handle: int) -> None:
+        self.info, self.location = device.info, device.location
+        self._handle = checked(cu.cuCtxCreate(None, 0, handle))
+        self.spare_events: tuple[list[cu.CUevent], list[cu.CUevent]] = [], []
         self.queues = CudaQueue(self), CudaQueue(self, profiling=True)
         self.program: CudaProgram | None = None
         self.last: abi.Event | None = None
@@ -40,7 +41,7 @@ class SideContext:
     def enter(self) -> None:
         cu.cuCtxSetCurrent(self._handle)
 
-    def release_later(self, release: Any, handle: Any) -> None:
+    def release_later(self, release: Callable[..., object], handle: object) -> None:
         """Its program is only dropped while it is idle, so later can be now."""
         if not sys.is_finalizing():
             release(handle)
@@ -51,23 +52,21 @@ class SideContext:
 
 
 class SideQueue(CudaQueue):
+    def __init__(self, device: Owner, profiling: bool, sides: list[SideContext], handle: int) -> None:
+        super().__init__(device, profiling)
+        self._sides, self._handle = sides, handle
+
     def launch(
-        self,
-        program: CudaProgram,
-        global_size: Sequence[int],
-        local_size: Sequence[int] | None,
-        words: Sequence[Any],
-        after: Sequence[CudaEvent],
+        self, program: CudaProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
     ) -> abi.Event:
         for event in after:
             event.wait()
         with _lock:
-            sides = self._device.sides
-            side = next((side for side in sides if not side.busy), None)
+            side = next((side for side in self._sides if not side.busy), None)
             if side is None:
-                sides.append(side := SideContext(self._device))
+                self._sides.append(side := SideContext(self._device, self._handle))
             side.enter()
             if side.program is None or side.program.image is not program.image:
                 side.program = CudaProgram(side, program.image)
-            side.last = side.queues[self._profiling].launch(side.program, global_size, local_size, words, ())
+            side.last = side.queues[self._profiling].launch(side.program, size, local_size, values, ())
             return side.last

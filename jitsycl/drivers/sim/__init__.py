@@ -1,7 +1,5 @@
 """A device that runs kernels as plain Python, one item at a time, and reports their mistakes."""
 
-from __future__ import annotations
-
 import functools
 
 from jitsycl.abi.driver import Driver

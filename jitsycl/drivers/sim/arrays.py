@@ -17,8 +17,8 @@ from jitsycl.drivers.sim.races import Fault, History
 
 
 def at_address(
-    address: int, dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None = None
-) -> np.ndarray[Any, Any]:
+    address: int, dtype: np.dtype, shape: Sequence[int], strides: Sequence[int] | None = None
+) -> np.ndarray:
     interface = {
         "version": 3,
         "data": (address, False),
@@ -42,17 +42,17 @@ class SimArray(View):
 
     __slots__ = ("_name", "_space", "_tracked", "view_of")
 
-    def __init__(self, view: np.ndarray[Any, Any], name: str, space: Space, tracked: bool = True) -> None:
+    def __init__(self, view: np.ndarray, name: str, space: Space, tracked: bool = True) -> None:
         for slot, value in zip(self.__slots__, (name, space, tracked, view), strict=True):
             object.__setattr__(self, slot, value)
 
     @classmethod
     def fresh(
-        cls, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, kind: str, wraparound: bool
+        cls, shape: tuple[int, ...], dtype: np.dtype, name: str, kind: str, wraparound: bool
     ) -> SimArray:
         return cls(np.zeros(shape, dtype), name, Space(kind, wraparound))
 
-    def _like(self, view: np.ndarray[Any, Any], name: str | None = None) -> SimArray:
+    def _like(self, view: np.ndarray, name: str | None = None) -> SimArray:
         return SimArray(view, name or self._name, self._space, self._tracked)
 
     def select(self, index: Any) -> SimArray:
@@ -117,7 +117,7 @@ class SimArray(View):
         if view.ndim and self._overlaps(value):
             if isinstance(value, tuple):
                 raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")
-            value = value._copied()
+            value = value._copied()  # noqa: SLF001
         given = isinstance(value, tuple) or (isinstance(value, SimArray) and bool(value.view_of.ndim))
         if view.ndim:
             nested = (
@@ -141,7 +141,7 @@ class SimArray(View):
     def __getitem__(self, index: Any) -> Any:
         """With `...`, NumPy gives a view even of one element."""
         is_view = any(part is ... for part in (index if isinstance(index, tuple) else (index,)))
-        return self.select(index) if is_view else self.select(index)._value()
+        return self.select(index) if is_view else self.select(index)._value()  # noqa: SLF001
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self.select(index).fill(value)
@@ -171,7 +171,7 @@ class SimArray(View):
         return self._like(self.view_of.T, f"{self._name}.T")
 
     def __len__(self) -> int:
-        return len(self.view_of if self.view_of.ndim else self.view_of.dtype)
+        return len(self.view_of) if self.view_of.ndim else len(self.view_of.dtype)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Any]:
         return (self[n] for n in range(len(self)))
@@ -200,7 +200,7 @@ for _name in SPECIAL_METHODS.intersection(vars(Number)) - {"__repr__", "__array_
 class SimDtype:
     """A dtype whose `type` makes the simulator's numbers. NumPy takes it for the dtype itself."""
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
+    def __init__(self, dtype: np.dtype) -> None:
         self.dtype = dtype
 
     def __getattr__(self, name: str) -> Any:

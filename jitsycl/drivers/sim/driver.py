@@ -6,15 +6,16 @@ import ctypes
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import Values
 from jitsycl.drivers.sim.arrays import at_address
 from jitsycl.drivers.sim.launch import Launch
 from jitsycl.errors import KernelError
+from jitsycl.lang.dtypes import Shape
 
 _ASPECTS = frozenset(
     "cpu emulated host_debuggable fp16 fp64 atomic64 queue_profiling "
@@ -26,12 +27,12 @@ _ALIGNMENT = 64
 
 class SimEvent(abi.Event):
     def __init__(self, action: Callable[[], object]) -> None:
-        self._start = time.perf_counter()
+        self.start = time.perf_counter()
         try:
             action()
         except (KernelError, RuntimeWarning) as error:
             self.error = error  # type: ignore[assignment]  # a filter can make a warning an error
-        self._seconds = time.perf_counter() - self._start
+        self._seconds = time.perf_counter() - self.start
 
     def done(self) -> bool:
         return True
@@ -43,7 +44,7 @@ class SimEvent(abi.Event):
         return self._seconds
 
     def started_after(self, other: SimEvent) -> float:
-        return self._start - other._start
+        return self.start - other.start
 
 
 class SimProgram(abi.Program):
@@ -53,20 +54,15 @@ class SimProgram(abi.Program):
 
 class SimQueue(abi.Queue):
     def launch(
-        self,
-        program: SimProgram,
-        global_size: Sequence[int],
-        local_size: Sequence[int] | None,
-        words: Sequence[Any],
-        after: Sequence[Any],
+        self, program: SimProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
     ) -> abi.Event:
-        return SimEvent(Launch(program.image, global_size, local_size, words).run)
+        return SimEvent(Launch(program.image, size, local_size, values).run)
 
-    def copy(self, destination: int, source: int, nbytes: int, after: Sequence[Any]) -> abi.Event:
+    def copy(self, destination: int, source: int, nbytes: int, after: abi.Events) -> abi.Event:
         return SimEvent(lambda: ctypes.memmove(destination, source, nbytes))
 
     def copy_box(
-        self, destination: int, source: int, axes: Sequence[tuple[int, int, int]], after: Sequence[Any]
+        self, destination: int, source: int, axes: Sequence[abi.Axis], after: abi.Events
     ) -> abi.Event:
         shape, to_strides, from_strides = zip(*axes, strict=True)
         byte = np.dtype("u1")
@@ -76,23 +72,23 @@ class SimQueue(abi.Queue):
         )
         return SimEvent(lambda: np.copyto(*views))
 
-    def fill(self, address: int, pattern: bytes, count: int, after: Sequence[Any]) -> abi.Event:
+    def fill(self, address: int, pattern: bytes, count: int, after: abi.Events) -> abi.Event:
         unit = np.dtype(f"u{len(pattern)}")
         return SimEvent(lambda: at_address(address, unit, (count,)).fill(np.frombuffer(pattern, unit)[0]))
 
-    def marker(self, after: Sequence[Any]) -> abi.Event:
+    def marker(self, after: abi.Events) -> abi.Event:
         return SimEvent(lambda: None)
 
 
 class SimContext(abi.Context):
     def __init__(self, devices: Sequence[abi.Device]) -> None:
         self.key, self.devices = object(), devices
-        self._buffers: dict[int, Any] = {}
+        self._buffers: dict[int, np.ndarray] = {}
 
-    def queue(self, device: Any, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
+    def queue(self, device: abi.Device, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
         return SimQueue()
 
-    def allocate(self, device: Any, kind: str, nbytes: int) -> int | None:
+    def allocate(self, device: abi.Device, kind: str, nbytes: int) -> int | None:
         try:
             buffer = np.empty(nbytes + _ALIGNMENT, np.uint8)
         except MemoryError:
@@ -104,13 +100,15 @@ class SimContext(abi.Context):
     def free(self, address: int, kind: str) -> None:
         del self._buffers[address]
 
-    def build(self, device: Any, image: KernelImage, binary: bytes | None) -> abi.Program:
+    def build(self, device: abi.Device, image: KernelImage, binary: bytes | None) -> abi.Program:
         return SimProgram(image, device.info.max_work_group_size)
 
 
 class SimDevice(abi.Device):
     target = "sim"
-    copies_boxes = True
+    copies_boxes = interprets = True
+    #: It takes a GPU's algorithms, so that they are checked for races, in groups that run quickly here.
+    usual_group_size = 16
 
     def __init__(self, driver: abi.Driver) -> None:
         self.driver, self.key = driver, object()
@@ -140,6 +138,10 @@ class SimDevice(abi.Device):
     def has(self, aspect: str) -> bool | None:
         return aspect in _ASPECTS or None
 
+    def suspends(self, shares_memory: bool = False) -> bool:
+        """It can leave the Python function at any place as it is."""
+        return False
+
     def default_context(self) -> abi.Context:
         return self._default_context
 
@@ -154,5 +156,5 @@ class SimDriver(abi.Driver):
     def devices(self) -> Sequence[abi.Device]:
         return [self._device]
 
-    def create_context(self, devices: Sequence[Any]) -> abi.Context:
+    def create_context(self, devices: Sequence[abi.Device]) -> abi.Context:
         return SimContext(devices)

@@ -46,8 +46,8 @@ def _flat(things: Any) -> Iterator[Number]:
         yield from [number(thing)] if is_number(thing) else _flat(thing or ())
 
 
-def _precision(operands: list[Number]) -> np.dtype[Any]:
-    return np.finfo(dtypes.meeting_dtype(numbers.real.get(), common_dtype(operands))).dtype
+def _precision(operands: list[Number]) -> np.dtype:
+    return np.finfo(dtypes.promoted_dtype(numbers.real.get(), common_dtype(operands))).dtype
 
 
 def _python_result(result: Any, operands: list[Number]) -> Any:
@@ -239,7 +239,7 @@ def number_type(original: type) -> Any:
     return _StandsFor(original.__name__, (original,) if is_python else (), members)
 
 
-def as_dtype(spec: Any) -> np.dtype[Any]:
+def as_dtype(spec: Any) -> np.dtype:
     spec = mirrors.original(spec)
     if spec is float or spec is complex:
         return dtypes.python_dtype("f" if spec is float else "c", numbers.real.get())

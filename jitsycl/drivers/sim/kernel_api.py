@@ -106,7 +106,7 @@ def group_barrier(group: Any, fence_scope: Any = MemoryScope.WORK_GROUP) -> None
         races.synchronize(everyone, int(fence_scope) >= MemoryScope.DEVICE)
         return actors
 
-    scheduler.meet(group.team, scheduler.current().actor, synchronize)
+    scheduler.arrive(group.team, scheduler.current().actor, synchronize)
 
 
 def _typed(x: Any, like: Any = None) -> Any:
@@ -128,7 +128,7 @@ def _running(group: Any, x: Any, op: Any, finish: Callable[[list[Any], Any], lis
     def combine(a: Any, b: Any) -> Any:
         return _typed(function(a, b), x)
 
-    return scheduler.meet(
+    return scheduler.arrive(
         group.team, x, lambda values: finish(list(itertools.accumulate(values, combine)), combine)
     )
 
@@ -158,13 +158,13 @@ def _shuffle(source: Callable[[int, int], int]) -> Callable[..., Any]:
     def shuffle(group: Any, x: Any, *operand: Any, **named: Any) -> Any:
         default = int(source in (operator.add, operator.sub))
         given = int(next(iter([*operand, *named.values()]), default))
-        return scheduler.meet(group.team, (int(group.get_local_linear_id()), _typed(x), given), exchange)
+        return scheduler.arrive(group.team, (int(group.get_local_linear_id()), _typed(x), given), exchange)
 
     return shuffle
 
 
 def _vote(decide: Callable[[list[bool]], bool]) -> Callable[..., Any]:
-    return lambda group, predicate: scheduler.meet(
+    return lambda group, predicate: scheduler.arrive(
         group.team, bool(predicate), lambda votes: [decide(votes)] * len(votes)
     )
 

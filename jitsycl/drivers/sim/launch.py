@@ -7,9 +7,8 @@ import collections
 import contextvars
 import functools
 import inspect
-import itertools
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,25 +25,33 @@ from jitsycl.drivers.sim.mirrors import Record
 from jitsycl.drivers.sim.numbers import Number
 from jitsycl.drivers.sim.translation import Translator
 from jitsycl.lang import dtypes, items
+from jitsycl.lang.dtypes import Shape
 from jitsycl.lang.memory import LocalAccessor, PrivateArray
 
 _SUB_GROUP_SIZE = 8
+#: Gives an argument to the running item.
+Maker = Callable[[], object]
+
+
+def _branch(translate: Translator, arg: abi.TupleArg, parts: Sequence[Maker]) -> Maker:
+    if (fields := arg.fields) and not arg.cls:
+        return lambda: Record(fields, (part() for part in parts))
+    cls = translate(arg.cls or tuple)
+    return lambda: tuple.__new__(cls, (part() for part in parts))
 
 
 class Launch:
-    def __init__(
-        self, image: KernelImage, size: Sequence[int], local_size: Sequence[int] | None, words: Sequence[Any]
-    ) -> None:
+    def __init__(self, image: KernelImage, size: Shape, local_size: Shape | None, values: abi.Values) -> None:
         assert image.python is not None
-        self._image, self._size, self._local_size, self._words = image, size, local_size, words
+        self._image, self._size, self._local_size, self._values = image, size, local_size, values
         self._source, self._signature, self._options = image.python
         self._global = Space("global", self._options.wraparound)
         #: Every global array as (view, whether it is written, its SimArray).
-        self._arrays: list[tuple[Any, bool, SimArray]] = []
+        self._arrays: list[tuple[np.ndarray, bool, SimArray]] = []
         #: A warning that a filter has made an error.
         self._raised: Warning | None = None
 
-    def _global_array(self, view: Any, name: str, written: bool) -> SimArray:
+    def _global_array(self, view: np.ndarray, name: str, written: bool) -> SimArray:
         self._arrays.append((view, written, SimArray(view, name, self._global)))
         return self._arrays[-1][2]
 
@@ -75,7 +82,7 @@ class Launch:
     def _replacements(self) -> dict[int, Any]:
         known: dict[int, Any] = {id(PrivateArray): self._private, id(LocalAccessor): self._local}
         hidden = list(
-            zip(self._image.hidden, self._words[len(self._words) - len(self._image.hidden) :], strict=True)
+            zip(self._image.hidden, map(int, self._values[self._image.first_hidden :]), strict=True)
         )
         report = next(
             (at_address(at, numbers.INT, [Report.LOG]) for (kind, _), at in hidden if kind == "report"), None
@@ -92,39 +99,28 @@ class Launch:
                 known[id(resource)] = self._global_array(view, name, index in self._image.resources_written)
         return known
 
-    def _argument(
-        self, arg: abi.Arg, name: str, words: Iterator[tuple[int, Any]], translate: Translator
-    ) -> Any:
-        """A function that gives the argument to the running item."""
-        if isinstance(arg, abi.TupleArg):
-            parts = [
-                self._argument(item, label, words, translate)
-                for item, label in zip(arg.items, arg.labels(name), strict=True)
-            ]
-            make: Any = functools.partial(tuple.__new__, translate(arg.cls or tuple))
-            if arg.fields and not arg.cls:
-                make = functools.partial(Record, arg.fields)
-            return lambda: make(part() for part in parts)
-        own = list(itertools.islice(words, abi.word_count(arg)))
-        given = [word for _, word in own]
+    def _leaf(self, translate: Translator, leaf: abi.Leaf) -> Maker:
+        name, arg, position = leaf
+        given: Sequence[Any] = self._values[position : position + abi.value_count(arg)]
         if isinstance(arg, abi.LocalArg):
             return functools.partial(self._local, given[1:], arg.dtype, name)
         if isinstance(arg, abi.ArrayArg):
             strides = [stride * arg.dtype.itemsize for stride in given[1 + arg.ndim :]]
             view = at_address(given[0], arg.dtype, given[1 : 1 + arg.ndim], strides)
-            value: Any = self._global_array(view, name, own[0][0] in self._image.written)
+            value: Any = self._global_array(view, name, position in self._image.written)
         elif isinstance(arg, abi.ScalarArg):
             is_real = arg.python and arg.dtype.kind in "fc"
             dtype = dtypes.python_dtype(arg.dtype.kind, numbers.real.get()) if is_real else arg.dtype
             value = Number(dtype.type(complex(*given) if len(given) == 2 else given[0]), arg.python)
         else:
+            assert isinstance(arg, abi.ConstArg)
             value = translate(arg.value)
         return lambda: value
 
-    def _groups(self, body: Any) -> Iterator[list[scheduler.WorkItem]]:
+    def _groups(self, body: Callable[[Place], None]) -> Iterator[list[scheduler.WorkItem]]:
         size, local = self._size, self._local_size or [1] * len(self._size)
         counts = [whole // part for whole, part in zip(size, local, strict=True)]
-        lanes, count = self._options.sub_group_size or _SUB_GROUP_SIZE, int(np.prod(local))
+        width, count = self._options.sub_group_size or _SUB_GROUP_SIZE, int(np.prod(local))
         for group_id in np.ndindex(*counts):
             team, sub_teams = scheduler.Team(), collections.defaultdict(scheduler.Team)  # type: ignore[var-annotated]
             for position, local_id in enumerate(np.ndindex(*local)):
@@ -136,10 +132,10 @@ class Launch:
                         items.NdItem(items.Item(size, ids), items.Item(local, local_id), group),
                         get_group=Place(group, team),
                         get_sub_group=Place(
-                            items.SubGroup(position, count, lanes), sub_teams[position // lanes]
+                            items.SubGroup(position, count, width), sub_teams[position // width]
                         ),
                     )
-                scheduler.WorkItem(ids, team, sub_teams[position // lanes]).run = functools.partial(
+                scheduler.WorkItem(ids, team, sub_teams[position // width]).run = functools.partial(
                     body, place
                 )
             yield team.members
@@ -147,11 +143,9 @@ class Launch:
     def _simulate(self) -> None:
         translate, function = Translator(self._replacements()), self._source.function
         kernel, signature = translate(function), inspect.signature(function, follow_wrapped=False)
-        takes_item, words = self._signature.takes_item, enumerate(self._words)
-        names = list(signature.parameters)[takes_item:]
-        makers = [
-            self._argument(*pair, words, translate) for pair in zip(self._signature.args, names, strict=True)
-        ]
+        takes_item = self._signature.takes_item
+        leaf, branch = functools.partial(self._leaf, translate), functools.partial(_branch, translate)
+        makers = abi.rebuild(self._signature.args, leaf, branch, list(signature.parameters)[takes_item:])
         self._stop_tracking_the_unwritten()
 
         def body(place: Place) -> None:

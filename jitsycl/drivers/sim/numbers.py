@@ -13,10 +13,10 @@ import numpy as np
 
 from jitsycl.abi.classes import plain_number
 from jitsycl.drivers.sim import surprises
-from jitsycl.lang.dtypes import fits, meeting_dtype, python_dtype
+from jitsycl.lang.dtypes import fits, promoted_dtype, python_dtype
 
 #: The type of Python floats in the kernel that is running.
-real: contextvars.ContextVar[np.dtype[Any]] = contextvars.ContextVar("real")
+real: contextvars.ContextVar[np.dtype] = contextvars.ContextVar("real")
 #: Whether an `@njit` function is running.
 in_numba: contextvars.ContextVar[bool] = contextvars.ContextVar("in_numba", default=False)
 BOOL, INT, UINT = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
@@ -31,7 +31,7 @@ class View:
     """An array. A 0-D one is read when it is used as a number."""
 
     __slots__ = ()
-    view_of: np.ndarray[Any, Any]
+    view_of: np.ndarray
 
     def __getitem__(self, index: Any) -> Any:
         raise NotImplementedError
@@ -75,7 +75,7 @@ def is_wide(x: Number) -> bool:
     return isinstance(x, _Wide) or (isinstance(x.value, int) and not -(2**63) <= x.value < 2**64)
 
 
-def cast(value: Any, dtype: np.dtype[Any]) -> Any:
+def cast(value: Any, dtype: np.dtype) -> Any:
     if isinstance(value, Number):
         value = value.value
     if type(value) is dtype.type:
@@ -87,15 +87,15 @@ def cast(value: Any, dtype: np.dtype[Any]) -> Any:
     return np.asarray(value).astype(dtype)[()] if isinstance(value, np.generic) else dtype.type(value)
 
 
-def common_dtype(operands: Sequence[Number]) -> np.dtype[Any]:
+def common_dtype(operands: Sequence[Number]) -> np.dtype:
     adapting = [
         x.value for x in operands if x.literal and isinstance(x.value, int) and type(x.value) is not bool
     ]
     others = [x.dtype for x in operands if not (x.literal and x.dtype.kind in "iu")]
-    dtype = functools.reduce(meeting_dtype, others, BOOL)
+    dtype = functools.reduce(promoted_dtype, others, BOOL)
     for value in adapting:
         if not fits(value, dtype):
-            dtype = meeting_dtype(dtype, number(value).dtype)
+            dtype = promoted_dtype(dtype, number(value).dtype)
     return dtype
 
 
@@ -214,7 +214,7 @@ class Number:
         return not isinstance(self.value, np.generic)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         value = self.value
         if isinstance(value, np.generic):
             return value.dtype

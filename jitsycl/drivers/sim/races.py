@@ -5,8 +5,6 @@ or through a release that it acquired. Two accesses race if they are not ordered
 and they are not both atomic. That holds whichever order the simulator happens to run them in.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -32,7 +30,7 @@ def is_ours(filename: str) -> bool:
 
 def place() -> tuple[str, int]:
     """The file and line of the kernel's code that is running."""
-    frame: Any = sys._getframe(2)
+    frame: Any = sys._getframe(2)  # noqa: SLF001
     while frame.f_back and is_ours(frame.f_code.co_filename):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno

@@ -38,7 +38,7 @@ class WorkItem(greenlet):
         super().__init__()
         self.gr_context = contextvars.copy_context()
         self.actor, self.group, self.sub_group = Actor(ids), group, sub_group
-        self.meeting: Team | None = None
+        self.waits_for: Team | None = None
         self.place = ("", 0)
         self.result: Any = None
         #: Looks at atomics and pipes since it last gave way.
@@ -71,7 +71,7 @@ def _positions(code: CodeType) -> list[Any]:
 
 def call_path() -> tuple[Any, ...]:
     """Tells apart every place in the kernel, counting each call of a helper separately."""
-    frame: Any = sys._getframe()
+    frame: Any = sys._getframe()  # noqa: SLF001
     path = []
     while frame is not None:
         path.append((id(frame.f_code), _positions(frame.f_code)[frame.f_lasti // 2]))
@@ -79,7 +79,7 @@ def call_path() -> tuple[Any, ...]:
     return tuple(path)
 
 
-def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> Any:
+def arrive(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> Any:
     """Wait until all of the team are here or have returned. `outcome` turns their values into results."""
     item, here = current(), call_path()
     item.place = races.place()
@@ -93,12 +93,12 @@ def meet(team: Team, value: Any, outcome: Callable[[list[Any]], list[Any]]) -> A
         break
     team.arrived[item] = here, value
     while item in team.arrived:
-        item.meeting = team
+        item.waits_for = team
         if team.is_complete():
             present = [member for member in team.members if member in team.arrived]
             values = [team.arrived.pop(member)[1] for member in present]
             for member, result in zip(present, outcome(values), strict=True):
-                member.result, member.meeting = result, None
+                member.result, member.waits_for = result, None
         give_way()
     return item.result
 
@@ -108,13 +108,13 @@ def _leave(item: WorkItem) -> None:
     for team in item.group, item.sub_group:
         team.returned += 1
         if team.arrived and team.is_complete():
-            next(iter(team.arrived)).meeting = None
+            next(iter(team.arrived)).waits_for = None
 
 
 def _check_stuck(group: list[WorkItem]) -> None:
     alive = [item for item in group if not item.dead]
-    if alive and all(item.meeting is not None for item in alive):
-        team = alive[0].meeting
+    if alive and all(item.waits_for is not None for item in alive):
+        team = alive[0].waits_for
         assert team is not None
         absent = next(member for member in team.members if member not in team.arrived and not member.dead)
         raise ItemFailed(alive[0]) from Fault(
@@ -132,7 +132,7 @@ def run(groups: Iterator[list[WorkItem]]) -> None:
             advancing = False
             for group in running:
                 for item in group:
-                    if not item.dead and item.meeting is None:
+                    if not item.dead and item.waits_for is None:
                         item.polls = 0
                         try:
                             item.switch()

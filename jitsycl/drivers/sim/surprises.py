@@ -1,7 +1,5 @@
 """Warnings where the number rules give what a user may not expect."""
 
-from __future__ import annotations
-
 import contextvars
 import operator
 import sys
@@ -38,7 +36,7 @@ _EXACT: dict[Any, Any] = {
 
 
 def _warn(message: str) -> None:
-    frame: Any = sys._getframe(1)
+    frame: Any = sys._getframe(1)  # noqa: SLF001
     while frame.f_code.co_filename in (__file__, *_OPERATIONS):
         frame = frame.f_back
     if not frame.f_code.co_filename.startswith(_PACKAGE):
@@ -53,7 +51,7 @@ def check_result(ufunc: Any, operands: Sequence[Any], result: Any) -> None:
                 _warn(wrap_warning(result.dtype, type(result.value) is int))
 
 
-def check_conversion(x: Any, dtype: np.dtype[Any]) -> None:
+def check_conversion(x: Any, dtype: np.dtype) -> None:
     """Whoever wrote `x * 10**30` has seen it."""
     if x.literal or x.dtype.kind not in "iu":
         return

@@ -12,13 +12,13 @@ import dis
 import inspect
 import math
 from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
-from jitsycl.abi.source import Helper, closest_signature, helper_of, numpy_twin
+from jitsycl.abi.source import Declared, Helper, closest_signature, helper_of, numpy_twin
 from jitsycl.drivers.sim import functions, kernel_api, mirrors, numbers
 from jitsycl.drivers.sim.arrays import SimDtype
 from jitsycl.drivers.sim.numbers import is_number, number
@@ -88,7 +88,7 @@ class Translator:
         return mirrors.constant(thing, self) if classes.is_written_in_python(type(thing)) else thing
 
     def _helper(self, helper: Helper) -> Any:
-        def converted(value: Any, dtype: np.dtype[Any] | None) -> Any:
+        def converted(value: Any, dtype: np.dtype | None) -> Any:
             if dtype is not None and helper.is_numba:
                 dtype = numba_dtype(dtype, number(value).dtype, numbers.real.get())
             return value if dtype is None else number(value).astype(dtype)
@@ -99,7 +99,7 @@ class Translator:
                 bound = inspect.signature(function).bind(*args, **keywords)
                 bound.apply_defaults()
                 given = [number(arg).dtype if is_number(arg) else None for arg in bound.args]
-                result, types = closest_signature(helper.signatures, given)
+                result, types = cast(Declared, closest_signature(helper.signatures, given))
                 args, keywords = tuple(map(converted, bound.args, types)), {}
             token = numbers.in_numba.set(helper.is_numba or numbers.in_numba.get())
             try:

@@ -1,16 +1,17 @@
 """dpctl's C interface. Unlike its Python one, it takes plain addresses and releases the GIL."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import dpctl
 from dpctl import _sycl_event
+
+from jitsycl.abi import driver as abi
 
 _PATH = str(Path(dpctl.__file__).with_name("libDPCTLSyclInterface.so"))
 _releasing, _holding = ctypes.CDLL(_PATH), ctypes.PyDLL(_PATH)
@@ -37,11 +38,11 @@ def _function(name: str, result: Any, *args: Any) -> Any:
     return declare(_releasing, f"DPCTL{name}", result, *args)
 
 
-def prepared_call(name: str, result: Any, *words: Any) -> Callable[[], Any]:
+def prepared_call(name: str, result: Any, *args: Any) -> Callable[[], Any]:
     """A call whose integers and ctypes arrays are converted once, and kept alive."""
     function = _releasing[f"DPCTL{name}"]
     function.restype = result
-    converted = [P.from_param(word) if isinstance(word, int) else ctypes.byref(word) for word in words]
+    converted = [P.from_param(arg) if isinstance(arg, int) else ctypes.byref(arg) for arg in args]
     return functools.partial(function, *converted)
 
 
@@ -81,7 +82,7 @@ ARGUMENT_TYPES = {code: number for number, code in enumerate("bBhHiIqQfdPL")}
 
 
 @functools.cache
-def _wrapper(module: Any, name: str) -> Any:
+def _wrapper(module: ModuleType, name: str) -> Any:
     """One of the functions that dpctl exports to make its Python objects from references."""
     capsule = module.__pyx_capi__[name]
     label = declare(ctypes.pythonapi, "PyCapsule_GetName", c_char_p, ctypes.py_object)(capsule)
@@ -113,14 +114,14 @@ class Owned:
         self._delete(self.reference)
 
 
-def take(kind: str, reference: int) -> Any:
+def take(kind: str, reference: int) -> abi.DpctlObject:
     """dpctl's object for a "Context", "Device" or "Queue" reference, which this consumes."""
     made = _wrapper(getattr(dpctl, f"_sycl_{kind.lower()}"), f"Sycl{kind}_Make")(reference)
     _function(f"{kind}_Delete", None, P)(reference)
     return made
 
 
-def new_context(devices: list[Any]) -> Any:
+def new_context(devices: list[dpctl.SyclDevice]) -> dpctl.SyclContext | None:
     """A context of its own. `dpctl.SyclContext` may hand out a cached one."""
     vector = _device_vector(len(devices), (P * len(devices))(*(d.addressof_ref() for d in devices)))
     reference = _create_context(vector, None, 0)

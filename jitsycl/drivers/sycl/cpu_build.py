@@ -4,15 +4,13 @@ This process only ever loads the native binary. The worker also gets a setting t
 reads as it starts, which here may have been before jitsycl was imported.
 """
 
-from __future__ import annotations
-
 import base64
 import struct
 from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.compiler.child import vectorizer
-from jitsycl.drivers.sycl import cpu_settings
+from jitsycl.compiler.targets.spirv.intel_cpu import vectorizer
+from jitsycl.drivers.sycl.environment import cpu_settings
 from jitsycl.workers.worker import Worker, WorkerError
 
 #: Processor time for a build, so that a busy machine does not cost a kernel its vectorizer.

@@ -1,7 +1,5 @@
 """The worker in which Intel's CPU runtime turns SPIR-V into a native binary. See `cpu_build`."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import ctypes

@@ -7,13 +7,13 @@ import os
 import uuid
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import cpu_settings, level_zero, libsycl, native, opencl
+from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl
+from jitsycl.drivers.sycl.environment import cpu_settings
 from jitsycl.errors import InvalidValueError, UnsupportedError
 
 #: Aspects that SYCL has renamed.
@@ -36,13 +36,17 @@ exported: weakref.WeakSet[SyclDevice] = weakref.WeakSet()
 class SyclDevice(abi.Device):
     target = "spirv"
 
-    def __init__(self, driver: Any, device: Any) -> None:
+    def __init__(self, driver: abi.Driver, device: dpctl.SyclDevice) -> None:
         self.driver = driver
         self.key = self.dpctl = device
         self._handle = native.handle(device, "device")
         #: Its cl_device_id, or None on Level Zero.
         self.opencl = self._handle if device.backend == dpctl.backend_type.opencl else None
         self._backend = opencl if self.opencl else level_zero
+        if self.opencl and device.is_cpu:
+            self.progress_guarantees = {"root_group": "parallel"}
+        elif not self.opencl and device.is_gpu:
+            self.progress_guarantees = {"root_group": "concurrent", "work_group": "concurrent"}
 
     @functools.cached_property
     def intel_cpu_runtime(self) -> str | None:
@@ -51,13 +55,17 @@ class SyclDevice(abi.Device):
         return library if os.path.basename(library).startswith("libintelocl.") else None
 
     @property
-    def build_settings(self) -> str:  # type: ignore[override]
+    def build_settings(self) -> str:
         chosen = {name: value for name, value in os.environ.items() if name.startswith("IGC_")}
         return repr(sorted((cpu_settings() if self.intel_cpu_runtime else chosen).items()))
 
     @functools.cached_property
-    def prefers_narrow_indices(self) -> bool:  # type: ignore[override]
+    def prefers_narrow_indices(self) -> bool:
         return bool(self.dpctl.is_gpu)
+
+    @functools.cached_property
+    def prefers_long_runs(self) -> bool:
+        return bool(self.dpctl.is_cpu)
 
     @property
     def _is_intel_gpu(self) -> bool:
@@ -67,7 +75,7 @@ class SyclDevice(abi.Device):
     def _has_large_allocations(self) -> bool:
         return bool(self.dpctl.max_mem_alloc_size > _REACH)
 
-    def check_reach(self, context: Any, address: int) -> None:
+    def check_reach(self, context: dpctl.SyclContext, address: int) -> None:
         """Level Zero lets other libraries make shared allocations that are over the device's own limit."""
         if self.opencl or self._has_large_allocations:
             return
@@ -92,7 +100,7 @@ class SyclDevice(abi.Device):
         return " ".join(options)
 
     @functools.cached_property
-    def max_private_bytes(self) -> int:  # type: ignore[override]
+    def max_private_bytes(self) -> int:
         most, info = abi.Device.max_private_bytes, self.info
         if not self._is_intel_gpu:
             return most
@@ -104,7 +112,7 @@ class SyclDevice(abi.Device):
         return min(most, info.global_mem_size // 4 // items // 1024 * 1024)
 
     @functools.cached_property
-    def info(self) -> abi.DeviceInfo:  # type: ignore[override]
+    def info(self) -> abi.DeviceInfo:
         device, platform = self.dpctl, self.dpctl.sycl_platform
         identifier, images = libsycl.intel_info(device, "uuid"), device.has_aspect_image
         clock = libsycl.intel_info(device, "memory_clock_rate")
@@ -165,10 +173,10 @@ class SyclDevice(abi.Device):
     def time(self) -> int | None:
         return self._backend.device_time(self._handle)
 
-    def _relative(self, device: Any) -> SyclDevice | None:
+    def _relative(self, device: dpctl.SyclDevice) -> SyclDevice | None:
         return None if device is None else SyclDevice(self.driver, device)
 
-    def partition(self, kind: str, value: Any) -> Sequence[abi.Device]:
+    def partition(self, kind: str, value: object) -> Sequence[abi.Device]:
         if kind == "cslice":
             raise UnsupportedError("dpctl cannot partition a device by compute slice")
         try:
@@ -191,5 +199,5 @@ class SyclDevice(abi.Device):
         exported.add(self)
         return self._handle
 
-    def to_dpctl(self) -> Any:
+    def to_dpctl(self) -> dpctl.SyclDevice:
         return self.dpctl

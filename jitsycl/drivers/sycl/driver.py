@@ -6,31 +6,23 @@ import functools
 import os
 import platform
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import dpctl
+import numpy as np
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.drivers.sycl import (
-    capi,
-    foreign,
-    foreign_loader,
-    installed_file,
-    native,
-    spares,
-    working_directory,
-    xpu,
-)
+from jitsycl.drivers.sycl import capi, foreign, native, spares, xpu
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
+from jitsycl.drivers.sycl.environment import foreign_loader, installed_file, working_directory
 from jitsycl.drivers.sycl.program import SyclProgram, load_cpu_build
-from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, checked
+from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, adopted_event
 from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
 
 _ALIGNMENT = 64
-_IDLE_CONTEXTS: dict[tuple[Any, ...], list[spares.Spares]] = {}
+_IDLE_CONTEXTS: dict[tuple[Hashable, ...], list[spares.Spares]] = {}
 #: Those whose native handles have been given out.
 _EXPORTED_CONTEXTS: weakref.WeakSet[SyclContext] = weakref.WeakSet()
 
@@ -38,17 +30,19 @@ _EXPORTED_CONTEXTS: weakref.WeakSet[SyclContext] = weakref.WeakSet()
 class SyclContext(abi.Context):
     protocols = "__sycl_usm_array_interface__", "__usm_ndarray__", "sycl_queue"
 
-    def __init__(self, driver: SyclDriver, kept: spares.Spares, idle: list[Any] | None = None) -> None:
+    def __init__(
+        self, driver: SyclDriver, kept: spares.Spares, idle: list[spares.Spares] | None = None
+    ) -> None:
         self._driver, self._spares, self._idle = driver, kept, idle
         self.key = self.dpctl = kept.context
-        self._allocators: dict[Any, SyclQueue] = {}
+        self._allocators: dict[Hashable, SyclQueue] = {}
 
     def __del__(self) -> None:
         if self._idle is not None and not self._spares.exported:
             self._idle.append(self._spares)
 
     @property
-    def devices(self) -> Sequence[abi.Device]:  # type: ignore[override]
+    def devices(self) -> Sequence[abi.Device]:
         return [SyclDevice(self._driver, device) for device in self.dpctl.get_devices()]
 
     def queue(self, device: SyclDevice, profiling: bool = False, dedicated: bool = False) -> SyclQueue:
@@ -57,7 +51,7 @@ class SyclContext(abi.Context):
         queue = spares.take(idle) or self._new_queue(device, profiling, on_caller)
         return (CallingThreadQueue if on_caller else SyclQueue)(queue, self._spares, idle)
 
-    def _new_queue(self, device: SyclDevice, profiling: bool, on_caller: bool) -> Any:
+    def _new_queue(self, device: SyclDevice, profiling: bool, on_caller: bool) -> dpctl.SyclQueue:
         if on_caller:
             reference = native.thread_local_queue(self.dpctl, device.dpctl, profiling)
             if reference is None:
@@ -89,7 +83,7 @@ class SyclContext(abi.Context):
     def build(self, device: SyclDevice, image: KernelImage, binary: bytes | None) -> abi.Program:
         return SyclProgram(self.dpctl, device, image, binary)
 
-    def describe(self, device: SyclDevice, layout: Any, read_only: bool) -> Any:
+    def describe(self, device: SyclDevice, layout: np.ndarray, read_only: bool) -> foreign.Described:
         return foreign.Described(foreign.libraries_queue(self.to_dpctl(), device.dpctl), layout, read_only)
 
     def dlpack_device(self, device: SyclDevice, kind: str) -> tuple[int, int]:
@@ -100,12 +94,12 @@ class SyclContext(abi.Context):
             )
         return foreign.DLPACK_ONEAPI, device.dpctl.get_device_id()
 
-    def order(self, device: SyclDevice, stream: Any) -> abi.Order:
+    def order(self, device: SyclDevice, stream: object) -> abi.Order:
         if isinstance(stream, dpctl.SyclQueue):
-            return foreign.QueueOrder(self._driver, stream)
+            return foreign.QueueOrder(stream)
         queue = foreign.libraries_queue(self.to_dpctl(), device.dpctl)
         # PyTorch names no stream when it takes an array, so we cannot tell whether it is the one that asks.
-        return (xpu.StreamOrder if xpu.may_use(queue) else foreign.QueueOrder)(self._driver, queue)
+        return (xpu.StreamOrder if xpu.may_use(queue) else foreign.QueueOrder)(queue)
 
     def close(self) -> None:
         self._allocators.clear()
@@ -114,7 +108,7 @@ class SyclContext(abi.Context):
         _EXPORTED_CONTEXTS.add(self)
         return native.handle(self.to_dpctl(), "context")
 
-    def to_dpctl(self) -> Any:
+    def to_dpctl(self) -> dpctl.SyclContext:
         self._spares.exported = True
         return self.dpctl
 
@@ -166,10 +160,12 @@ class SyclDriver(abi.Driver):
         reusable = all(device.dpctl.is_cpu for device in devices)
         return SyclContext(self, spares.Spares(context), idle if reusable else None)
 
-    def foreign_array(self, array: Any) -> abi.Foreign | None:
+    def foreign_array(self, array: object) -> abi.Foreign | None:
         return foreign.UsmArray(self, array) if hasattr(array, "__sycl_usm_array_interface__") else None
 
-    def dlpack_array(self, device: tuple[int, int], layout: Any, owner: Any) -> abi.Foreign | None:
+    def dlpack_array(
+        self, device: tuple[int, int], layout: Callable[[], tuple[np.ndarray, bool]], owner: object
+    ) -> abi.Foreign | None:
         if device[0] != foreign.DLPACK_ONEAPI:
             return None
         if xpu.is_tensor(owner):
@@ -177,7 +173,7 @@ class SyclDriver(abi.Driver):
         view, read_only = layout()
         return foreign.UsmArray(self, foreign.Described(foreign.queue_for(view, device[1]), view, read_only))
 
-    def adopt(self, thing: Any) -> abi.Device | abi.Context | abi.Queue | abi.Event | None:
+    def adopt(self, thing: object) -> abi.Device | abi.Context | abi.Queue | abi.Event | None:
         if isinstance(thing, dpctl.SyclDevice):
             return SyclDevice(self, thing)
         if isinstance(thing, dpctl.SyclContext):
@@ -185,10 +181,10 @@ class SyclDriver(abi.Driver):
         if isinstance(thing, dpctl.SyclQueue):
             return SyclQueue(thing)
         if isinstance(thing, dpctl.SyclEvent):
-            return checked(capi.copy_event(thing.addressof_ref()), "to share an event")
+            return adopted_event(thing)
         return None
 
-    def from_native(self, kind: str, handle: int) -> Any:
+    def from_native(self, kind: str, handle: int) -> abi.DpctlObject:
         if isinstance(handle, bool) or not hasattr(handle, "__index__"):
             raise InvalidTypeError(f"a native handle is an integer, got {handle!r}")
         if kind == "device":

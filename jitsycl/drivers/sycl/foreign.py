@@ -1,11 +1,9 @@
 """`__sycl_usm_array_interface__`, in both directions: dpnp's arrays, dpctl's memory and ours."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import dpctl
 import dpctl.memory
@@ -15,17 +13,19 @@ from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi, native
+from jitsycl.drivers.sycl.device import SyclDevice
+from jitsycl.drivers.sycl.queue import adopted_event
 from jitsycl.errors import InvalidValueError
 
 DLPACK_ONEAPI = 14
 
 
-def libraries_queue(context: Any, device: Any) -> Any:
+def libraries_queue(context: dpctl.SyclContext, device: dpctl.SyclDevice) -> dpctl.SyclQueue:
     """The one that dpnp uses unless it is told otherwise. It only combines arrays of equal queues."""
     return dpctl.get_device_cached_queue((context, device))
 
 
-def queue_for(layout: np.ndarray[Any, Any], number: int) -> Any:
+def queue_for(layout: np.ndarray, number: int) -> dpctl.SyclQueue:
     """That of the device with the memory of a DLPack array.
 
     The array's device `number` is only a hint, as libraries count differently: dpctl all devices, and
@@ -46,16 +46,16 @@ def queue_for(layout: np.ndarray[Any, Any], number: int) -> Any:
 
 
 class QueueOrder(abi.Order):
-    def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
+    def __init__(self, queue: dpctl.SyclQueue, managed: bool = False) -> None:
         """dpnp's work is `managed`: dpctl's order manager knows it all. Others rely on their queue alone."""
-        self._driver, self._queue, self._managed = driver, queue, managed
+        self._queue, self._managed = queue, managed
         self.key = queue
 
     def pending(self) -> Sequence[abi.Event]:
         events = list(SequentialOrderManager[self._queue].submitted_events)
         if self._queue.is_in_order or not self._managed:
             events.append(self._queue.submit_barrier())
-        return [self._driver.adopt(event) for event in events]
+        return list(map(adopted_event, events))
 
     def follow(self, event: abi.Event) -> None:
         # The barrier puts our work on the owner's queue, where its `wait()` will find it.
@@ -64,15 +64,15 @@ class QueueOrder(abi.Order):
 
 
 class UsmArray(QueueOrder, abi.Foreign):
-    def __init__(self, driver: Any, owner: Any) -> None:
-        described = owner.__sycl_usm_array_interface__
+    def __init__(self, driver: abi.Driver, owner: object) -> None:
+        described = owner.__sycl_usm_array_interface__  # type: ignore[attr-defined]
         self._owner = owner
         self.dtype = np.dtype(described["typestr"])
         base, flag = described["data"]
         # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
         flags = getattr(owner, "flags", None)
         self.read_only = not getattr(flags, "writable", True)
-        if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):
+        if flags is None and not isinstance(owner, dpctl.memory._memory._Memory):  # noqa: SLF001
             self.read_only = bool(flag)
         self.address = base + described.get("offset", 0) * self.dtype.itemsize
         self.shape = tuple(described["shape"])
@@ -81,9 +81,9 @@ class UsmArray(QueueOrder, abi.Foreign):
         queue = described["syclobj"]
         if not isinstance(queue, dpctl.SyclQueue):
             queue = dpctl.memory.as_usm_memory(owner).sycl_queue
-        super().__init__(driver, queue, type(owner).__module__.startswith("dpnp"))
-        self.context = driver.adopt(queue.sycl_context)
-        self.device = device = driver.adopt(queue.sycl_device)
+        super().__init__(queue, type(owner).__module__.startswith("dpnp"))
+        self.context = cast(abi.Context, driver.adopt(queue.sycl_context))
+        self.device = device = SyclDevice(driver, queue.sycl_device)
         kind = capi.pointer_kind(base, queue.sycl_context.addressof_ref())
         if kind is None and 0 not in self.shape:
             raise InvalidValueError(
@@ -97,7 +97,7 @@ class UsmArray(QueueOrder, abi.Foreign):
 class Described:
     """USM memory as dpctl and dpnp take it. `layout` has its addresses, and keeps it alive."""
 
-    def __init__(self, queue: Any, layout: np.ndarray[Any, Any], read_only: bool) -> None:
+    def __init__(self, queue: dpctl.SyclQueue, layout: np.ndarray, read_only: bool) -> None:
         self._layout, self._queue, self._read_only, size = layout, queue, read_only, layout.itemsize
         steps = [stride if n > 1 else 0 for n, stride in zip(layout.shape, layout.strides, strict=True)]
         if any(step % size for step in steps):
@@ -114,7 +114,7 @@ class Described:
         }
 
     @functools.cached_property
-    def __usm_ndarray__(self) -> Any:
+    def __usm_ndarray__(self) -> object:
         """With this and `sycl_queue`, `dpnp.asarray` shares memory. Given only the interface, it copies."""
         if "dpnp" not in sys.modules:
             raise AttributeError("__usm_ndarray__ needs dpnp")
@@ -129,5 +129,5 @@ class Described:
         return array
 
     @property
-    def sycl_queue(self) -> Any:
-        return self.__usm_ndarray__.sycl_queue if "dpnp" in sys.modules else self._queue
+    def sycl_queue(self) -> dpctl.SyclQueue:
+        return self.__usm_ndarray__.sycl_queue if "dpnp" in sys.modules else self._queue  # type: ignore[attr-defined]

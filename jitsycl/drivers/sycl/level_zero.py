@@ -7,6 +7,8 @@ import functools
 from ctypes import byref, c_bool, c_char, c_char_p, c_int, c_uint32, c_uint64
 from typing import Any
 
+import dpctl
+
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi, libsycl, ze_loader
 from jitsycl.drivers.sycl.capi import N, P
@@ -62,7 +64,7 @@ class _Extension(ctypes.Structure):
     _fields_ = (("name", c_char * 256), ("version", c_uint32))
 
 
-def _extensions(device: Any) -> list[str]:
+def _extensions(device: dpctl.SyclDevice) -> list[str]:
     platform = capi.Owned(capi.device_platform(device.addressof_ref()), capi.delete_platform)
     driver, count = libsycl.get_native(platform, "platform"), c_uint32()
     _call("zeDriverGetExtensionProperties", driver, byref(count), None)
@@ -71,7 +73,7 @@ def _extensions(device: Any) -> list[str]:
     return [] if failed else [extension.name.decode() for extension in found]
 
 
-def describe(device: Any) -> dict[str, Any]:
+def describe(device: dpctl.SyclDevice) -> dict[str, Any]:
     """The fields of `DeviceInfo` that dpctl does not give."""
 
     def capabilities(name: str, names: dict[int, str]) -> tuple[str, ...] | None:
@@ -110,7 +112,7 @@ def memory_access(device: int, kind: str) -> int:
     return int(getattr(access, kind))
 
 
-def allocation_size(context: Any, address: int) -> int:
+def allocation_size(context: dpctl.SyclContext, address: int) -> int:
     """That of the allocation that holds `address`, or 0 if there is none."""
     size = N()
     _call("zeMemGetAddressRange", libsycl.get_native(context, "context"), address, byref(P()), byref(size))
@@ -140,7 +142,7 @@ class LevelZeroProgram:
     SYCL owns the module and its kernels, since it alone knows when the last launch is over.
     """
 
-    def __init__(self, context: Any, device: Any) -> None:
+    def __init__(self, context: dpctl.SyclContext, device: dpctl.SyclDevice) -> None:
         self._context, self._device, self._module = context, device, P()
         self.log = ""
 

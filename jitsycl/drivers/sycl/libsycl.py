@@ -4,8 +4,6 @@ A C++ exception cannot be caught through ctypes and aborts the process, so each 
 it is known to succeed. A query whose symbol is missing gives None.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import re
@@ -13,8 +11,12 @@ from collections.abc import Iterable
 from ctypes import byref, c_bool, c_int, c_uint, c_uint64
 from typing import Any
 
-from jitsycl.drivers.sycl import capi, installed_file
+import dpctl
+
+from jitsycl.abi import driver as abi
+from jitsycl.drivers.sycl import capi
 from jitsycl.drivers.sycl.capi import N, P
+from jitsycl.drivers.sycl.environment import installed_file
 from jitsycl.errors import DeviceError
 
 #: Values of sycl::backend.
@@ -47,7 +49,7 @@ def _header_table(*headers: str) -> dict[str, int]:
     return {name: int(number, 0) for name, number in rows}
 
 
-def has_aspect(device: Any, aspect: str) -> bool | None:
+def has_aspect(device: dpctl.SyclDevice, aspect: str) -> bool | None:
     has = _sycl("_ZNK4sycl3_V16device3hasENS0_6aspectE", c_bool, P, c_int)
     number = _header_table("info/aspects.def", "info/aspects_deprecated.def").get(aspect)
     return has(device.addressof_ref(), number) if has and number is not None else None
@@ -67,7 +69,7 @@ class _Uuid(ctypes.Structure):
     _fields_ = (("low", c_uint64), ("high", c_uint64))
 
 
-def intel_info(device: Any, name: str) -> Any:
+def intel_info(device: dpctl.SyclDevice, name: str) -> Any:
     """One of the `ext::intel::info::device` queries, each of which has an aspect."""
     result = {"uuid": _Uuid, "free_memory": c_uint64}.get(name, c_uint)
     query = _sycl(
@@ -89,13 +91,13 @@ def _info_query(name: str, result: Any, *args: Any) -> Any:
     )
 
 
-def info_number(device: Any, name: str, kind: Any) -> Any:
+def info_number(device: dpctl.SyclDevice, name: str, kind: Any) -> Any:
     """One of the `info::device` queries, whose result has the ctypes type `kind`."""
     query = _info_query(name, kind, P)
     return query(device.addressof_ref()) if query else None
 
 
-def info_list(device: Any, name: str, kind: Any) -> list[Any] | None:
+def info_list(device: dpctl.SyclDevice, name: str, kind: Any) -> list[Any] | None:
     """One whose result is a std::vector of `kind`."""
     query, vector = _info_query(name, None, P, P), (N * 3)()
     if query is None:
@@ -114,7 +116,7 @@ def _take_string(address: int) -> str:
     return text
 
 
-def info_text(device: Any, name: str) -> str | None:
+def info_text(device: dpctl.SyclDevice, name: str) -> str | None:
     query, string = _info_query(name, None, P, P), N()
     if query is None:
         return None
@@ -122,7 +124,7 @@ def info_text(device: Any, name: str) -> str | None:
     return _take_string(string.value)
 
 
-def info_texts(device: Any, name: str) -> tuple[str, ...] | None:
+def info_texts(device: dpctl.SyclDevice, name: str) -> tuple[str, ...] | None:
     strings = info_list(device, name, N)
     return None if strings is None else tuple(map(_take_string, strings))
 
@@ -132,12 +134,12 @@ def partition_kinds(properties: Iterable[int]) -> tuple[str, ...]:
     return tuple(_PARTITIONS[number] for number in properties if number in _PARTITIONS)
 
 
-def get_native(thing: Any, kind: str) -> int:
+def get_native(thing: abi.DpctlObject, kind: str) -> int:
     """The back end's handle of a dpctl "platform", "device" or "context". OpenCL's comes retained."""
     return int(_required(f"_ZNK4sycl3_V1{len(kind)}{kind}9getNativeEv", N, P)(thing.addressof_ref()))
 
 
-def get_native_queue(queue: Any) -> tuple[int, bool]:
+def get_native_queue(queue: dpctl.SyclQueue) -> tuple[int, bool]:
     """The same for a queue, and whether that is one of Level Zero's immediate command lists."""
     is_list = c_int()
     handle = _required("_ZNK4sycl3_V15queue9getNativeERi", N, P, P)(queue.addressof_ref(), byref(is_list))
@@ -167,7 +169,7 @@ def make_opencl_context(context: int) -> int:
     return _make(symbol, context, _EMPTY, OPENCL, False, _EMPTY)
 
 
-def make_opencl_queue(queue: int, context: Any, device: Any) -> int:
+def make_opencl_queue(queue: int, context: dpctl.SyclContext, device: dpctl.SyclDevice) -> int:
     symbol = (
         "10make_queueEmiRKNS0_7contextEPKNS0_6deviceEbRKNS0_13property_listERKSt8functionIFvNS0_14"
         "exception_listEEENS0_7backendE"
@@ -177,13 +179,13 @@ def make_opencl_queue(queue: int, context: Any, device: Any) -> int:
     )
 
 
-def make_level_zero_bundle(module: int, context: Any) -> capi.Owned:
+def make_level_zero_bundle(module: int, context: dpctl.SyclContext) -> capi.Owned:
     symbol = "18make_kernel_bundleEmRKNS0_7contextEbNS0_12bundle_stateENS0_7backendE"
     bundle = _make(symbol, module, context.addressof_ref(), False, _EXECUTABLE, LEVEL_ZERO)
     return capi.Owned(bundle, capi.delete_bundle)
 
 
-def empty_bundle(context: Any, device: Any) -> capi.Owned:
+def empty_bundle(context: dpctl.SyclContext, device: dpctl.SyclDevice) -> capi.Owned:
     symbol = "36get_empty_interop_kernel_bundle_implERKNS0_7contextERKSt6vectorINS0_6deviceESaIS6_EE"
     # dpctl's reference is the address of a sycl::device, which is one pointer: an array of one device.
     start = device.addressof_ref()
@@ -191,7 +193,7 @@ def empty_bundle(context: Any, device: Any) -> capi.Owned:
     return capi.Owned(_make(symbol, context.addressof_ref(), (N * 3)(start, end, end)), capi.delete_bundle)
 
 
-def make_kernel(kernel: int, context: Any, bundle: capi.Owned, backend: int) -> int:
+def make_kernel(kernel: int, context: dpctl.SyclContext, bundle: capi.Owned, backend: int) -> int:
     """On OpenCL, SYCL retains the kernel."""
     symbol = "11make_kernelERKNS0_7contextERKNS0_13kernel_bundleILNS0_12bundle_stateE2EEEmbNS0_7backendE"
     return _make(symbol, context.addressof_ref(), bundle.reference, kernel, False, backend)

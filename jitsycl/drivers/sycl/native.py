@@ -1,15 +1,13 @@
 """From dpctl's objects to the handles of their back end, and back."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from ctypes import c_int, c_uint64
-from typing import Any
 
 import dpctl
 
+from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi, libsycl, opencl
 from jitsycl.drivers.sycl.capi import P
 from jitsycl.errors import InvalidValueError, UnsupportedError
@@ -18,7 +16,7 @@ _THREAD_LOCAL_EXECUTION = 1 << 31  # CL_QUEUE_THREAD_LOCAL_EXEC_ENABLE_INTEL
 _PROFILING = 1 << 1
 
 
-def handle(thing: Any, kind: str) -> int:
+def handle(thing: abi.DpctlObject, kind: str) -> int:
     """That of a dpctl "device", "context" or "queue", valid for as long as `thing` is."""
     device = thing if kind == "device" else thing.get_devices()[0] if kind == "context" else thing.sycl_device
     if device.backend == dpctl.backend_type.opencl:
@@ -52,7 +50,7 @@ def _is_opencl_object(address: int) -> bool:
     return _first_word(address) in {_first_word(opencl.handle(device, "device")) for device in devices}
 
 
-def _level_zero_devices() -> Iterator[Any]:
+def _level_zero_devices() -> Iterator[dpctl.SyclDevice]:
     for device in dpctl.get_devices(backend="level_zero"):
         yield device
         if device.has_aspect_is_component:
@@ -62,7 +60,7 @@ def _level_zero_devices() -> Iterator[Any]:
                 yield from device.create_sub_devices(partition="next_partitionable")
 
 
-def find_device(native: int, exported: Iterable[Any]) -> Any:
+def find_device(native: int, exported: Iterable[dpctl.SyclDevice]) -> dpctl.SyclDevice:
     for device in exported:
         if handle(device, "device") == native:
             return device
@@ -75,7 +73,7 @@ def find_device(native: int, exported: Iterable[Any]) -> Any:
     raise InvalidValueError(f"{native!r} is not the handle of an OpenCL device or of a Level Zero one")
 
 
-def find_context(native: int, exported: Iterable[Any]) -> Any:
+def find_context(native: int, exported: Iterable[dpctl.SyclContext]) -> dpctl.SyclContext:
     """Level Zero cannot check a context or tell its devices, so there it must be one of `exported`."""
     if _is_opencl_object(native) and opencl.queried("clGetContextInfo", native, 0x1081):  # its devices
         opencl.function("clRetainContext", c_int, P)(native)
@@ -89,7 +87,7 @@ def find_context(native: int, exported: Iterable[Any]) -> Any:
     )
 
 
-def pointer_device(address: int, context: Any) -> Any:
+def pointer_device(address: int, context: dpctl.SyclContext) -> dpctl.SyclDevice | None:
     """The device of "device" or "shared" memory, or None if it has none."""
     devices = context.get_devices()
     if devices[0].backend == dpctl.backend_type.opencl:  # there SYCL always names the context's first
@@ -99,7 +97,7 @@ def pointer_device(address: int, context: Any) -> Any:
     return capi.take("Device", reference) if reference else None
 
 
-def thread_local_queue(context: Any, device: Any, profiling: bool) -> int | None:
+def thread_local_queue(context: dpctl.SyclContext, device: dpctl.SyclDevice, profiling: bool) -> int | None:
     """A dpctl reference to a queue that runs each kernel on the thread that submits it."""
     create = opencl.function("clCreateCommandQueueWithProperties", P, P, P, P, P)
     if not create or device.backend != dpctl.backend_type.opencl:

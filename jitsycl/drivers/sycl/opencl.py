@@ -1,15 +1,16 @@
 """OpenCL itself: its queries, and programs built through it."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from ctypes import byref, c_char_p, c_int, c_uint, c_uint64
 from typing import Any
 
+import dpctl
+
 from jitsycl.abi import driver as abi
-from jitsycl.drivers.sycl import capi, installed_file, libsycl
+from jitsycl.drivers.sycl import capi, libsycl
 from jitsycl.drivers.sycl.capi import N, P
+from jitsycl.drivers.sycl.environment import installed_file
 from jitsycl.drivers.sycl.ze_loader import library_at
 
 _DOMAINS = ("numa", "L4_cache", "L3_cache", "L2_cache", "L1_cache", "next_partitionable")
@@ -19,7 +20,7 @@ _ACCESS_QUERIES = {"host": 0x4190, "device": 0x4191, "shared": 0x4192}
 function = functools.partial(capi.optional, str(installed_file("lib/libOpenCL.so.1") or "libOpenCL.so.1"))
 
 
-def handle(thing: Any, kind: str) -> int:
+def handle(thing: abi.DpctlObject, kind: str) -> int:
     """That of a dpctl "device", "context" or "queue", valid for as long as `thing` is."""
     native = libsycl.get_native_queue(thing)[0] if kind == "queue" else libsycl.get_native(thing, kind)
     function(f"clRelease{'CommandQueue' if kind == 'queue' else kind.title()}", c_int, P)(native)
@@ -51,7 +52,7 @@ def _number(device: int, parameter: int) -> int | None:
     return None if answer is None else int.from_bytes(answer, "little")
 
 
-def _capabilities(device: int, parameter: int) -> tuple[Any, Any]:
+def _capabilities(device: int, parameter: int) -> tuple[tuple[str, ...] | None, tuple[str, ...] | None]:
     """Orders and scopes, from a cl_device_atomic_capabilities."""
     bits = _number(device, parameter)
     if bits is None:
@@ -62,7 +63,7 @@ def _capabilities(device: int, parameter: int) -> tuple[Any, Any]:
     return orders, abi.MEMORY_SCOPES[: widest + 1]
 
 
-def describe(device: Any) -> dict[str, Any]:
+def describe(device: dpctl.SyclDevice) -> dict[str, Any]:
     """The fields of `DeviceInfo` that dpctl does not give."""
     native = handle(device, "device")
     text, number = functools.partial(_text, native), functools.partial(_number, native)
@@ -100,7 +101,7 @@ def can_round_division(device: int) -> bool:
     return bool((_number(device, 0x101B) or 0) & 1 << 7)
 
 
-def allocation_device(context: Any, address: int) -> int | None:
+def allocation_device(context: dpctl.SyclContext, address: int) -> int | None:
     """The handle of the device that an allocation was made for."""
     platform = _number(handle(context.get_devices()[0], "device"), 0x1031)
     find = function("clGetExtensionFunctionAddressForPlatform", P, P, c_char_p)
@@ -119,7 +120,7 @@ def device_time(device: int) -> int | None:
 class OpenClProgram:
     """A program for one device of a context."""
 
-    def __init__(self, context: Any, device: Any) -> None:
+    def __init__(self, context: dpctl.SyclContext, device: dpctl.SyclDevice) -> None:
         self._program: int | None = None
         self._release = function("clReleaseProgram", c_int, P)
         self._context, self._device = context, P(handle(device, "device"))

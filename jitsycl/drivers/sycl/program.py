@@ -8,11 +8,13 @@ import functools
 import operator
 import struct
 import threading
-from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+
+import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import Values
 from jitsycl.drivers.sycl import capi, level_zero, opencl
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.errors import CompileError, DeviceError
@@ -28,7 +30,7 @@ def _build_error(device: SyclDevice, image: KernelImage, log: str) -> CompileErr
 
 
 @functools.cache
-def load_cpu_build() -> Any:
+def load_cpu_build() -> ModuleType:
     """A warm start has no use for it."""
     with standard_modules():
         from jitsycl.drivers.sycl import cpu_build
@@ -36,7 +38,9 @@ def load_cpu_build() -> Any:
 
 
 class SyclProgram(abi.Program):
-    def __init__(self, context: Any, device: SyclDevice, image: KernelImage, binary: bytes | None) -> None:
+    def __init__(
+        self, context: dpctl.SyclContext, device: SyclDevice, image: KernelImage, binary: bytes | None
+    ) -> None:
         self.image = image
         # dpctl's own build gives no log and no binary, and never destroys what it makes.
         builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
@@ -78,45 +82,45 @@ class SyclProgram(abi.Program):
             constants.insert(0, value)
             return -len(constants)
 
-        for word, code in parameters:
+        for position, code in parameters:
             if code == "P":
-                entries.append(word)
+                entries.append(position)
                 continue
             entries.append(constant(ctypes.addressof(self.arguments) + struct.calcsize(layout)))
             if code == "L":  # an MDLocalAccessor of one dimension, in units that keep it aligned
-                values += [constant(1), constant(_UINT64), word, constant(1), constant(1)]
+                values += [constant(1), constant(_UINT64), position, constant(1), constant(1)]
                 layout += "5Q"
             else:
-                values.append(word)
+                values.append(position)
                 layout += f"{code}{8 - struct.calcsize(code)}x"
         self._constants = constants
-        self._local_words = [word for word, code in parameters if code == "L"]
+        self._local_sizes = [position for position, code in parameters if code == "L"]
         self._pack = struct.Struct(layout + "2Q").pack_into
         spare = constant(0)  # with two, the getter always gives a tuple
         self._select = operator.itemgetter(*[*entries, *values, spare, spare])
         self.arguments_address = ctypes.addressof(self.arguments)
 
-    def pack(self, words: Sequence[Any]) -> None:
+    def pack(self, values: Values) -> None:
         """Fill `arguments`. The caller holds `lock`."""
-        known = [*words, *self._constants]
-        for word in self._local_words:
-            known[word] = -(-known[word] // 8)
+        known = [*values, *self._constants]
+        for position in self._local_sizes:
+            known[position] = -(-known[position] // 8)
         try:
             self._pack(self.arguments, 0, *self._select(known))
         except OverflowError:
-            self.pack(self.image.narrowed(words))
+            self.pack(self.image.narrowed(values))
 
-    def packed(self, words: Sequence[Any]) -> SyclProgram:
-        """The same kernel object, with a buffer of its own that holds `words`."""
+    def packed(self, values: Values) -> SyclProgram:
+        """The same kernel object, with a buffer of its own that holds `values`."""
         twin = copy.copy(self)
-        twin._lay_out()
-        twin.pack(words)
+        twin._lay_out()  # noqa: SLF001
+        twin.pack(values)
         return twin
 
     def twin(self) -> SyclProgram:
         """The same code as a separate kernel object, which a blocking launch may keep locked."""
         twin = copy.copy(self)
-        if twin._open_kernel() is None:
+        if twin._open_kernel() is None:  # noqa: SLF001
             raise DeviceError(f"the driver refused another object for the kernel '{self.image.entry}'")
         return twin
 

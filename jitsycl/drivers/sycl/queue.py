@@ -5,16 +5,18 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
+import dpctl
+
 from jitsycl.abi import driver as abi
-from jitsycl.abi.signature import INDEX_LIMIT
+from jitsycl.abi.signature import INDEX_LIMIT, Values
 from jitsycl.drivers import shapes
 from jitsycl.drivers.sycl import capi, native
 from jitsycl.drivers.sycl.program import SyclProgram
 from jitsycl.drivers.sycl.spares import Spares
 from jitsycl.errors import DeviceError
+from jitsycl.lang.dtypes import Shape
 
 _FILLED_START = 128 * 1024
 #: SYCL passes advice on as a ze_memory_advice_t, where 0 means read-mostly. These clear read-mostly,
@@ -43,24 +45,28 @@ class SyclEvent(ctypes.c_void_p):
     def started_after(self, other: SyclEvent) -> float:
         return float(capi.event_start(self) - capi.event_start(other)) * 1e-9
 
-    def to_dpctl(self) -> Any:
+    def to_dpctl(self) -> dpctl.SyclEvent:
         return capi.wrap_event(self)
 
 
-def checked(reference: int | None, what: str) -> Any:
+def checked(reference: int | None, what: str) -> abi.Event:
     if not reference:
         raise DeviceError(f"SYCL refused {what}. Set DPCTL_VERBOSITY=error to see its reason.")
-    return SyclEvent(reference)
+    return SyclEvent(reference)  # type: ignore[return-value]  # it is registered as one
 
 
-def _listed(events: Sequence[SyclEvent]) -> tuple[Any, int]:
+def adopted_event(event: dpctl.SyclEvent) -> abi.Event:
+    return checked(capi.copy_event(event.addressof_ref()), "to share an event")
+
+
+def _listed(events: abi.Events) -> tuple[Any, int]:
     if not events:
         return None, 0
-    return (ctypes.c_void_p * len(events))(*events), len(events)
+    return (ctypes.c_void_p * len(events))(*events), len(events)  # type: ignore[misc]
 
 
 @functools.lru_cache(maxsize=1024)
-def _nd_range(size: shapes.Shape, group: shapes.Shape | None, limit: int, cores: int) -> tuple[Any, Any]:
+def _nd_range(size: Shape, group: Shape | None, limit: int, cores: int) -> tuple[Any, Any]:
     """The global and local sizes as SYCL takes them. `cores` is 0 for a GPU."""
     while group is None:
         best = shapes.for_cpu(size, limit, cores) if cores else shapes.for_gpu(size, limit)
@@ -70,7 +76,9 @@ def _nd_range(size: shapes.Shape, group: shapes.Shape | None, limit: int, cores:
 
 
 class SyclQueue(abi.Queue):
-    def __init__(self, queue: Any, kept: Spares | None = None, idle: list[Any] | None = None) -> None:
+    def __init__(
+        self, queue: dpctl.SyclQueue, kept: Spares | None = None, idle: list[dpctl.SyclQueue] | None = None
+    ) -> None:
         self.dpctl, self._spares, self._idle = queue, kept, idle
         self._reference, device = queue.addressof_ref(), queue.sycl_device
         self._cores = device.max_compute_units if device.is_cpu else 0
@@ -80,59 +88,50 @@ class SyclQueue(abi.Queue):
             self._idle.append(self.dpctl)
 
     def launch(
-        self,
-        program: SyclProgram,
-        global_size: Sequence[int],
-        local_size: Sequence[int] | None,
-        words: Sequence[Any],
-        after: Sequence[SyclEvent],
+        self, program: SyclProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
     ) -> abi.Event:
         events, count = _listed(after) if after else (None, 0)
-        sizes = _nd_range(global_size, local_size, program.max_work_group_size, self._cores)
+        sizes = _nd_range(size, local_size, program.max_work_group_size, self._cores)
         with program.lock:
-            program.pack(words)
+            program.pack(values)
             event = capi.submit_nd_range(
                 program.kernel, self._reference, program.arguments_address, program.types, program.count,
-                *sizes, len(global_size), events, count,
+                *sizes, len(size), events, count,
             )  # fmt: skip
         return checked(event, "a launch")
 
     def prepare(
-        self,
-        program: SyclProgram,
-        global_size: Sequence[int],
-        local_size: Sequence[int] | None,
-        words: Sequence[Any],
+        self, program: SyclProgram, size: Shape, local_size: Shape | None, values: Values
     ) -> abi.Command:
-        packed = program.packed(words)
-        sizes = _nd_range(global_size, local_size, program.max_work_group_size, self._cores)
+        packed = program.packed(values)
+        sizes = _nd_range(size, local_size, program.max_work_group_size, self._cores)
         submit = capi.prepared_call(
             "Queue_SubmitNDRange",
             SyclEvent,
             *(packed.kernel, self._reference, packed.arguments, packed.types, packed.count),
-            *(*sizes, len(global_size), 0, 0),
+            *(*sizes, len(size), 0, 0),
         )
 
-        def command(queue: SyclQueue, after: Sequence[SyclEvent]) -> abi.Event:
+        def command(queue: abi.Queue, after: abi.Events) -> abi.Event:
             if after or queue is not self:
-                return queue.launch(packed, global_size, local_size, words, after)
+                return queue.launch(packed, size, local_size, values, after)
             return submit() or checked(None, "a launch")
 
         return command
 
-    def copy(self, destination: int, source: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
+    def copy(self, destination: int, source: int, nbytes: int, after: abi.Events) -> abi.Event:
         return checked(capi.memcpy(self._reference, destination, source, nbytes, *_listed(after)), "a copy")
 
-    def marker(self, after: Sequence[SyclEvent]) -> abi.Event:
+    def marker(self, after: abi.Events) -> abi.Event:
         return checked(capi.barrier(self._reference, *_listed(after)), "a barrier")
 
-    def _behind(self, after: Sequence[SyclEvent], command: Any, what: str, *args: int) -> abi.Event:
+    def _behind(self, after: abi.Events, command: Any, what: str, *args: int) -> abi.Event:
         """For the commands to which dpctl cannot attach dependencies."""
         if after:
             self.marker(after)
         return checked(command(self._reference, *args), what)
 
-    def fill(self, address: int, pattern: bytes, count: int, after: Sequence[SyclEvent]) -> abi.Event:
+    def fill(self, address: int, pattern: bytes, count: int, after: abi.Events) -> abi.Event:
         width, total = len(pattern), count * len(pattern)
         # The CPU device copies much faster than it repeats a pattern, so fill the start and double it.
         done = _FILLED_START if self._fills_by_copying and width > 1 and total > 8 * _FILLED_START else total
@@ -149,10 +148,10 @@ class SyclQueue(abi.Queue):
         queue = self.dpctl
         return bool(queue.sycl_device.is_cpu and queue.is_in_order and not queue.has_enable_profiling)
 
-    def prefetch(self, address: int, nbytes: int, after: Sequence[SyclEvent]) -> abi.Event:
+    def prefetch(self, address: int, nbytes: int, after: abi.Events) -> abi.Event:
         return self._behind(after, capi.prefetch, "a prefetch", address, nbytes)
 
-    def advise(self, address: int, nbytes: int, advice: int, after: Sequence[SyclEvent]) -> abi.Event:
+    def advise(self, address: int, nbytes: int, advice: int, after: abi.Events) -> abi.Event:
         undoes = not advice and self.dpctl.sycl_device.backend.name == "level_zero"
         for code in _LEVEL_ZERO_DEFAULTS if undoes else [advice]:
             event, after = self._behind(after, capi.advise, "memory advice", address, nbytes, code), ()
@@ -161,7 +160,7 @@ class SyclQueue(abi.Queue):
     def native_handle(self) -> int:
         return native.handle(self.to_dpctl(), "queue")
 
-    def to_dpctl(self) -> Any:
+    def to_dpctl(self) -> dpctl.SyclQueue:
         self._idle = None
         if self._spares is not None:
             self._spares.exported = True  # a queue gives away its context
@@ -175,5 +174,7 @@ class CallingThreadQueue(SyclQueue):
     queue could pick it up and block.
     """
 
-    def launch(self, program: SyclProgram, *args: Any, **named: Any) -> abi.Event:
-        return super().launch(program.twin(), *args, **named)
+    def launch(
+        self, program: SyclProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
+    ) -> abi.Event:
+        return super().launch(program.twin(), size, local_size, values, after)

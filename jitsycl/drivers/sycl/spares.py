@@ -4,23 +4,26 @@ On OpenCL, an in-order SYCL queue that has run a command is never released. It p
 and about 0.5 MB once a kernel has run.
 """
 
-from __future__ import annotations
-
 import collections
-from typing import Any
+from collections.abc import Hashable
+from typing import TypeVar
+
+import dpctl
+
+Spare = TypeVar("Spare")
 
 
 class Spares:
     """A dpctl context and those of its queues that nobody uses."""
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: dpctl.SyclContext) -> None:
         self.context = context
         #: Once other code has its handle, it cannot pass for a new context.
         self.exported = False
-        self.queues: dict[Any, list[Any]] = collections.defaultdict(list)
+        self.queues: dict[Hashable, list[dpctl.SyclQueue]] = collections.defaultdict(list)
 
 
-def take(idle: list[Any]) -> Any:
+def take(idle: list[Spare]) -> Spare | None:
     """One of `idle`, or None. It needs no lock, which a finalizer could not take."""
     try:
         return idle.pop()

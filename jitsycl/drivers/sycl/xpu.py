@@ -4,23 +4,23 @@ They live in Level Zero's default context. PyTorch passes them by DLPack, but th
 stream nor heeds one, so each use of ours is ordered with its current stream directly.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
+import dpctl
 import numpy as np
 
 from jitsycl.abi import driver as abi
-from jitsycl.drivers.sycl import capi, foreign, mapped_files
+from jitsycl.drivers.sycl import capi, foreign
+from jitsycl.drivers.sycl.environment import mapped_files
+from jitsycl.drivers.sycl.queue import adopted_event
 from jitsycl.errors import UnsupportedError
 
 
-def is_tensor(thing: Any) -> bool:
+def is_tensor(thing: object) -> bool:
     return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -39,20 +39,20 @@ def _refuse_second_runtime() -> None:
         )
 
 
-def may_use(queue: Any) -> bool:
+def may_use(queue: dpctl.SyclQueue) -> bool:
     """Whether PyTorch is loaded, and this is a queue of the one context that it knows."""
     is_loaded = hasattr(sys.modules.get("torch"), "xpu")
     return bool(is_loaded and queue.sycl_context == queue.sycl_device.sycl_platform.default_context)
 
 
-def _current_queue(device: Any) -> Any:
+def _current_queue(device: object) -> dpctl.SyclQueue:
     """A stream's `sycl_queue` is the address of a sycl::queue, which is what dpctl calls a reference."""
     address = sys.modules["torch"].xpu.current_stream(device).sycl_queue
     return capi.take("Queue", capi.copy_queue(address))
 
 
 @functools.cache
-def _index(device: Any) -> int | None:
+def _index(device: dpctl.SyclDevice) -> int | None:
     """PyTorch's number for a dpctl device. It leaves out an integrated GPU beside a discrete one."""
     try:
         _refuse_second_runtime()
@@ -66,11 +66,11 @@ def _index(device: Any) -> int | None:
 class StreamOrder(foreign.QueueOrder):
     """That of a queue, and of whichever stream is PyTorch's current one on that device at each use."""
 
-    def __init__(self, driver: Any, queue: Any, managed: bool = False) -> None:
-        super().__init__(driver, queue, managed)
+    def __init__(self, queue: dpctl.SyclQueue, managed: bool = False) -> None:
+        super().__init__(queue, managed)
         self.key = "torch", queue
 
-    def _streams(self) -> list[Any]:
+    def _streams(self) -> list[dpctl.SyclQueue]:
         if not sys.modules["torch"].xpu.is_initialized():  # then it has no work, and asking would start it
             return []
         index = _index(self._queue.sycl_device)
@@ -78,7 +78,7 @@ class StreamOrder(foreign.QueueOrder):
         return [] if current == self._queue else [current]
 
     def pending(self) -> Sequence[abi.Event]:
-        barriers = [self._driver.adopt(queue.submit_barrier()) for queue in self._streams()]
+        barriers = [adopted_event(queue.submit_barrier()) for queue in self._streams()]
         return [*super().pending(), *barriers]
 
     def follow(self, event: abi.Event) -> None:
@@ -90,6 +90,6 @@ class StreamOrder(foreign.QueueOrder):
 class Tensor(foreign.UsmArray, StreamOrder):
     """It stays ordered with the stream that was current when we took it, as well as with later ones."""
 
-    def __init__(self, driver: Any, tensor: Any, layout: np.ndarray[Any, Any], read_only: bool) -> None:
+    def __init__(self, driver: abi.Driver, tensor: object, layout: np.ndarray, read_only: bool) -> None:
         _refuse_second_runtime()
-        super().__init__(driver, foreign.Described(_current_queue(tensor.device), layout, read_only))
+        super().__init__(driver, foreign.Described(_current_queue(tensor.device), layout, read_only))  # type: ignore[attr-defined]

@@ -1,7 +1,5 @@
 """The system's Level Zero loader. With an old one, SYCL crashes as soon as it lists a GPU."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

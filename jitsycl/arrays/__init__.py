@@ -1,0 +1,1 @@
+"""`Array`, and the functions that make one. It lies above the kernels, since they do its arithmetic."""

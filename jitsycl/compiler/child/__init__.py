@@ -1,1 +1,0 @@
-"""The code that runs in the back end's own process. It imports only llvmlite, to start quickly."""

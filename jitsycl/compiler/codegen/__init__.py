@@ -1,0 +1,1 @@
+"""Turns a typed function into LLVM IR, wraps it in a kernel's entry, and makes the image."""

@@ -1,0 +1,1 @@
+"""Finds numba-dpex, and loads the parts of it that we use."""

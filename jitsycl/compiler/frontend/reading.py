@@ -1,0 +1,45 @@
+"""From a function to its blocks."""
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+
+from numba.core import bytecode
+
+from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.frontend import duplicates, loops, ssa
+from jitsycl.compiler.frontend.bytecode import Interpreter, label, refuse_unsupported
+
+
+def _read(function: FunctionType, merged: dict[int, int], copies: duplicates.Duplicates) -> ssa.Function:
+    """`merged` are those of the copies that lead to their originals."""
+    code, tests = function.__code__, copies.loop_tests
+    # Numba reads the signature, which follows __wrapped__ to a function that may have another.
+    bare = FunctionType(code, function.__globals__, closure=function.__closure__)
+    bare.__module__ = __name__  # Numba would import the user's
+    reader = Interpreter(bytecode.FunctionIdentity.from_function(bare))
+    try:
+        function_ir = reader.read(merged, [*tests, *tests.values()])
+        labels = {label(copy): label(original) for copy, original in tests.items()}
+        loops.join_continues(function_ir.blocks, reader.nested_headers())
+        if tests.keys() <= merged.keys():
+            loops.separate_headers(function_ir.blocks, labels)
+        else:
+            loops.continue_at_last_tests(function_ir.blocks, labels)
+        return ssa.Function(function_ir, set() if copies.exits.keys() <= merged.keys() else copies.in_exits)
+    except Exception as error:
+        refusal = Refusal("kernels cannot use this construct", "Write it with simpler statements.")
+        raise refusal.at(code, reader.loc.col or 0) from error
+
+
+def readings(function: FunctionType) -> list[Callable[[], ssa.Function]]:
+    """Ways to read a function, to be tried in order until one can be typed.
+
+    The first follows the source. The others keep copies that CPython made, in which a variable can have
+    another type, as in `best = None; while best is None or ...`. All items of a group still run the same
+    copy of a loop's test at a time. Inference refuses copies of an exit that could hold a group operation.
+    """
+    refuse_unsupported(function.__code__)
+    tests, exits, _ = copies = duplicates.find(function.__code__)
+    choices = [tests | exits, *[exits] * bool(tests), *[{}] * bool(exits)]
+    return [functools.cache(functools.partial(_read, function, merged, copies)) for merged in choices]

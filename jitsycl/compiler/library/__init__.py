@@ -1,0 +1,1 @@
+"""Operations that are written in the kernel language, and compiled like any helper."""

@@ -1,0 +1,1 @@
+"""PTX for NVIDIA GPUs, through LLVM's NVPTX back end and libdevice."""

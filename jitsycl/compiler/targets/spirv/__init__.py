@@ -1,0 +1,1 @@
+"""SPIR-V for OpenCL and Level Zero, through LLVM's own back end."""

@@ -1,0 +1,91 @@
+"""Makes what differs between items only by their paths differ by its data too.
+
+The vectorizer of Intel's CPU runtime (2026.2) can miss the block where the paths of a divergent branch join,
+if they are several blocks long. A phi of values that all items share then gives them all the first item's.
+"""
+
+from jitsycl.compiler.llvm import flow
+from jitsycl.compiler.llvm.listing import Instruction, Listing
+from jitsycl.compiler.llvm.uniformity import Uniformity
+from jitsycl.compiler.targets.spirv.dialect import SPIRV
+from jitsycl.compiler.targets.spirv.intel_cpu import opaque
+
+_GLOBAL_ID = "@_Z13get_global_idj"
+_OWN_ZERO = "%own.zero"
+
+
+class _Joins(Uniformity):
+    """Exact about control flow, since a loop's counter that was taken to vary would be slow."""
+
+    def __init__(self, listing: Listing) -> None:
+        graph = listing.graph()
+        self._loops = listing.loops().values()
+        self._earlier = flow.reversed_graph(graph)
+        #: For each join, the blocks from which the paths enter it.
+        self.entries: dict[str, set[str]] = {}
+        ending = flow.reachable(self._earlier, [label for label, after in graph.items() if not after])
+        ends = [label for label, after in graph.items() if not after or label not in ending]
+        super().__init__(listing, graph, ends, SPIRV, (None,) * 3, of_sub_group=False)
+
+    def _diverge(self, label: str) -> None:
+        if label in self._branches or len(set(self._graph[label])) < 2:
+            return
+        self._branches.add(label)
+        last = self._joins[label]
+        inside = flow.reachable(self._graph, self._graph[label], avoiding=[last, label])
+        # Two separate paths reach a block if nothing but the branch dominates it.
+        edges = {f"to {block}": [block] for block in self._graph[label]}
+        region = {label: list(edges), **edges, **{block: self._graph[block] for block in inside}}
+        region |= {last: []} if last in self._graph and last != label else {}
+        dominators = flow.post_dominators(flow.reversed_graph(region), [label])
+        for block in (block for block in self._graph.keys() & region if dominators[block] == label):
+            self.entries.setdefault(block, set()).update({label, *inside}.intersection(self._earlier[block]))
+            for phi in self._phis(block):
+                self._vary(phi.name)
+        for loop in (loop for loop in self._loops if label in loop and last not in loop):
+            for name in (instruction.name for block in loop for instruction in self._blocks[block]):
+                for block, user in self._users.get(name, ()):
+                    if block not in loop:  # items leave the loop at different turns
+                        self._spread(block, user)
+
+    def _phis(self, label: str) -> list[Instruction]:
+        return [instruction for instruction in self._blocks[label] if instruction.opcode == "phi"]
+
+    def uniform_inputs(self, label: str) -> list[tuple[Instruction, str, str]]:
+        """Each phi of a join, with a value and the block that it comes from."""
+        found = []
+        for phi in self._phis(label):
+            inputs = [(value, block) for value, block in phi.incoming if block in self.entries[label]]
+            inputs = [(value, block) for value, block in inputs if value not in ("poison", "undef")]
+            if len({value for value, _ in inputs}) > 1:
+                found += [(phi, value, block) for value, block in inputs if not self._is_items_own(value)]
+        return found
+
+    def _is_items_own(self, name: str) -> bool:
+        """A phi may become one of its inputs, as when the runtime unrolls a loop."""
+        return name in self._varying and self._definitions[name].opcode != "phi"
+
+
+def made_visible(text: str, entry: str) -> str:
+    listing = Listing(text, entry)
+    joins = _Joins(listing)
+    inputs = [
+        found for label in listing.blocks if label in joins.entries for found in joins.uniform_inputs(label)
+    ]
+    if not inputs:
+        return text
+    zeros: dict[str, str] = {}
+    for number, (phi, value, label) in enumerate(inputs):
+        # With one zero for all paths, the runtime's optimizer would move it past the phi.
+        zero = zeros.setdefault(label, f"{_OWN_ZERO}.{len(zeros)}")
+        listing.blocks[label][-1:-1] = opaque.copy(f"%own.{number}", value, phi.phi_type, zero=zero)
+        phi.rest = phi.rest.replace(f"[ {value}, {label} ]", f"[ %own.{number}, {label} ]")
+    first = listing.entry
+    start = 1 + max((n for n, i in enumerate(first) if i.name == opaque.ZERO), default=-1)
+    first[start:start] = [
+        Instruction("%own.id", "call", f"spir_func i64 {_GLOBAL_ID}(i32 0)"),
+        Instruction(_OWN_ZERO, "and", f"i64 %own.id, {opaque.ZERO}"),
+        *(Instruction(zero, "mul", f"i64 {_OWN_ZERO}, {2 * n + 1}") for n, zero in enumerate(zeros.values())),
+    ]
+    declaration = f"\ndeclare spir_func i64 {_GLOBAL_ID}(i32) nounwind memory(none)\n"
+    return opaque.with_zero(listing) + declaration * (f"i64 {_GLOBAL_ID}(i32)" not in text)

@@ -1,0 +1,204 @@
+"""What the rules emit for SPIR-V: calls of OpenCL's built-in functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from llvmlite import ir
+
+from jitsycl.abi.signature import Options
+from jitsycl.compiler.core.types import memory_type
+from jitsycl.compiler.core.values import Value, builder, compilation
+from jitsycl.compiler.dpex import parts as dpex
+from jitsycl.compiler.llvm.job import Job
+from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external, geometry
+from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
+
+if TYPE_CHECKING:
+    from jitsycl.compiler.codegen.compilation import Compilation
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_MANGLED = {"float": "f", "double": "d", "i32": "i", "i64": "l"}
+_ATOMICS = {  # for signed, unsigned and float elements
+    "add": ("IAdd", "IAdd", "FAddEXT"),
+    "min": ("SMin", "UMin", "FMinEXT"),
+    "max": ("SMax", "UMax", "FMaxEXT"),
+}
+_FOR_GPUS = (
+    "-disable-lftr",  # `llvm.narrowing` finds a counter's bound in `i < n`, and could not in `i != n`
+    "-bonus-inst-threshold=4",  # a few instructions cost less than a branch on which items diverge
+)
+
+
+def _mangle(type_: ir.Type) -> str:
+    if isinstance(type_, ir.PointerType):
+        space = f"U3AS{type_.addrspace}" if type_.addrspace else ""
+        return f"P{space}{_mangle(type_.pointee)}"
+    return _MANGLED[str(type_)]
+
+
+def _builtin(
+    name: str, result: ir.Type, args: Sequence[ir.Value], attributes: Sequence[str], mangled: str = ""
+) -> ir.Value:
+    mangled = mangled or "".join(_mangle(arg.type) for arg in args) or "v"
+    return call_external(f"_Z{len(name)}{name}{mangled}", result, args, attributes, "spir_func")
+
+
+def _scope(scope: MemoryScope) -> ir.Value:
+    return _I32(dpex.spirv_scope(scope))
+
+
+def _semantics(order: MemoryOrder) -> ir.Value:
+    return _I32(dpex.spirv_semantics(order))
+
+
+class Spirv(Target):
+    kernel_convention = "spir_kernel"
+    largest_group, smallest_sub_group = 8192, 4
+    largest_sub_group = largest_group  # on PoCL, a whole row
+    constant_space = AddressSpace.CONSTANT
+
+    def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
+        local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size
+        required = {
+            "reqd_work_group_size": local_size and [*reversed(local_size), 1, 1][:3],
+            "intel_reqd_sub_group_size": sub_group_size and [sub_group_size],
+        }
+        # As text, because llvmlite would put a comma between two of them.
+        listed = " ".join(
+            f"!{name} !{{{', '.join(f'i32 {size}' for size in sizes)}}}"
+            for name, sizes in required.items()
+            if sizes
+        )
+        kernel._stringify_metadata = lambda **_: f" {listed}"  # noqa: SLF001
+        kernel.metadata = {"required": listed}
+
+    def may_run_items_singly(self, compilation: Compilation) -> bool:
+        """Intel's CPU runtime does if its vectorizer gives up. Only GPUs are narrow."""
+        return not compilation.traits.narrow
+
+    def begin_body(self) -> None:
+        signature = compilation().signature
+        for axis in range(0 if signature.grouped else signature.ndim):
+            geometry(axis)
+
+    def run_items(self, call_body: Callable[[], ir.Value]) -> ir.Value | None:
+        """Intel's CPU runtime turns this test, at the very start, into bounds for its loops over a group.
+
+        So it needs no masks, and a second launch for the remainder would gain nothing.
+        """
+        signature, emit = compilation().signature, builder()
+        if signature.grouped:
+            return call_body()
+        tests = [
+            emit.icmp_signed("<", self.index("global_id", n), geometry(n)) for n in range(signature.ndim)
+        ]
+        with emit.if_then(functools.reduce(emit.and_, tests)):
+            call_body()
+        return None
+
+    def index(self, query: str, axis: int) -> ir.Value:
+        if query == "global_size" and not compilation().signature.grouped:
+            return geometry(axis)
+        # Loading the built-in <3 x i64> variables instead lets LLVM make an illegal <6 x i32>.
+        return _builtin(f"get_{query}", _I64, [_I32(axis)], PURE, "j")
+
+    def sub_group_index(self, query: str) -> ir.Value:
+        return builder().zext(_builtin(f"get_{query}", _I32, [], PURE), _I64)
+
+    def shuffle(self, bits: ir.Value, source: ir.Value) -> ir.Value:
+        return _builtin("sub_group_shuffle", bits.type, [bits, source], CONVERGENT, f"{_mangle(bits.type)}j")
+
+    def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
+        found = _builtin(f"{among.name.lower()}_any", _I32, [builder().zext(predicate, _I32)], CONVERGENT)
+        return builder().icmp_unsigned("!=", found, _I32(0))
+
+    def takes_part(self, lane: ir.Value) -> ir.Value:
+        """`llvm.barrier_loop` has an item that has returned bring 0, here and to a sum."""
+        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+
+    def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
+        count = _builtin(f"{among.name.lower()}_reduce_add", _I32, [_I32(1)], CONVERGENT)
+        return builder().icmp_unsigned("==", count, size)
+
+    def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
+        mangled = {"I": "j", "L": "m"}.get(x.dtype.char, "")
+        return _builtin(f"{among.name.lower()}_{name}", x.ir.type, [x.ir], CONVERGENT, mangled)
+
+    def math(self, name: str, result: ir.Type, args: Sequence[ir.Value]) -> ir.Value:
+        return _builtin(name, result, args, PURE)
+
+    def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
+        args = [_scope(among), _scope(fence), _semantics(MemoryOrder.SEQ_CST)]
+        _builtin("__spirv_ControlBarrier", ir.VoidType(), args, CONVERGENT)
+
+    def fence(self, order: MemoryOrder, scope: MemoryScope) -> None:
+        _builtin("__spirv_MemoryBarrier", ir.VoidType(), [_scope(scope), _semantics(order)], CONVERGENT)
+
+    def atomic(
+        self,
+        name: str,
+        pointer: ir.Value,
+        dtype: np.dtype,
+        order: MemoryOrder,
+        scope: MemoryScope,
+        *values: Value,
+    ) -> ir.Value:
+        """Intel's CPU runtime fences a load or a store on the wrong side, so moves plain accesses past it."""
+        if name not in ("load", "store") or order == MemoryOrder.RELAXED or compilation().traits.narrow:
+            return self._atomic(name, pointer, dtype, order, scope, *values)
+        if name == "store":
+            self.fence(MemoryOrder.RELEASE, scope)
+        own = order if order == MemoryOrder.SEQ_CST else MemoryOrder.RELAXED
+        old = self._atomic(name, pointer, dtype, own, scope, *values)
+        if name == "load":
+            self.fence(MemoryOrder.ACQUIRE, scope)
+        return old
+
+    def _atomic(
+        self,
+        name: str,
+        pointer: ir.Value,
+        dtype: np.dtype,
+        order: MemoryOrder,
+        scope: MemoryScope,
+        *values: Value,
+    ) -> ir.Value:
+        operands = [value.ir for value in values]
+        if name == "compare_exchange":
+            acquires = order not in (MemoryOrder.RELAXED, MemoryOrder.RELEASE)
+            on_failure = MemoryOrder.ACQUIRE if acquires else MemoryOrder.RELAXED
+            operands = [_semantics(on_failure), *reversed(operands)]
+        instruction = name.title().replace("_", "")
+        if name in _ATOMICS:
+            instruction = _ATOMICS[name]["iuf".index(dtype.kind)]
+        result = ir.VoidType() if name == "store" else memory_type(dtype)
+        args = [pointer, _scope(scope), _semantics(order), *operands]
+        return _builtin(f"__spirv_Atomic{instruction}", result, args, CONVERGENT)
+
+    def job(self, compilation: Compilation, llvm: str, entry: str) -> Job:
+        if compilation.options.allows("contract"):
+            llvm += "\n!opencl.enable.FP_CONTRACT = !{}\n"  # or the kernel gets ContractionOff
+        return Job(
+            llvm,
+            entry,
+            f"{__package__}.backend:SpirvBackend",
+            *self.group_extents(compilation),
+            llvm_options=[
+                "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
+                "-replexitval=never",  # closed forms of summed loops use i65
+                *(_FOR_GPUS if compilation.traits.narrow else ()),
+            ],
+            unroll=any(
+                slot.kind == "private" for slot in compilation.slots
+            ),  # the driver does the others better
+            may_be_cpu=not compilation.traits.narrow,  # only GPUs are narrow
+            # The back end gives this one to the driver as Fast, which implies all the others.
+            hidden_flags=["reassoc"] * ("reassoc" in compilation.options.fastmath_flags),
+        )
+
+    def build_options(self, options: Options) -> str:
+        return "-cl-fast-relaxed-math" if options.fastmath else ""

@@ -1,0 +1,64 @@
+"""What stands behind a `Kernel`: its function, its parameters and its compiled variants."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+
+import numpy as np
+
+from jitsycl.abi.signature import ConstArg, Options
+from jitsycl.errors import InvalidTypeError, LaunchError, LaunchTypeError, LaunchValueError
+from jitsycl.kernels.variants import Variants
+from jitsycl.lang.memory import Const
+
+
+def _is_const(annotation: object) -> bool:
+    """It is a string under `from __future__ import annotations`."""
+    return annotation is Const or (isinstance(annotation, str) and annotation.rpartition(".")[2] == "Const")
+
+
+class Definition:
+    def __init__(self, function: FunctionType, options: Options, kernel: Callable[[], object]) -> None:
+        #: Gives a `Kernel` for it. Holding its own would make a cycle, which would keep dropped pipes alive.
+        self.kernel = kernel
+        self.function, self.options, self.name = function, options, function.__name__
+        parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+        if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            raise InvalidTypeError(f"kernel '{self.name}' cannot take **keywords")
+        #: The first is the work-item, unless `call_kernel` finds that there is none.
+        self.parameters = tuple(parameter.name for parameter in parameters)
+        self.constants = [n for n, parameter in enumerate(parameters) if _is_const(parameter.annotation)]
+        positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
+        #: With this many positional arguments, there is nothing to bind.
+        self.arity = len(parameters) - 1 if positional else -1
+        self.variants = Variants(function, options, self.parameters)
+
+    def bind(self, args: Sequence[object], keywords: Mapping[str, object]) -> Sequence[object]:
+        """A value for each parameter after the work-item."""
+        try:
+            bound = inspect.signature(self.function, follow_wrapped=False).bind(None, *args, **keywords)
+        except TypeError as error:
+            names = self.parameters[1:]
+            raise LaunchTypeError(
+                f"kernel '{self.name}': expected the {len(names)} "
+                f"argument{'s' * (len(names) != 1)} ({', '.join(names)}) "
+                f"after its first parameter, which is the work-item, got {len(args) + len(keywords)}: {error}"
+            ) from None
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())[1:]
+
+    def with_constants(self, args: Sequence[object], takes_item: bool) -> list[object]:
+        """`args`, where those of `js.Const` parameters are marked to be compiled in."""
+        marked = [None] * takes_item + list(args)
+        for n in self.constants:
+            value = marked[n]
+            is_array = hasattr(value, "ndim") and not isinstance(value, np.generic | np.dtype | type)
+            if is_array or isinstance(value, (list, dict, set)):
+                problem = "expected a number, string, tuple or function for js.Const, got "
+                raise self.refusal(self.parameters[n], TypeError(problem + type(value).__name__))
+            marked[n] = ConstArg(value)
+        return marked[takes_item:]
+
+    def refusal(self, argument: str, error: Exception) -> LaunchError:
+        kind = LaunchTypeError if isinstance(error, TypeError) else LaunchValueError
+        return kind(f"kernel '{self.name}', argument '{argument}': {error}")

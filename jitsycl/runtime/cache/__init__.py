@@ -1,0 +1,1 @@
+"""Compiled images and built programs, in memory and on disk."""

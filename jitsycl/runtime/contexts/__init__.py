@@ -1,0 +1,1 @@
+"""What stands behind a `Context` and a `Queue`. Nothing here refers to those handles."""

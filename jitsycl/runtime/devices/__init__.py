@@ -1,0 +1,1 @@
+"""`Device`, `Context` and `Queue`, and how devices are found and chosen."""

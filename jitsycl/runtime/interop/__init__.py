@@ -1,0 +1,1 @@
+"""Shares device memory with other libraries, in both directions."""

@@ -1,0 +1,1 @@
+"""Runs a compiled kernel on a queue."""

@@ -1,0 +1,1 @@
+"""The order of work: streams of commands, their dependencies, and their errors."""

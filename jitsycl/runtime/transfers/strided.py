@@ -1,0 +1,102 @@
+"""Copies between strided views on a device, with one kernel in place of a copy for each row."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jitsycl.abi.driver import Axis
+from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import INDEX_LIMIT, ArrayArg, Options, ScalarArg, Signature, Traits, TupleArg
+from jitsycl.abi.source import Source
+from jitsycl.lang.items import Item
+from jitsycl.runtime.cache import images
+from jitsycl.runtime.contexts.command_queue import CommandQueue
+from jitsycl.runtime.launch.prepared import prepare
+from jitsycl.runtime.scheduling.task import Task
+from jitsycl.runtime.view import View
+
+
+def _copy_box(
+    item: Item, destination: np.ndarray, source: np.ndarray, first: Axis, middle: tuple[Axis, ...], last: Axis
+) -> None:
+    row, column = item.get_id(0), item.get_id(1)
+    to, origin = column * last[1], column * last[2]
+    for size, to_stride, from_stride in middle if len(middle) else ((1, 0, 0),):
+        row, index = divmod(row, size)
+        to += index * to_stride
+        origin += index * from_stride
+    destination[to + row * first[1]] = source[origin + row * first[2]]
+
+
+@functools.cache
+def _image(unit: int, axes: int, traits: Traits) -> tuple[KernelImage, Source]:
+    axis = TupleArg((ScalarArg(np.dtype("i8"), True),) * 3, None)
+    units = ArrayArg(np.dtype(f"u{unit}"), 1, "C", False)
+    signature = Signature(
+        2, False, None, True, (units, units, axis, TupleArg((axis,) * (axes - 2), None), axis)
+    )
+    source = Source(_copy_box, (_copy_box.__code__,), ())  # type: ignore[arg-type]
+    fingerprint = f"{_copy_box.__code__.co_code!r} {_copy_box.__code__.co_consts} {unit} {axes}"
+    options = Options(wraparound=False, real="float32")
+    return images.load_or_compile(fingerprint, source, signature, options, traits), source
+
+
+def simplified(
+    shape: Sequence[int], to_strides: Sequence[int], from_strides: Sequence[int], itemsize: int
+) -> list[Axis]:
+    """The fewest axes that visit the same bytes, down to one over single bytes."""
+    axes = [axis for axis in zip(shape, to_strides, from_strides, strict=True) if axis[0] > 1]
+    axes.sort(key=lambda axis: -abs(axis[1]))
+    merged = [(itemsize, 1, 1)]
+    for size, to_stride, from_stride in reversed(axes):
+        inner, inner_to, inner_from = merged[0]
+        if (to_stride, from_stride) == (inner * inner_to, inner * inner_from):
+            merged[0] = (size * inner, inner_to, inner_from)
+        else:
+            merged.insert(0, (size, to_stride, from_stride))
+    return merged
+
+
+def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[Task]) -> Task:
+    """The two have one shape and item size, are not empty, and do not overlap."""
+    *outer, (run, _, _) = simplified(
+        destination.shape, destination.strides, source.strides, destination.dtype.itemsize
+    )
+    to, origin, reads, writes = destination.address, source.address, [source.memory], [destination.memory]
+    if not outer:
+        return queue.copy(to, origin, run, after, reads, writes)
+    if queue.device.copies_boxes:
+        box = [*outer, (run, 1, 1)]
+        return queue.submit(
+            lambda native, natives: native.copy_box(to, origin, box, natives), after, reads, writes
+        )
+    unit = math.gcd(8, run, to, origin, *(stride for axis in outer for stride in axis[1:]))
+    axes = [(size, to_stride // unit, from_stride // unit) for size, to_stride, from_stride in outer]
+    axes += [(run // unit, 1, 1)] * (run > unit)
+    axes = [(1, 0, 0)] * (2 - len(axes)) + axes
+    narrow = queue.device.prefers_narrow_indices and destination.layout.is_narrow and source.layout.is_narrow
+    image, code = _image(unit, len(axes), Traits(queue.device.target, False, narrow))
+
+    def launch(to: int, origin: int, axes: list[Axis]) -> Task:
+        sizes = [size for size, _, _ in axes]
+        if math.prod(sizes) >= INDEX_LIMIT:
+            longest = sizes.index(max(sizes))
+            size, to_stride, from_stride = axes[longest]
+            halves = [
+                [*axes[:longest], (n, to_stride, from_stride), *axes[longest + 1 :]]
+                for n in (size // 2, size - size // 2)
+            ]
+            launch(to, origin, halves[0])
+            return launch(
+                to + size // 2 * to_stride * unit, origin + size // 2 * from_stride * unit, halves[1]
+            )
+        ordered = [axes[0], *axes[-2:0:-1], axes[-1]]
+        values = [to, 0, 1, origin, 0, 1, *(value for axis in ordered for value in axis)]
+        extent = math.prod(sizes[:-1]), sizes[-1]
+        return prepare(queue, image, code, extent, None, values, [0]).submit(queue, writes + reads, after)
+
+    return launch(to, origin, axes)

@@ -14,6 +14,7 @@ REASONS = {
         "test_vectorizer.py::test_random_paths_to_values_that_all_items_share",
         "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
         "test_generated.py::test_private_records_that_are_swapped",
+        "test_generated.py::test_local_arrays_that_are_chosen",
         "test_early_returns.py::test_items_that_have_returned_stay_out_of_a_loop_of_votes",
     ],
     "the rig's Python has no scripts beside it": ["test_cli.py::test_devices_lists_selectors_that_work"],

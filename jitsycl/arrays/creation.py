@@ -182,10 +182,8 @@ def asarray(
     if (view := view_of(values)) is not None:
         view.check_usable()
         queue = default_queue([view], queue)
-        if (wanted is None or wanted == view.dtype) and (queue.context, queue.device) == (
-            view.context,
-            view.device,
-        ):
+        is_there = queue.context is view.context and queue.device is view.device
+        if is_there and (wanted is None or wanted == view.dtype):
             if usm is None or usm == view.memory.kind:
                 return values if isinstance(values, Array) else Array(view)
             return Array(copies.packed_copy(view, usm or "device", queue))

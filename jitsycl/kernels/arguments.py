@@ -33,7 +33,7 @@ Kind = Any
 #: The kind of a common number is its class, which is quicker to hash than its type.
 _NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
 _NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
-_CONSTANTS = ConstArg, GlobalSpec, PipeSpec, np.dtype, enum.Enum
+_CONSTANTS = GlobalSpec, PipeSpec, np.dtype, enum.Enum
 
 
 class _NegativeZero(float):
@@ -127,6 +127,8 @@ class Arguments:
                     values.append(item or _exact(item))
                 elif type(item) is tuple:
                     self._add_branch(item, None, None)
+                elif type(item) is ConstArg:
+                    self._add_constant(item.value)
                 else:
                     self._add_other(item)
         except (InvalidTypeError, InvalidValueError, _Refused) as error:
@@ -149,7 +151,7 @@ class Arguments:
             self.kinds.append(LocalArg(item.dtype, len(item.shape), item.shape))
             self.values += item.nbytes, *item.shape
         elif callable(item) or item is None or isinstance(item, _CONSTANTS):
-            self._add_constant(item.value if isinstance(item, ConstArg) else item)
+            self._add_constant(item)
         elif isinstance(item, np.ndarray) or (view := view_of(item)) is None:
             self._add_host_array(item)
         elif view.values is None:  # here, where the error can name `item`

@@ -196,6 +196,8 @@ class Traits(NamedTuple):
     overlapping: bool = False
     #: The device runs the Python function itself, and the compiler only checks it.
     interpreted: bool = False
+    #: The code will not run on Intel's CPU runtime, whose workarounds can mislead another compiler.
+    skips_cpu_workarounds: bool = False
 
 
 class Signature(NamedTuple):

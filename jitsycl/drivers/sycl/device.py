@@ -12,6 +12,7 @@ import dpctl
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
+from jitsycl.abi.signature import Traits
 from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl
 from jitsycl.drivers.sycl.environment import cpu_settings
 from jitsycl.errors import InvalidValueError, UnsupportedError
@@ -53,6 +54,10 @@ class SyclDevice(abi.Device):
         """The path of that library, if this is its device."""
         library = opencl.driver_library(self.opencl) if self.opencl and self.dpctl.is_cpu else ""
         return library if os.path.basename(library).startswith("libintelocl.") else None
+
+    def traits(self, narrow: bool, shares_memory: bool) -> Traits:
+        usual = super().traits(narrow, shares_memory)
+        return usual if self.intel_cpu_runtime else usual._replace(skips_cpu_workarounds=True)
 
     @property
     def build_settings(self) -> str:

@@ -195,7 +195,7 @@ class Spirv(Target):
             unroll=any(
                 slot.kind == "private" for slot in compilation.slots
             ),  # the driver does the others better
-            may_be_cpu=not compilation.traits.narrow,  # only GPUs are narrow
+            may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.
             hidden_flags=["reassoc"] * ("reassoc" in compilation.options.fastmath_flags),
         )

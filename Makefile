@@ -3,9 +3,9 @@ FITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
-WORKERS := -n auto --maxprocesses 4
+WORKERS := -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo lab test test-intel-gpu demo-intel-gpu test-pocl report lint bench notebooks clean
+.PHONY: demo lab test test-slow test-intel-gpu demo-intel-gpu test-pocl report lint bench notebooks clean
 
 demo: .venv/.base
 	$(BIN)/python examples/lennard_jones.py
@@ -16,7 +16,10 @@ lab: .venv/.lab
 # The tests start many Pythons, and each would compile the package again where bytecode is not written.
 test: .venv/.test
 	$(BIN)/python -m compileall -q jitsycl
-	$(BIN)/pytest -q $(WORKERS)
+	$(BIN)/pytest -q $(WORKERS) -m 'not slow'
+
+test-slow: .venv/.test
+	$(BIN)/pytest -q $(WORKERS) -m slow
 
 test-intel-gpu: .venv/.test
 	$(BIN)/python -m tests.intel_gpu $(or $(GPU),dg2) --backend $(or $(BACKEND),level_zero) $(WORKERS)

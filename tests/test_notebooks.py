@@ -14,6 +14,7 @@ def kinds(notebook):
 
 
 @pytest.mark.parametrize("path", notebooks.PATHS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_it_runs_and_its_stored_outputs_are_whole_and_small(path):
     assert kinds(notebooks.executed(path)) == kinds(nbformat.read(path, 4))
     assert path.stat().st_size < 150_000 and "/tmp/" not in path.read_text()

@@ -23,6 +23,7 @@ UNDEFINED = {"test_atomic_ref_compilation_local_accessor": "adds to local memory
 #: One item spins until its neighbour acts. On a GPU they share a sub-group, and it may spin for ever.
 NOT_IN_LOCKSTEP = {"test_atomic_fence"}
 THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)

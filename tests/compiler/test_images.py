@@ -89,6 +89,7 @@ def test_the_validator_and_the_gpu_compiler_can_fail():
 
 
 @pytest.mark.parametrize("name", samples.NAMES)
+@pytest.mark.slow
 def test_intels_gpu_compiler_builds_a_broad_sample(name):
     tools.require("ocloc")
     code = samples.image(name, target="spirv", aspects=["fp16", "atomic64"]).code

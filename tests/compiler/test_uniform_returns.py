@@ -69,6 +69,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_the_vendors_compilers_take_a_kernel_that_pays(name):
     kernel, *args = KERNELS[name]
     tools.assemble(kernel[SPACE].compile(*args, target="ptx").code)

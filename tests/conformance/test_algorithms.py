@@ -32,7 +32,7 @@ def then(f, g):
     return (a * c & 0xFFFF) << 16 | (b * c + d) & 0xFFFF
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i2"])
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("i2", marks=pytest.mark.slow)])
 def test_reductions(dtype, sizes):
     for n in sizes:
         x = data(n, dtype)
@@ -61,6 +61,7 @@ def test_reductions(dtype, sizes):
         (np.bitwise_and, "u2"),
     ],
 )
+@pytest.mark.slow
 def test_ufuncs_give_numpys_types(ufunc, dtype):
     x = np.array([-100, 100, 120, 110, 90]).astype(dtype)
     for n in (0, 1, 5):
@@ -69,6 +70,7 @@ def test_ufuncs_give_numpys_types(ufunc, dtype):
     assert algorithms.scan(x, ufunc, exclusive=True)[0] == ufunc.reduce(x[:0])
 
 
+@pytest.mark.slow
 def test_init_raises_the_kind_of_the_result():
     x = np.arange(10)
     assert_array_equal(algorithms.reduce(x, init=0.5), np.array(45.5, real()), strict=True)

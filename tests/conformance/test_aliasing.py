@@ -104,6 +104,7 @@ def random_view(rng, whole, shape):
 
 
 @pytest.mark.parametrize("dimensions", [(1, 1), (2, 2), (2, 1)])
+@pytest.mark.slow
 def test_views_that_overlap_are_assigned_as_in_numpy(dimensions):
     kernel = js.kernel(assign)
     for seed in range(150):

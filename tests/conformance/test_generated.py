@@ -11,6 +11,7 @@ def test_each_shape_alone(shape):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_shapes_together(seed):
     generator.check(seed, shapes=generator.shapes_of(seed))
 

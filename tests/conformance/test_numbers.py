@@ -141,6 +141,7 @@ def test_complex_arithmetic():
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+@pytest.mark.slow
 def test_negating_the_lowest_integer_wraps(dtype):
     x = np.array([np.iinfo(dtype).min, -5, np.iinfo(dtype).max], dtype)
     functions = [lambda x: -x, abs, lambda x: abs(x) < 0, lambda x: np.int64(-x) // 3, lambda x: -x >> 1]

@@ -2,12 +2,14 @@
 
 import collections
 import functools
+import operator
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 MISSING: Any = object()
+COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
 FORMATTING = frozenset(["__repr__", "__str__", "__format__"])
 #: Through these, Python or NumPy would not take a tuple or a number for its plain contents.

@@ -20,7 +20,7 @@ import numpy as np
 from jitsycl import config
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Traits, Values
-from jitsycl.errors import Error, UnsupportedError
+from jitsycl.errors import CompileError, Error, UnsupportedError
 from jitsycl.lang.dtypes import Shape
 
 if TYPE_CHECKING:
@@ -132,6 +132,12 @@ class DeviceInfo:
     def max_sub_group_size(self) -> int | None:
         """The largest of `sub_group_sizes`."""
         return max(self.sub_group_sizes, default=None)
+
+
+def build_error(info: DeviceInfo, image: KernelImage, log: str) -> CompileError:
+    error = CompileError(f"{info.name} could not build '{image.entry}':\n{log[-600:]}")
+    error.log = log
+    return error
 
 
 class Handle:

@@ -39,6 +39,11 @@ class Geometry(enum.IntEnum):
 INTERLEAVED_ITEMS = 4
 
 
+def xyz(sizes: Sequence[Any]) -> list[Any]:
+    """A range's sizes as a device has them: three, with our last dimension first."""
+    return [*reversed(sizes), 1, 1][:3]
+
+
 class Hidden(NamedTuple):
     """A value that no argument supplies."""
 
@@ -164,21 +169,9 @@ class KernelImage:
     @functools.cached_property
     def digest(self) -> str:
         """Equal for images that build into the same program."""
-        return hashlib.sha256(
-            repr(
-                (
-                    self.name,
-                    self.entry,
-                    self.parameters,
-                    self.hidden,
-                    self.local_sizes,
-                    self.value_count,
-                    self.build_options,
-                    self.python and id(self.python),
-                )
-            ).encode()
-            + self.code
-        ).hexdigest()
+        layout = self.parameters, self.hidden, self.local_sizes, self.value_count
+        described = self.name, self.entry, *layout, self.build_options, self.python and id(self.python)
+        return hashlib.sha256(repr(described).encode() + self.code).hexdigest()
 
     def to_bytes(self) -> bytes:
         """As the disk cache stores it. Only the same version of jitsycl can read that."""

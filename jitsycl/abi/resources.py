@@ -1,5 +1,7 @@
 """Device state that kernels use by name, and the layouts that both sides agree on."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 
@@ -42,6 +44,10 @@ class PipeSpec:
     def slots_offset(self) -> int:
         """Where the values start in its buffer, in bytes."""
         return (self.TURNS + -(-self.capacity // 8) * 8) * 8
+
+
+def has_pipes(resources: Iterable[object]) -> bool:
+    return any(isinstance(resource, PipeSpec) for resource in resources)
 
 
 class Report:

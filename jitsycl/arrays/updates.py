@@ -80,13 +80,8 @@ def _launch(
     middle = max(shape) // 2
     for half in slice(middle), slice(middle, None):
         part = operator.itemgetter((*[slice(None)] * shape.index(max(shape)), half))
-        _launch(
-            queue,
-            viewed(target, part),
-            viewed(operand, part) if isinstance(operand, View) else operand,
-            function,
-            loop,
-        )
+        piece = viewed(operand, part) if isinstance(operand, View) else operand
+        _launch(queue, viewed(target, part), piece, function, loop)
 
 
 def _apply(target: View, operand: View | np.generic, function: Combine, loop: type | None) -> None:

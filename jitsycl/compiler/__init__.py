@@ -4,7 +4,7 @@ import contextlib
 import gc
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.resources import has_pipes
 from jitsycl.abi.signature import Options, Signature, Traits
 from jitsycl.abi.source import Source
 from jitsycl.shadows import standard_modules
@@ -24,6 +24,6 @@ def compile_kernel(source: Source, signature: Signature, options: Options, trait
 
         compiled = image.compile_kernel(source, signature, options, traits)
     _has_compiled = True
-    if any(isinstance(resource, PipeSpec) for resource in source.resources):
+    if has_pipes(source.resources):
         gc.collect()  # Numba's cycles would keep a dropped pipe alive, and a kernel waiting on it
     return compiled

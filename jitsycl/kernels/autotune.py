@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.resources import GlobalSpec, PipeSpec
+from jitsycl.abi.resources import GlobalSpec, has_pipes
 from jitsycl.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -169,8 +169,7 @@ class _TunedLauncher:
             arguments, self._size, config.get("local_size", self._local), commands.device
         )
         image, resources = variant.image, variant.source.resources
-        has_pipes = any(isinstance(resource, PipeSpec) for resource in resources)
-        if has_pipes or any(site.kind == "print" for site in image.sites):
+        if has_pipes(resources) or any(site.kind == "print" for site in image.sites):
             raise InvalidValueError(
                 f"kernel '{image.name}' cannot be tuned: what it prints or pipes cannot be undone"
             )

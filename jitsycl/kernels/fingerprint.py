@@ -158,9 +158,7 @@ class Fingerprint(Reader):
         key = function, *map(constant_key, operands)
         if key not in self._answers:
             self.reads.append(self._encoded(function, operands))
-            self._tokens.append(self.reads[-1])
-            self._value(self._ask(function, *operands), _MAX_DEPTH)
-            self._examine_functions()
+            self._record(self.reads[-1], function, operands)
         return self._answers[key]
 
     def repeat(self, reads: Iterable[str]) -> None:
@@ -168,10 +166,12 @@ class Fingerprint(Reader):
         for read in reads:
             unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
             unpickler.objects = self._objects
-            function, operands = unpickler.load()
-            self._tokens.append(read)
-            self._value(self._ask(function, *operands), _MAX_DEPTH)
-            self._examine_functions()
+            self._record(read, *unpickler.load())
+
+    def _record(self, read: str, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
+        self._tokens.append(read)
+        self._value(self._ask(function, *operands), _MAX_DEPTH)
+        self._examine_functions()
 
     def _encoded(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> str:
         numbers = self._numbers

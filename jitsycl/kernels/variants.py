@@ -14,7 +14,7 @@ import numpy as np
 from jitsycl import config
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.resources import has_pipes
 from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, Options, Signature, Traits, leaves
 from jitsycl.abi.source import location
 from jitsycl.errors import CompileError
@@ -113,9 +113,9 @@ class Variants:
         if variant is None or not variant.is_current():
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
             fingerprint = _fingerprint(self._function, types)
-            has_pipes = any(isinstance(resource, PipeSpec) for resource in fingerprint.first_resources)
-            traits = traits._replace(suspends=traits.suspends and has_pipes)
-            if has_pipes and _constants(types):
+            uses_pipes = has_pipes(fingerprint.first_resources)
+            traits = traits._replace(suspends=traits.suspends and uses_pipes)
+            if uses_pipes and _constants(types):
                 # Nothing here may keep a pipe that was passed: collecting it ends a kernel left on it.
                 return self._make(_for_any_shapes(signature), fingerprint, traits, check)
             variant = self._make(self._bounded(signature), fingerprint, traits, check)

@@ -44,10 +44,12 @@ def as_dtype(spec: DTypeLike) -> np.dtype:
 
 def as_shape(shape: ShapeLike) -> Shape:
     try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+        sizes = tuple(
+            map(operator.index, shape if type(shape) is not int and np.iterable(shape) else (shape,))
+        )
     except TypeError:
         raise InvalidTypeError(f"a shape must be made of integers, got {shape!r}") from None
-    if any(size < 0 for size in sizes):
+    if sizes and min(sizes) < 0:
         raise InvalidValueError(f"a shape must not be negative, got {sizes}")
     return sizes
 

@@ -23,7 +23,7 @@ from jitsycl.compiler.codegen.contexts import TABLE, target_context
 from jitsycl.compiler.codegen.objects import Objects
 from jitsycl.compiler.core.diagnostics import Refusal, is_ours
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import Constant, Scalar, Type
+from jitsycl.compiler.core.types import I32, I64, Constant, Scalar, Type
 from jitsycl.compiler.core.values import Frame, Value, builder, frame
 from jitsycl.compiler.frontend.reading import readings
 from jitsycl.compiler.inference.propagation import Inferred, infer
@@ -84,10 +84,14 @@ class Compilation:
     def scratch_frame(
         self, code: CodeType | None = None, offset: int = 0, numba: Helper | None = None
     ) -> Iterator[None]:
-        function = ir.Function(ir.Module(), ir.FunctionType(ir.IntType(32), [TABLE]), "scratch")
+        function = ir.Function(ir.Module(), ir.FunctionType(I32, [TABLE]), "scratch")
         scratch = ir.IRBuilder(function.append_basic_block())
         with Frame(self, scratch, function.args[0], True, code, offset, numba).entered():
             yield
+
+    @property
+    def has_private_arrays(self) -> bool:
+        return any(slot.kind == "private" for slot in self.slots)
 
     def resource_index(self, resource: object) -> int:
         # Whether it has pipes was needed to choose how it is compiled.
@@ -110,7 +114,7 @@ class Compilation:
         return builder().load(self.table_entry(self.slots.index(slot)))
 
     def table_entry(self, index: int) -> ir.Value:
-        address = builder().gep(frame().table, [ir.IntType(64)(index)])
+        address = builder().gep(frame().table, [I64(index)])
         return builder().bitcast(address, self.slots[index].pointer.as_pointer())
 
     def call(self, function: Any, args: list[Value], helper: Helper | None = None) -> Value:

@@ -21,7 +21,7 @@ from jitsycl.compiler.codegen.compilation import Compilation
 from jitsycl.compiler.codegen.contexts import TABLE
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import INT, NEVER, Array, Constant, Scalar, memory_type
+from jitsycl.compiler.core.types import BIT, I32, I64, INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.core.values import Frame, Value, builder, bundle, frame, wrap
 from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.rules import arrays, conversion
@@ -31,7 +31,6 @@ from jitsycl.compiler.targets.base import call_external
 from jitsycl.lang.dtypes import python_dtype
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 _HUGE_LIMIT = 2**48
 
 
@@ -68,7 +67,7 @@ class Entry:
             is_local = isinstance(leaf, abi.LocalArg)
             space = AddressSpace.LOCAL if is_local else AddressSpace.GLOBAL
             pointer = memory_type(leaf.dtype).as_pointer(int(space))
-            return [("L" if is_local else "P", pointer)] + [("q", _I64)] * (abi.value_count(leaf) - 1)
+            return [("L" if is_local else "P", pointer)] + [("q", I64)] * (abi.value_count(leaf) - 1)
         if not isinstance(leaf, abi.ScalarArg):
             return []
         dtype = self._scalar_dtype(leaf)
@@ -105,7 +104,7 @@ class Entry:
         compilation = self.compilation
         signature, function = compilation.signature, compilation.objects.function(compilation.source.function)
         types = [TABLE, *(type_ for _, type_ in self.parameters)]
-        body = ir.Function(self.module, ir.FunctionType(_I32, types), "body")
+        body = ir.Function(self.module, ir.FunctionType(I32, types), "body")
         body.attributes.add("alwaysinline")
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
@@ -122,12 +121,12 @@ class Entry:
                     f"a kernel cannot return a value, and this one returns {result.describe()}",
                     "Write the result into an array argument.",
                 ).at(function.__code__, len(function.__code__.co_code) - 2)
-            builder().ret(_I32(0))
+            builder().ret(I32(0))
         return body
 
     def _provide(self, slot: Slot, parameters: Iterator[ir.Value]) -> ir.Value:
         if slot.kind == "copy":
-            return _I64(0)
+            return I64(0)
         if slot.kind != "private":
             return next(parameters)
         storage = builder().alloca(ir.ArrayType(slot.pointer.pointee, slot.value * slot.copies))
@@ -153,7 +152,7 @@ class Entry:
     @contextlib.contextmanager
     def _defining(self, function: ir.Function) -> Iterator[None]:
         emit = ir.IRBuilder(function.append_basic_block())
-        table = emit.bitcast(emit.alloca(ir.ArrayType(_I64, len(self.compilation.slots) + 1)), TABLE)
+        table = emit.bitcast(emit.alloca(ir.ArrayType(I64, len(self.compilation.slots) + 1)), TABLE)
         with Frame(self.compilation, emit, table).entered():
             yield
 
@@ -197,18 +196,18 @@ class Entry:
         """Its local arrays lie in one block, which can be saved. Their parameters are only their sizes."""
         compilation, local = self.compilation, {n: self.parameters[n][1] for n in self.local_sizes}
         for number in local:
-            self.parameters[number] = "q", _I64
+            self.parameters[number] = "q", I64
         pipes = [
             n for n, resource in enumerate(compilation.source.resources) if isinstance(resource, PipeSpec)
         ]
         controls = [*range(Control.WINDOWS), *(window_word(n, field) for n in pipes for field in Window)]
         for word in controls:
-            self._add_hidden(Hidden("control", int(word)), "q", _I64)
-        self._add_hidden(Hidden("slots", 0), "P", _I64.as_pointer(int(AddressSpace.GLOBAL)))
+            self._add_hidden(Hidden("control", int(word)), "q", I64)
+        self._add_hidden(Hidden("slots", 0), "P", I64.as_pointer(int(AddressSpace.GLOBAL)))
         if local:
             self._add_hidden(Hidden("local block", 0), "L", resumption.LOCAL_WORDS)
 
-        step = self._function("jitsycl.step.late", _I64, resumption.LEADING)
+        step = self._function("jitsycl.step.late", I64, resumption.LEADING)
         with self._defining(step):
             emit, (_, _, block, control, *parameters) = builder(), step.args
             offsets = zip(self._local_offsets(parameters), local.values(), strict=False)
@@ -216,8 +215,8 @@ class Entry:
                 body, parameters, [emit.bitcast(emit.gep(block, [at.ir]), t) for at, t in offsets]
             )
             emit.store(control, compilation.table_entry(compilation.slots.index(suspension.CONTROL)))
-            failed = emit.icmp_unsigned("!=", call(), _I32(0))
-            emit.ret(emit.select(failed, _I64(resumption.FAILED), _I64(resumption.DONE)))
+            failed = emit.icmp_unsigned("!=", call(), I32(0))
+            emit.ret(emit.select(failed, I64(resumption.FAILED), I64(resumption.DONE)))
         resumption.define_accessors(self.module)
 
         kernel = self._kernel()
@@ -250,7 +249,7 @@ class Entry:
 
     def _define_vote(self) -> None:
         """For `llvm.early_exits`, which cannot ask the target: `any` over the work-group."""
-        bit = ir.IntType(1)
+        bit = BIT
         vote = ir.Function(self.module, ir.FunctionType(bit, [bit]), "jitsycl.any")
         vote.attributes.add("alwaysinline")
         with Frame(self.compilation, ir.IRBuilder(vote.append_basic_block()), TABLE(None)).entered():
@@ -274,7 +273,7 @@ class Entry:
         first_hidden = len(self.parameters) - len(self.hidden)
         sizes += [n for n, hidden in enumerate(self.hidden, first_hidden) if hidden.kind == "geometry"]
         for number in sizes:
-            self.parameters[number] = "i", _I32
+            self.parameters[number] = "i", I32
         names = [f"%param.{number}" for number in sizes]
         return names, abi.NARROW_MARGIN, arrays.LOWEST_INDEX
 

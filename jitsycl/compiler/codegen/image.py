@@ -12,7 +12,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage, Parameter
-from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.resources import has_pipes
 from jitsycl.abi.source import Source
 from jitsycl.abi.suspension import Control
 from jitsycl.compiler import rules
@@ -56,8 +56,7 @@ def _room_to_compile() -> Iterator[None]:
 
 def _unread_axes(compilation: Compilation) -> tuple[int, ...]:
     """A kernel that reads no id at all may share out its work through atomics or a pipe."""
-    has_pipe = any(isinstance(resource, PipeSpec) for resource in compilation.source.resources)
-    shares_out = (compilation.atomic or has_pipe) and not compilation.axes_read
+    shares_out = (compilation.atomic or has_pipes(compilation.source.resources)) and not compilation.axes_read
     if shares_out or not (compilation.stores or compilation.atomic):
         return ()
     return tuple(axis for axis in range(compilation.signature.ndim) if axis not in compilation.axes_read)
@@ -85,7 +84,7 @@ def compile_kernel(
         # It is meant to be weak, but its models hold their types, and those the user's constants.
         compilation.context.data_model_manager._cache.clear()  # noqa: SLF001
     used = (source.resources[slot.value] for slot in compilation.slots if slot.kind == "resource")
-    if traits.suspends and not any(isinstance(resource, PipeSpec) for resource in used):
+    if traits.suspends and not has_pipes(used):
         # It names a pipe and never calls it, as under `if DEBUG:`, so it gets an ordinary launch.
         return compile_kernel(source, signature, options, traits._replace(suspends=False))
     if traits.interpreted:

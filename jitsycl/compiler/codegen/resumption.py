@@ -12,18 +12,19 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.suspension import ITEM_HEADER, Control, Progress, Stop
-from jitsycl.compiler.core.types import BOOL, INT, Scalar
-from jitsycl.compiler.core.values import Value, Variable, builder, compilation, wrap
-from jitsycl.compiler.rules.conversion import I32, I64, as_int, choose, convert
+from jitsycl.compiler.core.control import Variable, repeat_until, when
+from jitsycl.compiler.core.types import BOOL, I32, I64, INT
+from jitsycl.compiler.core.values import Value, builder, compilation, wrap
+from jitsycl.compiler.rules import counters
+from jitsycl.compiler.rules.conversion import as_int, choose
 from jitsycl.compiler.targets.base import Target, call_external
 from jitsycl.compiler.targets.suspending import Suspending
 from jitsycl.compiler.targets.suspension import Own
-from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
+from jitsycl.lang.memory import AddressSpace, MemoryScope
 
 #: Places. An item that has stopped is at a positive one.
 START, DONE, FAILED, FREE = 0, -1, -2, -3
@@ -121,17 +122,12 @@ class Resumption:
         return _load(self._control, int(word))
 
     def _atomic(self, name: str, word: Progress, operand: Any) -> Value:
-        value, pointer = convert(wrap(operand), Scalar("u4")), builder().gep(self._progress, [I32(int(word))])
-        old = _device().atomic(name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, value)
-        return as_int(Value(value.type, old))
+        return as_int(counters.update(name, builder().gep(self._progress, [I32(int(word))]), operand))
 
     def _draw_ticket(self, is_free: Value, units: Value) -> Value:
-        emit = builder()
-        with emit.if_then((is_free & self._member.equals(0)).ir):
+        with when(is_free & self._member.equals(0)):
             _store(self._slot, 0, units)
-            with emit.if_then(
-                (self._atomic("or", Progress.STARTED, 0) < units).ir
-            ):  # so it cannot wrap round
+            with when(self._atomic("or", Progress.STARTED, 0) < units):  # so it cannot wrap round
                 _store(self._slot, 0, self._atomic("add", Progress.STARTED, 1))
         if self._grouped:
             _barrier()
@@ -154,12 +150,12 @@ class Resumption:
 
         All items of the work-group pass through here together, so none of it is in a branch.
         """
-        emit = builder()
         goes = Variable(_is_at(place.get(), Stop.PAUSED, Stop.BLOCKED))
-        again, after = emit.append_basic_block(), emit.append_basic_block()
-        emit.branch(again)
-        emit.position_at_end(again)
-        with emit.if_then(goes.get().ir):
+        repeat_until(lambda: ~self._turn(place, goes, parameters))
+
+    def _turn(self, place: Variable, goes: Variable, parameters: Sequence[ir.Value]) -> Value:
+        """Whether any item of the group can go on afterwards."""
+        with when(goes.get()):
             place.set(self._step(place.get(), parameters))
         now = place.get()
         is_held = _is_at(now, Stop.PAUSED, Stop.BLOCKED)
@@ -175,17 +171,15 @@ class Resumption:
             together = choose(_any(apart), apart, together)
             voted = choose(at_sub_group, _any(votes, MemoryScope.SUB_GROUP), voted)
             offered = choose(now > START, operand, 0)  # which tells `takes_part` that an item has ended
-            shuffled = _device().shuffle(offered.ir, emit.trunc(self._control_word(Own.SOURCE).ir, I32))
+            shuffled = _device().shuffle(offered.ir, builder().trunc(self._control_word(Own.SOURCE).ir, I32))
             _store(self._control, int(Own.SHUFFLED), Value(INT, shuffled))
         _store(self._control, int(Own.VOTED), voted)
         if scopes:
             _barrier()
         goes.set(together)
-        emit.cbranch(_any(together).ir, again, after)
-        emit.position_at_end(after)
+        return _any(together)
 
     def _save(self, before: Value, place: Value) -> None:
-        emit = builder()
         is_over = ~(_any(place > START) if self._grouped else place > START)
         changed = Variable(place.differs(before) | self._control_word(Own.HAD_EFFECT).differs(0))
         with _each(choose(place > START, self._frame_words, 0)) as word:
@@ -195,9 +189,9 @@ class Resumption:
         _store(self._saved, 0, choose(is_over, FREE, place))
         for offset, own in enumerate(self._operands, 1):
             _store(self._saved, offset, self._control_word(own))
-        with emit.if_then((changed.get() & _is_at(place, Stop.PAUSED)).ir):
+        with when(changed.get() & _is_at(place, Stop.PAUSED)):
             self._atomic("exchange", Progress.RUNNABLE, self._control_word(Control.ROUND))
-        with emit.if_then((is_over & self._member.equals(0)).ir):
+        with when(is_over & self._member.equals(0)):
             self._atomic("add", Progress.ENDED, 1)
         self._copy_local_memory(~is_over, saving=True)
 

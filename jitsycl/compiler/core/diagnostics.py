@@ -12,7 +12,7 @@ from typing import Any
 from numba.core.errors import TypingError
 
 from jitsycl.abi.source import location, position
-from jitsycl.errors import CompileError
+from jitsycl.errors import CompileError, InvalidTypeError, InvalidValueError
 
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 _CALLERS_SHOWN = 4
@@ -42,6 +42,8 @@ def refusing() -> Iterator[None]:
         yield
     except Refusal:
         raise
+    except (InvalidTypeError, InvalidValueError) as error:  # from a check that the host shares
+        raise Refusal(str(error)) from None
     except RecursionError as error:
         raise Refusal("this nests too deeply to compile", "Use fewer levels of helpers or tuples.") from error
     except Exception as error:

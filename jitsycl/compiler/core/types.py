@@ -17,6 +17,7 @@ from jitsycl.lang.memory import AddressSpace
 
 #: One of Numba's types, which mypy cannot see into.
 Type = Any
+BIT, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
@@ -75,6 +76,10 @@ class Compound(types.Type):
     def key(self) -> Hashable:
         return self.kind, self.parts, self.detail
 
+    def is_like(self, other: Compound) -> bool:
+        """Whether they differ at most in the types of their parts."""
+        return (self.kind, self.detail, len(self.parts)) == (other.kind, other.detail, len(other.parts))
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -128,7 +133,7 @@ BOOL, INT = Scalar("?", python=True), Scalar("i8", python=True)
 WIDE = Scalar("i8", python=True, wide=True)
 #: What is a uint64 on one path, and may be negative on another.
 MIXED = Scalar("u8", wide=True)
-WIDE_WORDS = ir.ArrayType(ir.IntType(64), 2)
+WIDE_WORDS = ir.ArrayType(I64, 2)
 #: The result of a call that always raises.
 NEVER = Compound("never", ())
 
@@ -142,7 +147,7 @@ def memory_type(dtype: np.dtype) -> ir.Type:
 
 
 def register_type(dtype: np.dtype) -> ir.Type:
-    return ir.IntType(1) if dtype.kind == "b" else memory_type(dtype)
+    return BIT if dtype.kind == "b" else memory_type(dtype)
 
 
 class _ScalarModel(models.PrimitiveModel):

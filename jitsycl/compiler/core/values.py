@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from jitsycl.abi.classes import FORMATTING, MISSING, SPECIAL_METHODS
 from jitsycl.abi.source import Helper
@@ -136,6 +135,10 @@ class Value:
     @property
     def is_constant(self) -> bool:
         return isinstance(self.type, Constant)
+
+    @property
+    def is_none(self) -> bool:
+        return self.is_constant and self.type.value is None
 
     @property
     def kind(self) -> str:
@@ -277,18 +280,3 @@ def apply(function: Any, *args: Any, **keywords: Any) -> Value:
             return result
     folded = _fold(function, values) if function in FOLDED and not keywords else None
     return wrap(RULES[function](*values, **named)) if folded is None else folded
-
-
-class Variable:
-    """A mutable cell, for rules that branch or loop."""
-
-    def __init__(self, initial: Value) -> None:
-        self._type = initial.type
-        self._cell = cgutils.alloca_once(builder(), initial.ir.type)
-        self.set(initial)
-
-    def set(self, value: Value) -> None:
-        builder().store(value.ir, self._cell)
-
-    def get(self) -> Value:
-        return Value(self._type, builder().load(self._cell))

@@ -11,7 +11,7 @@ from numba.core import bytecode, byteflow, interpreter, ir
 
 from jitsycl.compiler.core.diagnostics import Refusal
 
-_NO_LISTS = "Use a tuple, or js.PrivateArray(n, dtype) for one that changes."
+NO_LISTS = "kernels cannot use lists", "Use a tuple, or js.PrivateArray(n, dtype) for one that changes."
 _REFUSED = {
     "BUILD_MAP BUILD_CONST_KEY_MAP MAP_ADD MATCH_MAPPING": (
         "kernels cannot use dicts",
@@ -55,7 +55,7 @@ def refuse_unsupported(code: CodeType) -> None:
         if instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars:
             raise Refusal("kernels cannot use `nonlocal`", "Return the value.").at(code, offset)
         if instruction.opname == "LIST_APPEND" and code.co_name == "<listcomp>":
-            raise Refusal("kernels cannot use lists", _NO_LISTS).at(code, offset)
+            raise Refusal(*NO_LISTS).at(code, offset)
         for names, (cause, advice) in _REFUSED.items():
             if instruction.opname in names.split():
                 if instruction.opname == "PUSH_EXC_INFO":  # it has no line of its own

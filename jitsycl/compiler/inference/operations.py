@@ -11,6 +11,7 @@ from numba.core import ir
 from jitsycl.abi.classes import SPECIAL_METHODS
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.values import RULES, Value, apply, bundle, compilation, wrap
+from jitsycl.compiler.frontend.bytecode import NO_LISTS
 from jitsycl.compiler.rules import arrays, calls, sequences
 
 
@@ -131,7 +132,5 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
         case "null" | "undef":
             return Operation(lambda: wrap(None), [])
         case "build_list":
-            return _refusing(
-                "kernels cannot use lists", "Use a tuple, or js.PrivateArray(n, dtype) for one that changes."
-            )
+            return _refusing(*NO_LISTS)
     return _refusing(f"kernels cannot use this kind of expression ({node.op})")

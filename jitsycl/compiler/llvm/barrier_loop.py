@@ -85,7 +85,7 @@ def _cut_loops(listing: Listing, cuts: dict[Instruction, Cut]) -> dict[Instructi
     """
     blocks, added = listing.blocks, {}
     has_cut = {label for label, block in blocks.items() if any(i in cuts for i in block)}
-    graph = {label: listing.successors(label) for label in blocks}
+    graph = listing.graph()
     for header, body in reversed(listing.loops().items()):
         if body & has_cut and header in flow.reachable(graph, graph[header], has_cut | (set(blocks) - body)):
             cut = mark()

@@ -206,7 +206,6 @@ def resolve(module: str, original: str, machine: llvm.TargetMachine, fuel_word: 
         function.linkage = "internal"
         function.add_function_attribute("alwaysinline")
     parsed.verify()
-    passes.run(
-        parsed, machine, "always_inliner", "sroa"
-    )  # combining would make those integers pointers again
+    # Combining instructions would make those integers pointers again.
+    passes.run(parsed, machine, "always_inliner", "sroa")
     return str(parsed), words

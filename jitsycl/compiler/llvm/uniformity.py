@@ -60,10 +60,11 @@ class Uniformity:
                 self._spread(label, user)
 
     def _spread(self, label: str, user: Instruction) -> None:
-        if user.opcode in ("br", "switch"):
-            self._diverge(label)
-        else:
+        if user.opcode not in ("br", "switch"):
             self._affect(user)
+        elif label not in self._branches and len(set(self._graph[label])) > 1:
+            self._branches.add(label)
+            self._diverge(label)
 
     def _enter(self, label: str, instruction: Instruction) -> None:
         dialect, uses, text = self._dialect, instruction.uses, instruction.rest
@@ -153,9 +154,6 @@ class Uniformity:
             self._vary_private_memory(instruction.uses)
 
     def _diverge(self, label: str) -> None:
-        if label in self._branches or len(set(self._graph[label])) < 2:
-            return
-        self._branches.add(label)
         join = self._joins[label]
         region = flow.reachable(self._graph, self._graph[label], avoiding=[join])
         for block in region - self.divergent_blocks:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from jitsycl.abi.classes import COMPARISONS
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import BOOL, INT, WIDE, Scalar
+from jitsycl.compiler.core.types import BOOL, I64, INT, WIDE, Scalar
 from jitsycl.compiler.core.values import (
     MAX_TUPLE,
     RULES,
@@ -140,7 +141,7 @@ def _divmod(symbol: str, a: Value, b: Value) -> tuple[Value, Value]:
     a, b = _operands(symbol, a, b, kinds="biuf")
     if a.type.kind == "i" and known > 0:
         # Flipping a negative dividend's bits turns flooring into an unsigned division.
-        sign = _instruction("ashr", a, convert(wrap(a.type.bits - 1), a.type))
+        sign = _instruction("ashr", a, convert(a.type.bits - 1, a.type))
         quotient = _instruction("xor", _instruction("udiv", _instruction("xor", a, sign), b), sign)
         rest = _instruction("urem", _instruction("xor", a, sign), b)
         return quotient, choose(a < 0, b - 1 - rest, rest)
@@ -173,7 +174,7 @@ def _both(a: Value, b: Value) -> tuple[Value, Value]:
 
 def _repeated_product(base: Value, count: int) -> Value:
     if count < 2:
-        return base if count else convert(wrap(1), base.type)
+        return base if count else convert(1, base.type)
     half = _repeated_product(base, count // 2)
     return half * half * base if count % 2 else half * half
 
@@ -203,7 +204,7 @@ def _integer_power(base: Value, exponent: Value, known: Any) -> Value:
     if known is not None and base.type.python:
         return power(convert(base, conversion.real_type()), wrap(known))
     messages.fail_if(exponent < 0, ValueError, f"{problem}: convert the base with float()")
-    return compilation().call(routines.integer_power, [convert(wrap(1), base.type), base, exponent])
+    return compilation().call(routines.integer_power, [convert(1, base.type), base, exponent])
 
 
 @rule(operator.pow, fold=True)
@@ -310,7 +311,7 @@ def _compare_exactly(symbol: str, a: Value, b: Value) -> ir.Value:
     result = builder().icmp_unsigned(symbol, x.ir, y.ir)
     for side, if_negative in ((a, symbol in ("<", "<=", "!=")), (b, symbol in (">", ">=", "!="))):
         if common_type([side.type]).kind == "i":
-            negative = builder().icmp_signed("<", convert(side, INT).ir, ir.IntType(64)(0))
+            negative = builder().icmp_signed("<", convert(side, INT).ir, I64(0))
             result = builder().select(negative, result.type(int(if_negative)), result)
     return result
 
@@ -334,8 +335,7 @@ def compare(function: Any, symbol: str, a: Value, b: Value) -> Value:
     return Value(result_type, _compare_exactly(symbol, a, b))
 
 
-for _name, _symbol in zip("lt le gt ge eq ne".split(), "< <= > >= == !=".split(), strict=True):
-    _function = getattr(operator, _name)
+for _function, _symbol in zip(COMPARISONS, "< <= > >= == !=".split(), strict=True):
     rule(_function, fold=True)(functools.partial(compare, _function, _symbol))
 
 

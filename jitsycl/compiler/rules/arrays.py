@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import BOOL, INT, Array, Scalar, memory_type
+from jitsycl.compiler.core.types import BOOL, I32, I64, INT, Array, Scalar, memory_type
 from jitsycl.compiler.core.values import (
     Value,
     apply,
@@ -26,7 +26,7 @@ from jitsycl.compiler.core.values import (
 )
 from jitsycl.compiler.library import copying
 from jitsycl.compiler.rules import conversion, messages, surprises
-from jitsycl.compiler.rules.conversion import I32, I64, as_int, choose, convert, require_numbers, scalar_type
+from jitsycl.compiler.rules.conversion import as_int, choose, convert, require_numbers, scalar_type
 from jitsycl.compiler.targets import suspension
 from jitsycl.lang.memory import AddressSpace
 
@@ -149,11 +149,8 @@ def store(element: Value, value: Value) -> None:
         for n, part in enumerate(conversion.complex_parts(value)):
             emit.store(part.ir, _component(element, n), align=align)
     else:
-        emit.store(
-            emit.zext(value.ir, memory_type(dtype)) if dtype.kind == "b" else value.ir,
-            address(element),
-            align=align,
-        )
+        stored = emit.zext(value.ir, memory_type(dtype)) if dtype.kind == "b" else value.ir
+        emit.store(stored, address(element), align=align)
     return None
 
 
@@ -312,7 +309,7 @@ def _position(array: Value, index: Value, axis: int, size: Value) -> Value:
 
 def _sliced(bounds: Value, size: Value) -> tuple[Value, Value, Value]:
     """Start, count and step, as `slice.indices` would give them."""
-    given = [None if part.describe() == "None" else part for part in bounds.parts]
+    given = [None if part.is_none else part for part in bounds.parts]
     require_numbers("a slice", [part for part in given if part is not None], "biu")
     step = wrap(1) if given[2] is None else given[2] if given[2].is_constant else as_int(given[2])
     forwards = step > 0

@@ -4,12 +4,14 @@ import functools
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from jitsycl.compiler.core.control import when
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Scalar, memory_type
 from jitsycl.compiler.core.values import Value, builder, bundle, compilation, frame, method, rule, wrap
 from jitsycl.compiler.rules import arrays, surprises
 from jitsycl.compiler.rules.conversion import convert, reinterpret, require_numbers
 from jitsycl.compiler.targets import suspension
+from jitsycl.compiler.targets.base import Atomic
 from jitsycl.lang.atomics import AtomicRef, atomic_fence
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
@@ -57,7 +59,7 @@ def _atomic_ref(
         raise Refusal(f"there are no atomics on {dtype}", "Use an aligned integer or float of 32 or 64 bits.")
     if space == AddressSpace.PRIVATE:
         raise Refusal("a private array needs no atomics", "Update it directly.")
-    if wrap(address_space).describe() != "None" and member(AddressSpace, address_space) not in (
+    if not wrap(address_space).is_none and member(AddressSpace, address_space) not in (
         space,
         AddressSpace.GENERIC,
     ):
@@ -84,7 +86,7 @@ def operate(name: str, element: Value, order: MemoryOrder, scope: MemoryScope, *
         pointer = builder().bitcast(pointer, memory_type(stored).as_pointer(element.type.addrspace))
         operands = tuple(reinterpret(operand, stored) for operand in operands)
     order = _HALF_ORDERS.get((name, order), order)
-    old = compilation().target.atomic(name, pointer, stored, order, scope, *operands)
+    old = compilation().target.atomic(Atomic(name, pointer, stored, [x.ir for x in operands], order, scope))
     return wrap(None) if name == "store" else reinterpret(Value(Scalar(stored), old), dtype)
 
 
@@ -127,6 +129,6 @@ def _compare_exchange(ref: Value, expected_ref: Value, desired: Value, expected_
     found = operate("compare_exchange", element, *ref.type.detail, expected, _operand("store", ref, desired))
     bits = f"i{dtype.itemsize}"
     swapped = reinterpret(found, bits).equals(reinterpret(expected, bits))
-    with builder().if_then((~swapped).ir):
+    with when(~swapped):
         arrays.store(cell, found)
     return swapped

@@ -55,7 +55,7 @@ def _complex(real: Value, imag: Value | None = None) -> Value:
 
 @rule(round, fold=True)
 def _round(number: Value, ndigits: Value | None = None) -> Value:
-    if ndigits is None or ndigits.describe() == "None":
+    if ndigits is None or ndigits.is_none:
         return math_modules.to_whole("rint", number)
     type_ = conversion.scalar_type(number.type)
     if type_ is not None and type_.python and type_.kind == "f":
@@ -65,12 +65,8 @@ def _round(number: Value, ndigits: Value | None = None) -> Value:
 
 def _round_exactly(x: Value, digits: Value) -> Value:
     """Python rounds the float's exact value, where NumPy rounds its rounded product with a power of ten."""
-    unit, is_coarse = (
-        compilation().call(
-            routines.integer_power, [convert(wrap(1), x.type), convert(wrap(10), x.type), abs(digits)]
-        ),
-        digits < 0,
-    )
+    unit = compilation().call(routines.integer_power, [convert(1, x.type), convert(10, x.type), abs(digits)])
+    is_coarse = digits < 0
     scaled = choose(is_coarse, x / unit, x * unit)
     error = choose(is_coarse, device_math("fma", -scaled, unit, x), device_math("fma", x, unit, -scaled))
     nearest = device_math("rint", scaled)

@@ -13,7 +13,6 @@ from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.values import FOLDED, RULES, Value, apply, bundle, compilation, frame, rule, wrap
 from jitsycl.compiler.rules import helpers, messages, surprises
 from jitsycl.compiler.rules.conversion import common_type
-from jitsycl.errors import Error
 from jitsycl.lang.dtypes import as_dtype
 
 _PRIVATE_ARRAY = "Use js.PrivateArray(shape, dtype), or pass an array as an argument."
@@ -47,10 +46,7 @@ def constant_dtype(spec: Value) -> np.dtype:
     known = _dtype_spec(spec)
     if known is float or known is complex:
         return common_type([wrap(known()).type]).dtype
-    try:
-        return as_dtype(known)
-    except Error as error:
-        raise Refusal(str(error)) from None
+    return as_dtype(known)
 
 
 def make_closure(

@@ -11,11 +11,12 @@ from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import (
+    BIT,
     BOOL,
+    I64,
     INT,
     MIXED,
     WIDE,
-    WIDE_WORDS,
     Array,
     Compound,
     Constant,
@@ -28,7 +29,6 @@ from jitsycl.compiler.library import routines
 from jitsycl.lang.dtypes import fits, promoted_dtype, python_dtype
 from jitsycl.lang.memory import AddressSpace
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
 _TOO_LARGE = "Integers have at most 128 bits in a kernel, with their sign."
 
 
@@ -104,13 +104,8 @@ def unify(first: Type, second: Type) -> Type | None:
         is_plain = not any(map(has_own_operators, (first, second)))
         return shared_type([first, second]) if is_plain else None
     if isinstance(first, Compound) and isinstance(second, Compound):
-        alike = (first.kind, first.detail, len(first.parts)) == (
-            second.kind,
-            second.detail,
-            len(second.parts),
-        )
         parts = tuple(map(unify, first.parts, second.parts))
-        if alike and not any(part is None for part in parts):
+        if first.is_like(second) and not any(part is None for part in parts):
             return Compound(first.kind, parts, first.detail)
     return None
 
@@ -165,17 +160,23 @@ def as_int(value: Value | int, what: str = "this") -> Value:
     return convert(value, INT)
 
 
+def _packed(type_: Scalar, first: Value, second: Value) -> Value:
+    pair = builder().insert_value(ir.ArrayType(first.ir.type, 2)(None), first.ir, 0)
+    return Value(type_, builder().insert_value(pair, second.ir, 1))
+
+
+def _unpacked(pair: Value, first: Scalar, second: Scalar) -> tuple[Value, Value]:
+    low, high = (builder().extract_value(pair.ir, n) for n in range(2))
+    return Value(first, low), Value(second, high)
+
+
 def words(value: Value) -> tuple[Value, Value]:
     """An integer's low 64 bits as a uint64, and its high ones as an int."""
-    packed = convert(value, WIDE).ir
-    return Value(Scalar("u8"), builder().extract_value(packed, 0)), Value(
-        INT, builder().extract_value(packed, 1)
-    )
+    return _unpacked(convert(value, WIDE), Scalar("u8"), INT)
 
 
 def make_wide(low: Value, high: Value, type_: Scalar = WIDE) -> Value:
-    packed = builder().insert_value(WIDE_WORDS(None), as_int(low).ir, 0)
-    return Value(type_, builder().insert_value(packed, as_int(high).ir, 1))
+    return _packed(type_, as_int(low), as_int(high))
 
 
 def _to_wide(value: Value, to: Scalar) -> Value:
@@ -210,15 +211,16 @@ def _constant(value: Any, to: Scalar) -> Value:
         # As bits, because LLVM's reader is particular about how a float or half is spelled.
         return Value(to, ir.IntType(to.bits)(int(bits)).bitcast(register_type(to.dtype)))
     if to.kind == "b":
-        return Value(to, ir.IntType(1)(int(bool(value))))
+        return Value(to, BIT(int(bool(value))))
     if not isinstance(value, int) and not np.isfinite(value):
         raise Refusal(f"cannot convert {value} to an integer")
     half = 2 ** (to.bits - 1)
     return Value(to, ir.IntType(to.bits)((int(value) + half) % (2 * half) - half))
 
 
-def convert(value: Value, to: Type) -> Value:
+def convert(value: Value | complex, to: Type) -> Value:
     """Cast as NumPy's `astype` does. `to` is a number type or the result of `unify`."""
+    value = wrap(value)
     source, emit = value.type, builder()
     if source == to:
         return value
@@ -279,9 +281,7 @@ def make_complex(real: Value, imag: Any) -> Value:
     if real.type.bits < 32 or real.type.kind != "f":
         part = real_type() if real.type.kind != "f" else Scalar("f4")
         real, imag = convert(real, part), convert(imag, part)
-    type_ = Scalar(f"c{real.type.bits // 4}", real.type.python)
-    pair = builder().insert_value(register_type(type_.dtype)(None), real.ir, 0)
-    return Value(type_, builder().insert_value(pair, imag.ir, 1))
+    return _packed(Scalar(f"c{real.type.bits // 4}", real.type.python), real, imag)
 
 
 def complex_parts(value: Value) -> tuple[Value, Value]:
@@ -289,9 +289,7 @@ def complex_parts(value: Value) -> tuple[Value, Value]:
     if value.type.kind != "c":
         return value, _constant(0, value.type)
     part = Scalar(f"f{value.type.bits // 16}", value.type.python)
-    return Value(part, builder().extract_value(value.ir, 0)), Value(
-        part, builder().extract_value(value.ir, 1)
-    )
+    return _unpacked(value, part, part)
 
 
 def _select(condition: ir.Value, yes: ir.Value, no: ir.Value) -> ir.Value:

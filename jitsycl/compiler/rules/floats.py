@@ -2,9 +2,9 @@
 
 import math
 
-from jitsycl.compiler.core.types import Scalar
-from jitsycl.compiler.core.values import Value, compilation, wrap
-from jitsycl.compiler.rules.conversion import I32, convert, promote, real_type
+from jitsycl.compiler.core.types import I32, Scalar
+from jitsycl.compiler.core.values import Value, compilation
+from jitsycl.compiler.rules.conversion import convert, promote, real_type
 
 
 def float_flags() -> tuple[str, ...]:
@@ -33,7 +33,7 @@ def _computable(x: Value) -> Value:
 def device_math(name: str, *values: Value | float) -> Value:
     """An OpenCL math function whose arguments and result are all of one float type."""
     typed = next(value for value in values if isinstance(value, Value))
-    args = as_floats(name, *(v if isinstance(v, Value) else convert(wrap(v), typed.type) for v in values))
+    args = as_floats(name, *(v if isinstance(v, Value) else convert(v, typed.type) for v in values))
     wide = list(map(_computable, args))
     result = compilation().target.math(name, wide[0].ir.type, [arg.ir for arg in wide])
     return convert(Value(wide[0].type, result), args[0].type)

@@ -12,11 +12,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from jitsycl.compiler.core.control import FALSE, TRUE, Variable, when
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import BOOL, INT, Scalar
 from jitsycl.compiler.core.values import (
     Value,
-    Variable,
     apply,
     attribute,
     builder,
@@ -217,7 +217,7 @@ def _combine_remaining(
 
         def offer(other: Value) -> tuple[Value, Value]:
             apply(group_barrier, group)
-            with builder().if_then((other.equals(own) & ~before.exists.get()).ir):
+            with when(other.equals(own) & ~before.exists.get()):
                 _put(scratch, wrap(0), whole.value.get())
             apply(group_barrier, group)
             return _fetch(scratch, wrap(0)), _vote(MemoryScope.WORK_GROUP, other.equals(own))
@@ -226,7 +226,7 @@ def _combine_remaining(
         if kind != "reduce":
             total.add(before.value.get(), before.exists.get())
     if kind == "scan_inclusive":
-        total.add(x, convert(wrap(True), BOOL))
+        total.add(x, TRUE)
     return total
 
 
@@ -234,20 +234,20 @@ def _combine(kind: str, group: Value, x: Value, op: Any = "add") -> tuple[Value,
     """The result, and whether an exclusive scan has none because all items before this one have returned."""
     name, function = _operation(op)
     x, scope, state = _contribution(x, name), _begin(group), compilation()
-    is_void = Variable(convert(wrap(False), BOOL))
+    is_void = Variable(FALSE)
     if name in ("add", "min", "max") and x.kind == "number" and x.type.kind in "iuf" and not x.type.wide:
         wide = convert(x, Scalar(f"{x.type.kind}4")) if x.type.bits < 32 else x
         native = state.target.collective(f"{kind}_{name}", scope, wide)
         if native is not None:
             if kind == "scan_exclusive":
                 with partial_groups.if_possible(scope):
-                    one = convert(wrap(1), Scalar("i4"))
+                    one = convert(1, Scalar("i4"))
                     is_void.set(
                         Value(one.type, state.target.collective("scan_exclusive_add", scope, one)).equals(0)
                     )
             return convert(Value(wide.type, native), x.type), is_void.get()
     scratch = _scratch(x, _room()) if scope == MemoryScope.WORK_GROUP else None
-    result, is_whole = Variable(x), Variable(convert(wrap(True), BOOL))
+    result, is_whole = Variable(x), Variable(TRUE)
     with partial_groups.if_possible(scope):
         size = _query("local_range") if scratch is None else work_items.linear_range("local_id")
         is_whole.set(Value(BOOL, state.target.is_whole(scope, convert(size, Scalar("i4")).ir)))
@@ -271,7 +271,7 @@ rule(groups.inclusive_scan_over_group)(lambda group, x, op="add": _combine("scan
 def _exclusive_scan(group: Value, x: Value, op: Any = "add", init: Any = None) -> Value:
     name, function = _operation(op)
     x = _contribution(x, name)
-    given = wrap(init).describe() != "None"
+    given = not wrap(init).is_none
     if not given and (name is None or x.kind != "number"):
         raise Refusal("an exclusive scan with a function needs a value for the first item", "Pass init=.")
     start = convert(init if given else wrap(groups.identity(name, x.dtype)), x.type)

@@ -177,8 +177,8 @@ def _lcm(*integers: Value) -> Value:
 def _isqrt(n: Value) -> Value:
     n = number(n, "math.isqrt()", "biu")
     if n.type.wide:
-        return compilation().call(routines.isqrt, [n, convert(wrap(2**126), WIDE)])
-    return as_int(compilation().call(routines.isqrt, [n, convert(wrap(2**62), Scalar("u8"))]))
+        return compilation().call(routines.isqrt, [n, convert(2**126, WIDE)])
+    return as_int(compilation().call(routines.isqrt, [n, convert(2**62, Scalar("u8"))]))
 
 
 @rule(math.factorial, fold=True)
@@ -188,7 +188,7 @@ def _factorial(n: Value) -> Value:
 
 @rule(math.perm, fold=True)
 def _perm(n: Value, k: Value | None = None) -> Value:
-    return _on_integers(routines.perm, n, n if k is None or k.describe() == "None" else k)
+    return _on_integers(routines.perm, n, n if k is None or k.is_none else k)
 
 
 @rule(math.comb, fold=True)

@@ -7,21 +7,20 @@ puts the text together with Python's own `format`.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
 from jitsycl.abi.classes import FORMATTING, MISSING, Record
 from jitsycl.abi.image import Field, Site
 from jitsycl.abi.resources import Report
 from jitsycl.abi.signature import is_value
+from jitsycl.compiler.core.control import when
 from jitsycl.compiler.core.diagnostics import Refusal, is_ours
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import BOOL, INT, Scalar
+from jitsycl.compiler.core.types import BOOL, I32, I64, INT, Scalar
 from jitsycl.compiler.core.values import Value, apply, builder, bundle, compilation, frame, rule, wrap
 from jitsycl.compiler.frontend.bytecode import format_field
+from jitsycl.compiler.rules import counters
 from jitsycl.compiler.rules.conversion import (
-    I32,
-    I64,
     as_int,
     complex_parts,
     convert,
@@ -32,8 +31,9 @@ from jitsycl.compiler.rules.conversion import (
 from jitsycl.compiler.rules.conversion import words as wide_words
 from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import call_external
-from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
+from jitsycl.lang.memory import AddressSpace
 
+_BUFFER, _FLAG = (Slot("report", n, I64.as_pointer(int(AddressSpace.GLOBAL))) for n in range(2))
 _CONVERSIONS = {"": lambda value: value, "s": str, "r": repr, "a": ascii}
 
 
@@ -116,43 +116,31 @@ rule(format)(
 
 
 def report_word(offset: Value | int) -> ir.Value:
-    base = compilation().provided(Slot("report", 0, I64.as_pointer(int(AddressSpace.GLOBAL))))
-    return builder().gep(base, [as_int(offset).ir])
+    return builder().gep(compilation().provided(_BUFFER), [as_int(offset).ir])
 
 
 def _raise_flag() -> None:
     """A plain store to host memory, which spares the host a look at the report of every other launch."""
-    builder().store(
-        I64(1), compilation().provided(Slot("report", 1, I64.as_pointer(int(AddressSpace.GLOBAL))))
-    )
+    builder().store(I64(1), compilation().provided(_FLAG))
 
 
 def _count(name: str, offset: int, amount: int, half: int = 0) -> Value:
     """An atomic on half a word, so that reporting needs no 64-bit atomics."""
     pointer = builder().bitcast(report_word(offset), I32.as_pointer(int(AddressSpace.GLOBAL)))
-    pointer = builder().gep(pointer, [I32(half)])
-    operand = convert(wrap(amount), Scalar("u4"))
-    old = compilation().target.atomic(
-        name, pointer, np.dtype("u4"), MemoryOrder.RELAXED, MemoryScope.DEVICE, operand
-    )
-    return as_int(Value(operand.type, old))
+    return as_int(counters.update(name, builder().gep(pointer, [I32(half)]), amount))
+
+
+def _words(value: Value) -> list[Value]:
+    if value.type.kind == "c":
+        return [word for part in complex_parts(value) for word in _words(part)]
+    if value.type.kind == "f":
+        return [as_int(reinterpret(value, f"u{value.dtype.itemsize}"))]
+    return list(map(as_int, wide_words(value) if value.type.wide else [value]))
 
 
 def _record(kind: str, text: Value) -> list[Value]:
     """The site's number, then a word for each real number in the message."""
-    words = []
-    for value in [] if text.is_constant else text.parts:
-        parts = (
-            complex_parts(value)
-            if value.type.kind == "c"
-            else wide_words(value)
-            if value.type.wide
-            else [value]
-        )
-        for part in parts:
-            words.append(
-                as_int(reinterpret(part, f"u{part.dtype.itemsize}") if part.type.kind == "f" else part)
-            )
+    words = [word for value in ([] if text.is_constant else text.parts) for word in _words(value)]
     if len(words) > Report.MAX_VALUES:
         raise Refusal(f"a message can hold {Report.MAX_VALUES} numbers, and this one has {len(words)}")
     sites = compilation().sites
@@ -178,9 +166,9 @@ def warn_if(condition: Value, message: str) -> None:
     state.sites.append(site)
     half, bit = divmod(len(state.warnings), 32)
     state.warnings.append(site)
-    with builder().if_then(convert(condition, BOOL).ir):
+    with when(convert(condition, BOOL)):
         is_first = _count("or", Report.WARNED, 1 << bit, half).equals(0)
-        with builder().if_then(is_first.ir):
+        with when(is_first):
             _raise_flag()
 
 
@@ -188,7 +176,7 @@ def fail(kind: type[BaseException], *message: Any) -> None:
     """End the work-item. Code emitted after this cannot be reached."""
     emit = builder()
     site, *words = _record(kind.__name__, join(message))
-    with emit.if_then(_count("exchange", Report.FAILED, 1).equals(0).ir):
+    with when(_count("exchange", Report.FAILED, 1).equals(0)):
         _raise_flag()
         emit.store(site.ir, report_word(Report.SITE))
         for n, axis in enumerate(reversed(range(compilation().signature.ndim))):
@@ -202,7 +190,7 @@ def fail(kind: type[BaseException], *message: Any) -> None:
 
 def fail_if(condition: Value, kind: type[BaseException], *message: Any) -> None:
     if not condition.is_constant:
-        with builder().if_then(condition.ir):
+        with when(condition):
             fail(kind, *message)
     elif condition.type.value:
         fail(kind, *message)
@@ -232,10 +220,10 @@ def _print(*values: Value, sep: Any = " ", end: Any = "\n", flush: Any = None) -
     emit = builder()
     suspension.note_effect()
     # Stop counting once the log is full, so that the counter cannot wrap round to its start.
-    with emit.if_then((_count("or", Report.LOG_USED, 0) <= Report.LOG_WORDS).ir):
+    with when(_count("or", Report.LOG_USED, 0) <= Report.LOG_WORDS):
         start = _count("add", Report.LOG_USED, 1 + len(words))
-        with emit.if_then(start.equals(0).ir):
+        with when(start.equals(0)):
             _raise_flag()
-        with emit.if_then((start + len(words) < Report.LOG_WORDS).ir):
+        with when(start + len(words) < Report.LOG_WORDS):
             for n, word in enumerate([site + 1, *words]):
                 emit.store(convert(word, INT).ir, report_word(start + Report.LOG + n))

@@ -7,12 +7,11 @@ all the values by itself. It is emitted as IR, since nearly every kernel drops i
 import contextlib
 from collections.abc import Callable, Iterator
 
-from llvmlite import ir
 from numba.core import cgutils
 
-from jitsycl.compiler.core.types import BOOL, INT
-from jitsycl.compiler.core.values import Value, Variable, builder, wrap
-from jitsycl.compiler.rules.conversion import convert
+from jitsycl.compiler.core.control import FALSE, Variable, when
+from jitsycl.compiler.core.types import BIT, INT
+from jitsycl.compiler.core.values import Value, builder
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
 from jitsycl.lang.memory import MemoryScope
 
@@ -22,7 +21,7 @@ Combine = Callable[[Value, Value], Value]
 @contextlib.contextmanager
 def if_possible(among: MemoryScope) -> Iterator[None]:
     """Code that `llvm.early_exits` keeps only if items may return ahead of the rest of such a group."""
-    mark = call_external(f"jitsycl.partial.{among.name.lower()}", ir.IntType(1), [], CONVERGENT)
+    mark = call_external(f"jitsycl.partial.{among.name.lower()}", BIT, [], CONVERGENT)
     with builder().if_then(mark):
         yield
 
@@ -31,11 +30,11 @@ class Total:
     """Values combined in order. There may be none, as an operation need not have an identity."""
 
     def __init__(self, like: Value, combine: Combine) -> None:
-        self.value, self.exists, self._combine = Variable(like), Variable(convert(wrap(False), BOOL)), combine
+        self.value, self.exists, self._combine = Variable(like), Variable(FALSE), combine
 
     def add(self, value: Value, wanted: Value) -> None:
         emit = builder()
-        with emit.if_then(wanted.ir):
+        with when(wanted):
             with emit.if_else(self.exists.get().ir) as (later, first):
                 with later:
                     self.value.set(self._combine(self.value.get(), value))

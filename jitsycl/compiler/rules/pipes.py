@@ -11,18 +11,20 @@ from llvmlite import ir
 
 from jitsycl.abi.resources import PipeSpec, Report
 from jitsycl.abi.suspension import CYCLE_FUEL, Control, Stop, Window, cursor_word, ring_size, window_word
+from jitsycl.compiler.core.control import FALSE, TRUE, Variable, repeat_until, when
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import BOOL, Array, Scalar
-from jitsycl.compiler.core.values import Value, Variable, builder, compilation, frame, method, wrap
-from jitsycl.compiler.rules import arrays, atomics, messages, storage
-from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert
+from jitsycl.compiler.core.types import I64, Array, Scalar
+from jitsycl.compiler.core.values import Value, builder, compilation, frame, method, wrap
+from jitsycl.compiler.rules import arrays, atomics, counters, messages, storage
+from jitsycl.compiler.rules.conversion import as_int, choose, convert
+from jitsycl.compiler.rules.counters import COUNT
 from jitsycl.compiler.targets import suspension
 from jitsycl.errors import PipeClosed
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 _Move = Callable[[Value], None]
-_WORD, _COUNT = np.dtype("u8"), Scalar("u4")
+_WORD = np.dtype("u8")
 _DONE, _BLOCKED, _CLOSED, _BLOCKED_FOR_EVER = 1, 0, 2, 3
 
 
@@ -37,16 +39,6 @@ class Abandoned(Exception):
 def _atomic(name: str, pointer: ir.Value, order: MemoryOrder, *operands: Any) -> Value:
     element = arrays.make_array(Array(_WORD, 0, AddressSpace.GLOBAL), pointer, [])
     return atomics.operate(name, element, order, MemoryScope.SYSTEM, *map(wrap, operands))
-
-
-def _repeat(step: Callable[[], Value]) -> None:
-    """Emit `step` in a loop until the bool that it gives is true."""
-    emit = builder()
-    again, after = emit.append_basic_block(), emit.append_basic_block()
-    emit.branch(again)
-    emit.position_at_end(again)
-    emit.cbranch(step().ir, after, again)
-    emit.position_at_end(after)
 
 
 class _End(abc.ABC):
@@ -128,31 +120,31 @@ class _LiveEnd(_End):
         return builder().gep(self.base, [as_int(offset).ir])
 
     def attempt(self, move: _Move) -> Value:
-        spec, emit = self.spec, builder()
+        spec = self.spec
         cursor = self.word(spec.READ_POSITION if self.reading else spec.WRITE_POSITION)
         state = _atomic("load", self.word(spec.CLOSED), MemoryOrder.ACQUIRE)
-        moved = Variable(convert(wrap(False), BOOL))
+        moved = Variable(FALSE)
 
         def claim() -> Value:
             position = _atomic("load", cursor, MemoryOrder.RELAXED)
             slot = position % spec.capacity
             turn, ours = self.word(slot + spec.TURNS), position // spec.capacity * 2 + int(self.reading)
             current = _atomic("load", turn, MemoryOrder.ACQUIRE)
-            with emit.if_then((current.equals(ours) & self.is_open(state)).ir):
+            with when(current.equals(ours) & self.is_open(state)):
                 claimed = _atomic("compare_exchange", cursor, MemoryOrder.RELAXED, position, position + 1)
-                with emit.if_then(claimed.equals(position).ir):
+                with when(claimed.equals(position)):
                     move(self.slot(self.word(spec.slots_offset // 8), slot))
                     _atomic("store", turn, MemoryOrder.RELEASE, ours + 1)
-                    moved.set(convert(wrap(True), BOOL))
+                    moved.set(TRUE)
             # Try again only if another item took the position.
             return _atomic("load", cursor, MemoryOrder.RELAXED).equals(position) | moved.get()
 
-        _repeat(claim)
+        repeat_until(claim)
         return self.outcome(moved.get(), state)
 
     def keep_trying(self, move: _Move) -> Value:
         outcome = Variable(as_int(_BLOCKED))
-        stop = Variable(convert(wrap(0), Scalar(_WORD)))
+        stop = Variable(convert(0, Scalar(_WORD)))
 
         def step() -> Value:
             outcome.set(self.attempt(move))
@@ -161,7 +153,7 @@ class _LiveEnd(_End):
             # out of it. Where items run in lockstep, code after a loop waits for those still in it.
             return (outcome.get() + stop.get()).differs(_BLOCKED)
 
-        _repeat(step)
+        repeat_until(step)
         self.end_if(stop.get())
         return outcome.get()
 
@@ -176,38 +168,33 @@ class _SuspendingEnd(_End):
     """On a ring in device memory, which nobody else touches during a round. So nothing needs ordering."""
 
     def _window(self, field: Window) -> Value:
-        return convert(suspension.get(window_word(self.index, field)), _COUNT)
+        return convert(suspension.get(window_word(self.index, field)), COUNT)
 
     def _shared(self, name: str, word: int, *operands: Any) -> Value:
         """ "load" or "add", on the cursor (0) or the closed flag (1) that the kernel's items share."""
         emit, pointer = builder(), suspension.progress_word(cursor_word(self.index) + word)
-        old, values = Variable(Value(_COUNT)), [convert(wrap(operand), _COUNT) for operand in operands]
+        old, values = Variable(Value(COUNT)), [convert(operand, COUNT) for operand in operands]
         with emit.if_else(suspension.get(Control.ALONE).differs(0).ir) as (alone, together):
             with alone:
-                old.set(Value(_COUNT, emit.load(pointer)))
+                old.set(Value(COUNT, emit.load(pointer)))
                 for value in values:
                     emit.store((old.get() + value).ir, pointer)
             with together:
-                ordering = MemoryOrder.RELAXED, MemoryScope.DEVICE
-                old.set(
-                    Value(
-                        _COUNT, compilation().target.atomic(name, pointer, _COUNT.dtype, *ordering, *values)
-                    )
-                )
+                old.set(counters.update(name, pointer, *values))
         return old.get()
 
     def attempt(self, move: _Move) -> Value:
-        emit, moved = builder(), Variable(convert(wrap(False), BOOL))
+        moved = Variable(FALSE)
         start, count, first, state = map(self._window, Window)
         if not self.reading:
             state = choose(self._shared("load", 1).differs(0), 1, state)
         # Looking first keeps failed tries from running the cursor on without bound.
-        with emit.if_then(((self._shared("load", 0) - start < count) & self.is_open(state)).ir):
+        with when((self._shared("load", 0) - start < count) & self.is_open(state)):
             number = self._shared("add", 0, 1) - start
-            with emit.if_then((number < count).ir):
+            with when(number < count):
                 position, size = first + number, ring_size(self.spec.capacity)
                 move(self.slot(self.base, choose(position < size, position, position - size)))
-                moved.set(convert(wrap(True), BOOL))
+                moved.set(TRUE)
                 suspension.note_effect()
         return self.outcome(moved.get(), state)
 
@@ -218,11 +205,11 @@ class _SuspendingEnd(_End):
             outcome.set(self.attempt(move))
             self.end_if(self.cancelled())
             is_over = outcome.get().differs(_BLOCKED)
-            with builder().if_then((~is_over).ir):
+            with when(~is_over):
                 suspension.stop(Stop.BLOCKED)
             return is_over
 
-        _repeat(step)
+        repeat_until(step)
         return outcome.get()
 
     def end_call(self, failed: Value) -> None:
@@ -231,7 +218,7 @@ class _SuspendingEnd(_End):
         tries = suspension.get(Control.TRIES) - choose(failed, 1, 0)
         suspension.put(Control.FUEL, fuel.ir)
         suspension.put(Control.TRIES, tries.ir)
-        with builder().if_then(((fuel <= choose(failed, -CYCLE_FUEL, 0)) | (tries <= 0)).ir):
+        with when((fuel <= choose(failed, -CYCLE_FUEL, 0)) | (tries <= 0)):
             suspension.stop(Stop.PAUSED)
 
     def cancelled(self) -> Value:

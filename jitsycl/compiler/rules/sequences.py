@@ -11,12 +11,12 @@ from typing import Any
 from numba.core import cgutils, types
 
 from jitsycl.abi.resources import PipeSpec
+from jitsycl.compiler.core.control import Variable, when
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import INT, Scalar
+from jitsycl.compiler.core.types import I64, INT, Scalar
 from jitsycl.compiler.core.values import (
     MAX_TUPLE,
     Value,
-    Variable,
     apply,
     attribute,
     builder,
@@ -29,7 +29,7 @@ from jitsycl.compiler.core.values import (
 from jitsycl.compiler.frontend.bytecode import is_sequence
 from jitsycl.compiler.library import routines
 from jitsycl.compiler.rules import arrays, conversion, messages, pipes, tuples
-from jitsycl.compiler.rules.conversion import I64, as_int, bounded, choose, convert, exceeds_int
+from jitsycl.compiler.rules.conversion import as_int, bounded, choose, convert, exceeds_int
 
 _COUNTER = types.CPointer(INT, addrspace=0)
 _UNSIGNED = Scalar("u8")
@@ -202,7 +202,7 @@ def advance(state: Value) -> Value:
     with compilation().scratch_frame(frame().code):
         item_type = item(Value(sequence.type), Value(INT)).type
     result = Variable(Value(item_type))
-    with emit.if_then(remains.ir):
+    with when(remains):
         result.set(item(sequence, position))
         emit.store(emit.add(position.ir, I64(1), flags=["nuw", "nsw"]), counter.ir)
     return wrap((result.get(), True if sequence.kind == "range" and sequence.type.detail else remains))

@@ -30,7 +30,6 @@ _BINARY: dict[Any, tuple[str, str]] = {
     divmod: ("__divmod__", "__rdivmod__"),
     pow: ("__pow__", "__rpow__"),
 }
-_COMPARISONS = frozenset([operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne])
 _IN_PLACE = {getattr(operator, f"i{name}"): f"__i{name}__" for name in _ARITHMETIC}
 #: The methods of the first operand that a function tries, in order.
 _UNARY: dict[Any, tuple[str, ...]] = {
@@ -95,7 +94,7 @@ def _is_declined(result: Value) -> bool:
 def _builtin_answers(function: Any, left: Value, right: Value) -> bool:
     """Whether the left operand's built-in method takes the right one, which is then not asked."""
     if left.kind == right.kind == "tuple":
-        return function in _COMPARISONS
+        return function in classes.COMPARISONS
     if left.kind == right.kind == "number":
         first, second = map(attributes.python_class, (left, right))
         ranks = [issubclass(cls, float) + 2 * issubclass(cls, complex) for cls in (first, second)]
@@ -107,9 +106,9 @@ def _binary(function: Any, left: Value, right: Value) -> Value | None:
     name, reflected = _BINARY[function]
     first, second = map(attributes.python_class, (left, right))
     tries = [(left, name, right)]
-    if function in _COMPARISONS or first is not second:
+    if function in classes.COMPARISONS or first is not second:
         goes_first = first is not second and compilation().objects.read(issubclass, second, first)
-        if goes_first and function not in _COMPARISONS:
+        if goes_first and function not in classes.COMPARISONS:
             goes_first = _method(right, reflected) is not _method(left, reflected)
         tries.insert(0 if goes_first else 1, (right, reflected, left))
     for owner, method, other in tries:

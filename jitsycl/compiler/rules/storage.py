@@ -12,11 +12,10 @@ import numpy as np
 from jitsycl.abi.resources import GlobalSpec, table_dtype
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import INT, Array, Type, leaf_types, memory_type
+from jitsycl.compiler.core.types import I64, INT, Array, Type, leaf_types, memory_type
 from jitsycl.compiler.core.values import METHODS, Value, builder, compilation, frame, rule, wrap
 from jitsycl.compiler.rules import arrays, calls
-from jitsycl.compiler.rules.conversion import I64, as_int, choose
-from jitsycl.errors import Error
+from jitsycl.compiler.rules.conversion import as_int, choose
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
 
@@ -79,16 +78,9 @@ def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
             state.slots[number] = slot._replace(copies=slot.copies * count)
 
 
-def _constant_shape(shape: Value, what: str) -> tuple[int, ...]:
-    try:
-        return dtypes.as_shape(shape.constant(f"the shape of a {what}"))
-    except Error as error:
-        raise Refusal(str(error)) from None
-
-
 @rule(PrivateArray)
 def _private(shape: Value, dtype: Value, fill_zeros: Value | None = None) -> Value:
-    sizes = _constant_shape(shape, "PrivateArray")
+    sizes = dtypes.as_shape(shape.constant("the shape of a PrivateArray"))
     array = allocate(AddressSpace.PRIVATE, sizes, calls.constant_dtype(dtype))
     if fill_zeros is not None and fill_zeros.constant("fill_zeros"):
         METHODS["array", "fill"](array, wrap(0))
@@ -101,7 +93,8 @@ def _local(shape: Value, dtype: Value) -> Value:
         raise Refusal(
             "local memory needs work-groups", "Launch with kernel[js.NdRange(global_size, local_size)]."
         )
-    return allocate(AddressSpace.LOCAL, _constant_shape(shape, "LocalAccessor"), calls.constant_dtype(dtype))
+    sizes = dtypes.as_shape(shape.constant("the shape of a LocalAccessor"))
+    return allocate(AddressSpace.LOCAL, sizes, calls.constant_dtype(dtype))
 
 
 def resource(resource: Any) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl.abi.classes import COMPARISONS
 from jitsycl.compiler.core.diagnostics import is_ours
 from jitsycl.compiler.core.types import WIDE, Scalar
 from jitsycl.compiler.core.values import Value, apply, compilation, frame, wrap
@@ -21,9 +22,8 @@ _WRAPPING: dict[Any, Any] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul, np.negative: operator.neg},
     **{np.power: operator.pow, np.absolute: abs},
 }
-_COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
 _ON_FLOATS = {
-    *(float, complex, min, max, divmod, operator.truediv, operator.mod, *_COMPARISONS, *_WRAPPING),
+    *(float, complex, min, max, divmod, operator.truediv, operator.mod, *COMPARISONS, *_WRAPPING),
     *(f for module in (math, cmath) for f in vars(module).values() if callable(f)),
 } - {math.ldexp}
 
@@ -80,7 +80,7 @@ def check(function: Any, args: list[Value], result: Value) -> None:
     type_ = result.part(0).type if result.kind == "tuple" and result.type.parts else result.type
     if not isinstance(type_, Scalar):
         return
-    if type_.kind == "b" and function in _COMPARISONS:
+    if type_.kind == "b" and function in COMPARISONS:
         type_ = common_type([arg.type for arg in args])
     if type_.kind in "fc" and (function in _ON_FLOATS or isinstance(function, np.ufunc)):
         for arg in args:

@@ -8,10 +8,10 @@ from llvmlite import ir
 
 from jitsycl.abi.classes import Record, plain_number
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import Array, Scalar, memory_type
+from jitsycl.compiler.core.types import I64, Array, Scalar, memory_type
 from jitsycl.compiler.core.values import Value, apply, builder, bundle, compilation, frame, wrap
 from jitsycl.compiler.rules import arrays, conversion, messages
-from jitsycl.compiler.rules.conversion import I64, as_int, choose, convert, require_numbers, shared_type
+from jitsycl.compiler.rules.conversion import as_int, choose, convert, require_numbers, shared_type
 from jitsycl.lang.memory import AddressSpace
 
 #: From this length, constants are looked up in memory. A driver takes long to build a large tree of choices.
@@ -47,10 +47,9 @@ def pick(items: list[Value], position: Value) -> Value:
     if len(items) < 2:
         return items[0] if items else wrap(0)
     first, types = items[0].type, dict.fromkeys(item.type for item in items)
-    if all(item.kind == "tuple" for item in items):
-        if all((type_.detail, len(type_.parts)) == (first.detail, len(first.parts)) for type_ in types):
-            columns = zip(*(item.parts for item in items), strict=True)
-            return bundle("tuple", [pick(list(column), position) for column in columns], first.detail)
+    if all(item.kind == "tuple" for item in items) and all(map(first.is_like, types)):
+        columns = zip(*(item.parts for item in items), strict=True)
+        return bundle("tuple", [pick(list(column), position) for column in columns], first.detail)
     if (
         all(item.kind == "number" for item in items)
         and len(types) > 1

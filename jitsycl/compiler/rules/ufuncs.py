@@ -96,7 +96,7 @@ def _sign(x: Value) -> Value:
     x = number(x, "np.sign()", "iufc")
     if x.type.kind == "c":
         return choose(x.equals(0), x, conversion.make_complex(*(part / abs(x) for part in complex_parts(x))))
-    one = convert(wrap(1), x.type)
+    one = convert(1, x.type)
     return choose(x > 0, one, choose(x < 0, -one, choose(x.equals(0), 0, x)))
 
 
@@ -132,7 +132,7 @@ def _next_after(a: Value, b: Value) -> Value:
 
 def _spacing(x: Value) -> Value:
     # NumPy steps away from zero, except that a float16 steps upwards.
-    away = choose((x < 0) & (x.type.bits > 16), -math.inf, convert(wrap(math.inf), x.type))
+    away = choose((x < 0) & (x.type.bits > 16), -math.inf, convert(math.inf, x.type))
     return choose(floats.is_finite(x), _next_after(x, away) - x, math.nan)
 
 
@@ -206,7 +206,7 @@ def _clip(
     a: Value, a_min: Value | None = None, a_max: Value | None = None, *, min: Any = None, max: Any = None
 ) -> Value:
     for ufunc, limit in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
-        if limit is not None and limit.describe() != "None":
+        if limit is not None and not limit.is_none:
             a = apply(ufunc, a, limit)
     return a
 

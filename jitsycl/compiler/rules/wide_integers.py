@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from jitsycl.abi.classes import COMPARISONS
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import INT, MIXED, WIDE, Scalar
 from jitsycl.compiler.core.values import Value, apply, compilation, wrap
@@ -119,10 +120,7 @@ _OPERATIONS: dict[Any, Callable[..., Value]] = {
         f: functools.partial(_by_words, f)
         for f in (operator.and_, operator.or_, operator.xor, operator.invert)
     },
-    **{
-        f: functools.partial(_compare, f)
-        for f in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-    },
+    **{f: functools.partial(_compare, f) for f in COMPARISONS},
 }
 OPERATORS = tuple(_OPERATIONS)
 

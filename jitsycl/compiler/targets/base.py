@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from jitsycl.abi.image import xyz
 from jitsycl.abi.signature import Options
 from jitsycl.compiler.core.slots import Slot
+from jitsycl.compiler.core.types import I32, I64
 from jitsycl.compiler.core.values import Value, builder, compilation
 from jitsycl.compiler.llvm.job import Extents, Job
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
@@ -39,7 +41,17 @@ def call_external(
 
 def geometry(which: int) -> ir.Value:
     """One of the launch's `Geometry` values."""
-    return compilation().provided(Slot("geometry", which, ir.IntType(64)))
+    return compilation().provided(Slot("geometry", which, I64))
+
+
+class Atomic(NamedTuple):
+    #: load, store, exchange, add, min, max, and, or, xor, or compare_exchange(expected, new).
+    name: str
+    pointer: ir.Value
+    dtype: np.dtype
+    operands: Sequence[ir.Value]
+    order: MemoryOrder = MemoryOrder.RELAXED
+    scope: MemoryScope = MemoryScope.DEVICE
 
 
 class Target(abc.ABC):
@@ -96,9 +108,9 @@ class Target(abc.ABC):
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         """Whether an i1 is set in any item of the work-group or sub-group."""
 
-    @abc.abstractmethod
     def takes_part(self, lane: ir.Value) -> ir.Value:
-        """Whether the item of the sub-group with this i32 id has not returned."""
+        """Whether the item of the sub-group with this i32 id has not returned. One that has brings 0."""
+        return builder().icmp_unsigned("!=", self.shuffle(I32(1), lane), I32(0))
 
     @abc.abstractmethod
     def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
@@ -119,19 +131,8 @@ class Target(abc.ABC):
     def fence(self, order: MemoryOrder, scope: MemoryScope) -> None: ...
 
     @abc.abstractmethod
-    def atomic(
-        self,
-        name: str,
-        pointer: ir.Value,
-        dtype: np.dtype,
-        order: MemoryOrder,
-        scope: MemoryScope,
-        *values: Value,
-    ) -> ir.Value:
-        """load, store, exchange, add, min, max, and, or, xor, or compare_exchange(expected, new).
-
-        All but a store give the value that was there before.
-        """
+    def atomic(self, operation: Atomic) -> ir.Value:
+        """All but a store give the value that was there before."""
 
     @abc.abstractmethod
     def job(self, compilation: Compilation, llvm: str, entry: str) -> Job:
@@ -140,7 +141,7 @@ class Target(abc.ABC):
     def group_extents(self, compilation: Compilation) -> tuple[Extents, Extents]:
         """Those of a work-group and of a sub-group."""
         signature = compilation.signature
-        sizes = [*reversed(signature.local_size or [None] * signature.ndim), 1, 1][:3]
+        sizes = xyz(signature.local_size or [None] * signature.ndim)
         lanes = compilation.options.sub_group_size
         if self.smallest_sub_group == self.largest_sub_group:
             lanes = self.largest_sub_group

@@ -10,13 +10,12 @@ from typing import Any
 from llvmlite import ir
 
 from jitsycl.abi.suspension import Control, Stop
+from jitsycl.compiler.core.types import BIT, I32, I64
 from jitsycl.compiler.core.values import Value, builder, compilation, frame
 from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import Target
 from jitsycl.compiler.targets.suspension import Own
 from jitsycl.lang.memory import MemoryOrder, MemoryScope
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Suspending:
@@ -38,12 +37,12 @@ class Suspending:
             return self.device.index(query, axis)
         count = suspension.get(Control.UNITS + axis).ir
         if query.endswith("_id"):
-            position = emit.trunc(suspension.get(Own.TICKET).ir, _I32)
+            position = emit.trunc(suspension.get(Own.TICKET).ir, I32)
             for faster in range(axis):
-                position = emit.udiv(position, emit.trunc(suspension.get(Control.UNITS + faster).ir, _I32))
+                position = emit.udiv(position, emit.trunc(suspension.get(Control.UNITS + faster).ir, I32))
             if axis < signature.ndim - 1:
-                position = emit.urem(position, emit.trunc(count, _I32))
-            count = emit.zext(position, _I64)
+                position = emit.urem(position, emit.trunc(count, I32))
+            count = emit.zext(position, I64)
         if not signature.grouped or not query.startswith("global"):
             return count
         scaled = emit.mul(count, self.device.index("local_size", axis))
@@ -52,8 +51,8 @@ class Suspending:
     def _wait(self, among: MemoryScope, operand: ir.Value, source: ir.Value) -> None:
         if not frame().scratch:
             self.scopes.add(among)
-        suspension.put(Own.OPERAND, builder().zext(operand, _I64))
-        suspension.put(Own.SOURCE, builder().zext(source, _I64))
+        suspension.put(Own.OPERAND, builder().zext(operand, I64))
+        suspension.put(Own.SOURCE, builder().zext(source, I64))
         suspension.stop(Stop.AT_WORK_GROUP if among == MemoryScope.WORK_GROUP else Stop.AT_SUB_GROUP)
         suspension.note_effect()  # what the others bring may have changed
 
@@ -62,15 +61,14 @@ class Suspending:
         return builder().trunc(suspension.get(Own.SHUFFLED).ir, bits.type)
 
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
-        self._wait(among, predicate, _I32(0))
+        self._wait(among, predicate, I32(0))
         return suspension.get(Own.VOTED).differs(0).ir
 
-    def takes_part(self, lane: ir.Value) -> ir.Value:
-        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+    takes_part = Target.takes_part
 
     def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
         """The entry does not count items."""
-        return ir.IntType(1)(0)
+        return BIT(0)
 
     def collective(self, name: str, among: MemoryScope, x: Value) -> None:
         """None, so that it is built from shuffles and barriers."""
@@ -78,6 +76,6 @@ class Suspending:
     def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
         if fence > MemoryScope.WORK_GROUP:
             self.device.fence(MemoryOrder.SEQ_CST, fence)
-        self._wait(among, _I32(0), _I32(0))
+        self._wait(among, I32(0), I32(0))
         if fence > MemoryScope.WORK_GROUP:
             self.device.fence(MemoryOrder.SEQ_CST, fence)

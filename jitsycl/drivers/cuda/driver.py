@@ -50,13 +50,8 @@ class CudaDevice(abi.Device):
         self._default_context = CudaContext(self)
 
     def _attribute(self, name: str) -> int:
-        return int(
-            checked(
-                cu.cuDeviceGetAttribute(
-                    getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._handle
-                )
-            )
-        )
+        wanted = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(checked(cu.cuDeviceGetAttribute(wanted, self._handle)))
 
     @functools.cached_property
     def primary(self) -> cu.CUcontext:
@@ -81,10 +76,8 @@ class CudaDevice(abi.Device):
     @functools.cached_property
     def info(self) -> abi.DeviceInfo:
         attribute, version = self._attribute, checked(cu.cuDriverGetVersion())
-        driver_version, memory = (
-            f"{version // 1000}.{version % 1000 // 10}",
-            checked(cu.cuDeviceTotalMem(self._handle)),
-        )
+        driver_version = f"{version // 1000}.{version % 1000 // 10}"
+        memory = checked(cu.cuDeviceTotalMem(self._handle))
         return abi.DeviceInfo(
             name=checked(cu.cuDeviceGetName(128, self._handle)).partition(b"\0")[0].decode(),
             vendor="NVIDIA",
@@ -150,24 +143,20 @@ class CudaContext(abi.Context):
         self.key, self.devices, self._device = object(), [device], device
 
     def queue(self, device: CudaDevice, profiling: bool = False, dedicated: bool = False) -> abi.Queue:
-        return (
-            SideQueue(device, profiling, device.sides, device.native_handle())
-            if dedicated
-            else CudaQueue(device, profiling)
-        )
+        if dedicated:
+            return SideQueue(device, profiling, device.sides, device.native_handle())
+        return CudaQueue(device, profiling)
 
     def allocate(self, device: CudaDevice, kind: str, nbytes: int) -> int | None:
         device.enter()
         if kind == "host":
             answer = cu.cuMemHostAlloc(nbytes, cu.CU_MEMHOSTALLOC_PORTABLE | cu.CU_MEMHOSTALLOC_DEVICEMAP)
-        elif kind == "shared" and nbytes > (device.free_memory() or 0):  # oversubscribing can hang the GPU
+        elif kind == "device":
+            answer = cu.cuMemAlloc(nbytes)
+        elif nbytes > (device.free_memory() or 0):  # oversubscribing can hang the GPU
             return None
         else:
-            answer = (
-                cu.cuMemAlloc(nbytes)
-                if kind == "device"
-                else cu.cuMemAllocManaged(nbytes, cu.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL)
-            )
+            answer = cu.cuMemAllocManaged(nbytes, cu.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL)
         return None if answer[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY else int(checked(answer))
 
     def free(self, address: int, kind: str) -> None:
@@ -212,11 +201,8 @@ class CudaDriver(abi.Driver):
         return CudaContext(devices[0])
 
     def foreign_array(self, array: object) -> abi.Foreign | None:
-        return (
-            CudaArray(self.by_ordinal, array)
-            if self.by_ordinal and hasattr(array, "__cuda_array_interface__")
-            else None
-        )
+        is_ours = self.by_ordinal and hasattr(array, "__cuda_array_interface__")
+        return CudaArray(self.by_ordinal, array) if is_ours else None
 
     def dlpack_array(
         self, device: tuple[int, int], layout: Callable[[], tuple[np.ndarray, bool]], owner: object

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import math
 import operator
 import struct
 import threading
@@ -13,11 +14,10 @@ from collections.abc import Sequence
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
-from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage
+from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage, xyz
 from jitsycl.abi.signature import Values
 from jitsycl.drivers import shapes
 from jitsycl.drivers.cuda.calls import Owner, checked, failure
-from jitsycl.errors import CompileError
 from jitsycl.lang.dtypes import Shape
 
 _TALLEST_GRID, _WARP, _LARGE_LAUNCH = 65535, 32, 1024 * 1024
@@ -26,14 +26,9 @@ _TALLEST_GRID, _WARP, _LARGE_LAUNCH = 65535, 32, 1024 * 1024
 @functools.lru_cache(maxsize=1024)
 def pieces(size: Shape, local: Shape | None, interleaves: bool) -> list[tuple[Shape, Shape]]:
     """(grid and block, the `Geometry` values) for each of the launches that cover a range."""
-    extent = [*reversed(size), 1, 1][:3]
-    block = [*reversed(local or shapes.for_gpu(size)), 1, 1][:3]
+    extent, block = xyz(size), xyz(local or shapes.for_gpu(size))
     x, y, z = (-(-count // step) for count, step in zip(extent, block, strict=True))
-    is_large = (
-        x >= INTERLEAVED_ITEMS
-        and block[0] % _WARP == 0
-        and extent[0] * extent[1] * extent[2] >= _LARGE_LAUNCH
-    )
+    is_large = x >= INTERLEAVED_ITEMS and block[0] % _WARP == 0 and math.prod(size) >= _LARGE_LAUNCH
     rounds = INTERLEAVED_ITEMS if interleaves and is_large else 1
     x = -(-x // rounds)
     return [
@@ -68,11 +63,7 @@ class CudaProgram(abi.Program):
         if status and not log[0]:
             raise failure(status)
         if status:
-            error = CompileError(
-                f"{device.info.name} could not build '{image.entry}':\n{log.rstrip(bytes(1)).decode()[-600:]}"
-            )
-            error.log = log.rstrip(b"\0").decode()
-            raise error
+            raise abi.build_error(device.info, image, log.rstrip(b"\0").decode())
         self._unload = functools.partial(device.release_later, cu.cuModuleUnload, module)
         self.function = checked(cu.cuModuleGetFunction(module, image.entry.encode()))
         attribute = cu.CUfunction_attribute
@@ -81,13 +72,8 @@ class CudaProgram(abi.Program):
         )
         self.lock = threading.Lock()
         if image.local_sizes:
-            checked(
-                cu.cuFuncSetAttribute(
-                    self.function,
-                    attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    device.info.local_mem_size,
-                )
-            )
+            limit = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            checked(cu.cuFuncSetAttribute(self.function, limit, device.info.local_mem_size))
 
         # The geometry's values are appended to a launch's, and so are counted from the end.
         geometry = {

@@ -133,12 +133,8 @@ def like_ufunc(ufunc: Any) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         operands = list(map(number, args))
         if ufunc is np.ldexp:
-            return Number(
-                np.ldexp(
-                    numbers.compute(np.fabs, operands[:1], False).dtype.type(operands[0].value), int(args[1])
-                ),
-                False,
-            )
+            real = numbers.compute(np.fabs, operands[:1], False).dtype.type
+            return Number(np.ldexp(real(operands[0].value), int(args[1])), False)
         if ufunc is np.float_power:
             return like_ufunc(np.power)(operands[0] * Number(numbers.real.get().type(1), False), args[1])  # type: ignore[operator]
         return numbers.compute(ufunc, operands, False)

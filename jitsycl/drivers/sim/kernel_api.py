@@ -136,15 +136,10 @@ def _running(group: Any, x: Any, op: Any, finish: Callable[[list[Any], Any], lis
 def _exclusive_scan(group: Any, x: Any, op: Any = "add", init: Any = None) -> Any:
     def finish(totals: list[Any], combine: Any) -> list[Any]:
         if init is not None:
-            return [
-                _typed(init, totals[0]),
-                *(combine(_typed(init, totals[0]), total) for total in totals[:-1]),
-            ]
-        name = (
-            op
-            if isinstance(op, str)
-            else next(n for n, f in groups.OPERATIONS.items() if f.__name__ == op.__name__)
-        )
+            start = _typed(init, totals[0])
+            return [start, *(combine(start, total) for total in totals[:-1])]
+        names = {function.__name__: name for name, function in groups.OPERATIONS.items()}
+        name = op if isinstance(op, str) else names[op.__name__]
         return [_typed(groups.identity(name, totals[0].dtype), totals[0]), *totals[:-1]]
 
     return _running(group, x, op, finish)

@@ -6,11 +6,11 @@ reads as it starts, which here may have been before jitsycl was imported.
 
 import base64
 import struct
-from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.compiler.targets.spirv.intel_cpu import vectorizer
 from jitsycl.drivers.sycl.environment import cpu_settings
+from jitsycl.errors import CompileError
 from jitsycl.workers.worker import Worker, WorkerError
 
 #: Processor time for a build, so that a busy machine does not cost a kernel its vectorizer.
@@ -27,11 +27,6 @@ _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _VEC_TYPE_HINT, _FLOAT4 = 15, 16, 30, 4 << 
 _worker = Worker("jitsycl.drivers.sycl.cpu_builder")
 #: The loops of our own algorithms are tested with the loop vectorizer, which triples the histogram's speed.
 _loop_vectorizing_worker = Worker("jitsycl.drivers.sycl.cpu_builder")
-
-
-class Built(NamedTuple):
-    binary: bytes | None
-    log: str
 
 
 def start(library: str) -> None:
@@ -58,8 +53,8 @@ def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
     return [(scalar, options)] * keeps_optimizer + [(scalar, f"{options} -cl-opt-disable")]
 
 
-def build(library: str, image: KernelImage, options: str) -> Built:
-    """Tries it as it is, then without the vectorizer, then without the optimizer."""
+def build(library: str, image: KernelImage, options: str) -> bytes:
+    """Tries it as it is, then without the vectorizer, then without the optimizer. An error has the log."""
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
     if vectorizer.needs_no_optimizer(image.llvm):
         attempts = attempts[-1:]
@@ -74,8 +69,8 @@ def build(library: str, image: KernelImage, options: str) -> Built:
             logs += [str(error).strip(), _CRASHED]
             continue
         if "binary" in answer:
-            return Built(base64.b64decode(answer["binary"]), "")
+            return base64.b64decode(answer["binary"])
         logs.append(answer["log"])
     if _CRASHED in logs and len(attempts) == 1:
         logs.append("With no group operation in a branch or a loop, it could do without the vectorizer.")
-    return Built(None, "\n".join(dict.fromkeys(logs)))
+    raise CompileError("\n".join(dict.fromkeys(logs)))

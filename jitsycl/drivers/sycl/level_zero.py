@@ -12,6 +12,7 @@ import dpctl
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi, libsycl, ze_loader
 from jitsycl.drivers.sycl.capi import N, P
+from jitsycl.errors import CompileError
 
 _SPIRV, _NATIVE = 0, 1
 #: By the values of sycl::memory_order, whose 2 is not in use.
@@ -33,10 +34,6 @@ def _call(name: str, *args: Any) -> int:
     """A function whose arguments are all handles or addresses. Gives its ze_result_t."""
     function = capi.optional(ze_loader.NAME, name, c_uint32, *[P] * len(args))
     return int(function(*args)) if function else 0x78000003  # an unsupported feature
-
-
-def _explained(status: int) -> str:
-    return f"Level Zero error {status:#x}" + (f": {_ERRORS[status]}" if status in _ERRORS else "")
 
 
 def _structure(stype: int, **fields: Any) -> Any:
@@ -144,31 +141,32 @@ class LevelZeroProgram:
 
     def __init__(self, context: dpctl.SyclContext, device: dpctl.SyclDevice) -> None:
         self._context, self._device, self._module = context, device, P()
-        self.log = ""
+        self._log = ""
 
-    def build(self, code: bytes, is_binary: bool, options: str) -> bool:
-        """If it fails, the reason is in `log`."""
+    def _check(self, status: int) -> None:
+        if status:
+            reason = f": {_ERRORS[status]}" if status in _ERRORS else ""
+            raise CompileError(f"{self._log}\nLevel Zero error {status:#x}{reason}".lstrip())
+
+    def build(self, code: bytes, is_binary: bool, options: str) -> None:
+        """This and `kernel` raise a `CompileError` whose message is the driver's log."""
         wanted = _ModuleDescription(None, _NATIVE if is_binary else _SPIRV, len(code), code, options.encode())
         handles = libsycl.get_native(self._context, "context"), libsycl.get_native(self._device, "device")
-        log, text = P(), b""
-        failure = _call("zeModuleCreate", *handles, byref(wanted), byref(self._module), byref(log))
+        log = P()
+        status = _call("zeModuleCreate", *handles, byref(wanted), byref(self._module), byref(log))
         if log:
-            text = _fetched("zeModuleBuildLogGetString", log)
+            self._log = (
+                _fetched("zeModuleBuildLogGetString", log).rstrip(b"\0").decode(errors="replace").strip()
+            )
             _call("zeModuleBuildLogDestroy", log)
-        self.log = text.rstrip(b"\0").decode(errors="replace").strip()
-        if failure:
-            self.log = f"{self.log}\n{_explained(failure)}".lstrip()
-            return False
+        self._check(status)
         self._bundle = libsycl.make_level_zero_bundle(self._module.value or 0, self._context)
-        return True
 
-    def kernel(self, name: bytes) -> tuple[int, int] | None:
-        """A new dpctl kernel and the size of its largest work-group, or None with the reason in `log`."""
+    def kernel(self, name: bytes) -> tuple[int, int]:
+        """A new dpctl kernel and the size of its largest work-group."""
         kernel, wanted = P(), _KernelDescription(None, 0, name)
-        if failure := _call("zeKernelCreate", self._module, byref(wanted), byref(kernel)):
-            # A module with undefined symbols builds, and only its log says which they are.
-            self.log = f"{self.log}\n{_explained(failure)}".lstrip()
-            return None
+        # A module with undefined symbols builds, and only its log says which they are.
+        self._check(_call("zeKernelCreate", self._module, byref(wanted), byref(kernel)))
         size = _KernelGroupSize()
         _call("zeKernelGetProperties", kernel, byref(_KernelProperties(ctypes.addressof(size))))
         reference = libsycl.make_kernel(kernel.value or 0, self._context, self._bundle, libsycl.LEVEL_ZERO)

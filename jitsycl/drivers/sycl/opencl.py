@@ -12,6 +12,7 @@ from jitsycl.drivers.sycl import capi, libsycl
 from jitsycl.drivers.sycl.capi import N, P
 from jitsycl.drivers.sycl.environment import installed_file
 from jitsycl.drivers.sycl.ze_loader import library_at
+from jitsycl.errors import CompileError
 
 _DOMAINS = ("numa", "L4_cache", "L3_cache", "L2_cache", "L1_cache", "next_partitionable")
 #: Of cl_intel_unified_shared_memory: the query for each kind of memory.
@@ -127,10 +128,9 @@ class OpenClProgram:
         # SYCL never sees the program. Making a bundle of it, SYCL would build it again for the context's
         # other devices: without our options, and from a binary not at all, which aborts the process.
         self._bundle = libsycl.empty_bundle(context, device)
-        self.log = ""
 
-    def build(self, code: bytes, is_binary: bool, options: str) -> bool:
-        """If it fails, the reason is in `log`."""
+    def build(self, code: bytes, is_binary: bool, options: str) -> None:
+        """This and `kernel` raise a `CompileError` whose message is the driver's log."""
         context, status = handle(self._context, "context"), c_int()
         if is_binary:
             create = function("clCreateProgramWithBinary", P, P, c_uint, P, P, P, P, P)
@@ -142,22 +142,19 @@ class OpenClProgram:
             create = function("clCreateProgramWithIL", P, P, c_char_p, N, P)
             program = create(context, code, len(code), byref(status))
         if not program:
-            self.log = f"OpenCL refused the code with error {status.value}"
-            return False
+            raise CompileError(f"OpenCL refused the code with error {status.value}")
         self._program = program
         build = function("clBuildProgram", c_int, P, c_uint, P, c_char_p, P, P)
         if failure := build(program, 1, byref(self._device), options.encode(), None, None):
             log = queried("clGetProgramBuildInfo", program, self._device, 0x1183) or b""  # the log
-            self.log = log.rstrip(b"\0").decode(errors="replace") + f"\nOpenCL error {failure}"
-        return not failure
+            raise CompileError(log.rstrip(b"\0").decode(errors="replace") + f"\nOpenCL error {failure}")
 
-    def kernel(self, name: bytes) -> tuple[int, int] | None:
-        """A new dpctl kernel and the size of its largest work-group, or None with the reason in `log`."""
+    def kernel(self, name: bytes) -> tuple[int, int]:
+        """A new dpctl kernel and the size of its largest work-group."""
         status = c_int()
         kernel = function("clCreateKernel", P, P, c_char_p, P)(self._program, name, byref(status))
         if not kernel:
-            self.log = f"OpenCL refused the kernel with error {status.value}"
-            return None
+            raise CompileError(f"OpenCL refused the kernel with error {status.value}")
         limit = queried("clGetKernelWorkGroupInfo", kernel, self._device, 0x11B0) or b""
         reference = libsycl.make_kernel(kernel, self._context, self._bundle, libsycl.OPENCL)
         function("clReleaseKernel", c_int, P)(kernel)

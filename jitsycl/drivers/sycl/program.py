@@ -17,16 +17,10 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Values
 from jitsycl.drivers.sycl import capi, level_zero, opencl
 from jitsycl.drivers.sycl.device import SyclDevice
-from jitsycl.errors import CompileError, DeviceError
+from jitsycl.errors import CompileError
 from jitsycl.shadows import standard_modules
 
 _UINT64 = capi.ARGUMENT_TYPES["Q"]
-
-
-def _build_error(device: SyclDevice, image: KernelImage, log: str) -> CompileError:
-    error = CompileError(f"{device.info.name} could not build '{image.entry}':\n{log[-600:]}")
-    error.log = log
-    return error
 
 
 @functools.cache
@@ -46,22 +40,18 @@ class SyclProgram(abi.Program):
         builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
         self._built = builder(context, device.dpctl)
         options = device.build_options(image)
-        if binary is None and device.intel_cpu_runtime:
-            binary, log = load_cpu_build().build(device.intel_cpu_runtime, image, options)
-            if binary is None:
-                raise _build_error(device, image, log)
-        built = self._built.build(binary or image.code, binary is not None, options)
-        limit = self._open_kernel() if built else None
-        if limit is None:
-            raise _build_error(device, image, self._built.log)
+        try:
+            if binary is None and device.intel_cpu_runtime:
+                binary = load_cpu_build().build(device.intel_cpu_runtime, image, options)
+            self._built.build(binary or image.code, binary is not None, options)
+            limit = self._open_kernel()
+        except CompileError as error:
+            raise abi.build_error(device.info, image, str(error)) from None
         self.max_work_group_size = min(filter(None, (limit, device.info.max_work_group_size)))
 
-    def _open_kernel(self) -> int | None:
-        """The size of its largest work-group, which is 0 if unknown. None if there is no kernel."""
-        opened = self._built.kernel(self.image.entry.encode())
-        if opened is None:
-            return None
-        self.kernel, limit = opened
+    def _open_kernel(self) -> int:
+        """The size of its largest work-group, which is 0 if unknown."""
+        self.kernel, limit = self._built.kernel(self.image.entry.encode())
         self._kernel = capi.Owned(self.kernel, capi.delete_kernel)
         self.lock = threading.Lock()
         self._lay_out()
@@ -120,8 +110,7 @@ class SyclProgram(abi.Program):
     def twin(self) -> SyclProgram:
         """The same code as a separate kernel object, which a blocking launch may keep locked."""
         twin = copy.copy(self)
-        if twin._open_kernel() is None:  # noqa: SLF001
-            raise DeviceError(f"the driver refused another object for the kernel '{self.image.entry}'")
+        twin._open_kernel()  # noqa: SLF001
         return twin
 
     def binary(self) -> bytes | None:

@@ -8,23 +8,21 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry
+from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, xyz
 from jitsycl.compiler.core.slots import Slot
-from jitsycl.compiler.core.types import memory_type
-from jitsycl.compiler.core.values import Value, builder, compilation
+from jitsycl.compiler.core.types import BIT, I32, I64, memory_type
+from jitsycl.compiler.core.values import builder, compilation
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import PURE, Target, call_external, geometry
+from jitsycl.compiler.targets.base import PURE, Atomic, Target, call_external, geometry
 from jitsycl.errors import CompileError, UnsupportedError
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
     from jitsycl.compiler.codegen.compilation import Compilation
 
-_BIT, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _WARP = 32
 _REGISTERS = {"i1": "b", "i32": "r", "i64": "l", "float": "f", "double": "d"}
 #: libdevice's own square root is approximate, and LLVM can see through these.
@@ -37,7 +35,7 @@ _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
 #: LLVM leaves most unrolling to ptxas, which then keeps few loads in flight in a loop with 64-bit counters.
 _UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400"
 #: In a plain range, the running item's id along x.
-_COLUMN = Slot("target", 0, _I64)
+_COLUMN = Slot("target", 0, I64)
 
 
 def _libdevice() -> str:
@@ -59,16 +57,16 @@ def _assembly(text: str, result: ir.Type, *args: ir.Value) -> ir.Value:
 
 
 def _register(name: str) -> ir.Value:
-    return call_external(f"llvm.nvvm.read.ptx.sreg.{name}", _I32, [], PURE)
+    return call_external(f"llvm.nvvm.read.ptx.sreg.{name}", I32, [], PURE)
 
 
 def _geometry(which: int) -> ir.Value:
-    return builder().trunc(geometry(which), _I32)
+    return builder().trunc(geometry(which), I32)
 
 
 def _block(axis: int) -> ir.Value:
     fixed = compilation().signature.local_size
-    return _I32([*reversed(fixed), 1, 1][axis]) if fixed else _register(f"ntid.{'xyz'[axis]}")
+    return I32(xyz(fixed)[axis]) if fixed else _register(f"ntid.{'xyz'[axis]}")
 
 
 class _Distinct(ir.MDValue):
@@ -93,21 +91,21 @@ class Ptx(Target):
             raise UnsupportedError(f"NVIDIA GPUs have sub-groups of {_WARP} only")
 
     def local_parameter(self, pointer: ir.PointerType) -> ir.Type:
-        return _I32
+        return I32
 
     def local_arrays(
         self, parameters: Sequence[ir.Value], sizes: Sequence[int | None], types: Sequence[ir.Type]
     ) -> list[ir.Value]:
         """They lie end to end in the one block of shared memory, and their parameters are their sizes."""
-        emit, offset, starts = builder(), _I32(0), []
+        emit, offset, starts = builder(), I32(0), []
         block = ir.GlobalVariable(
             emit.module, ir.ArrayType(ir.IntType(8), 0), "shared_block", int(AddressSpace.LOCAL)
         )
         block.linkage, block.align = "external", 16
         for given, size, type_ in zip(parameters, sizes, types, strict=True):
-            starts.append(emit.bitcast(emit.gep(block, [_I32(0), offset]), type_))
+            starts.append(emit.bitcast(emit.gep(block, [I32(0), offset]), type_))
             offset = emit.add(
-                offset, emit.and_(emit.add(given if size is None else _I32(size), _I32(15)), _I32(-16))
+                offset, emit.and_(emit.add(given if size is None else I32(size), I32(15)), I32(-16))
             )
         return starts
 
@@ -129,13 +127,13 @@ class Ptx(Target):
             emit.store(column, state.table_entry(state.slots.index(_COLUMN)))
             return call_body()
 
-        inside = _BIT(1)
+        inside = BIT(1)
         for axis in range(1, state.signature.ndim):
             inside = emit.and_(inside, emit.icmp_unsigned("<", self._position(axis), _geometry(axis)))
         with emit.if_then(inside):
-            if state.has_loop or any(slot.kind == "private" for slot in state.slots):
+            if state.has_loop or state.has_private_arrays:
                 with emit.if_then(emit.icmp_unsigned("<", self._position(0), _geometry(0))):
-                    run(emit.zext(self._position(0), _I64))
+                    run(emit.zext(self._position(0), I64))
             else:
                 self._interleave(run)
         return None
@@ -146,23 +144,21 @@ class Ptx(Target):
         They lie a warp apart. As items are independent, LLVM may mingle their instructions.
         """
         emit, rounds, thread = builder(), _geometry(Geometry.ROUNDS), self._position(0)
-        first = emit.add(
-            emit.mul(emit.and_(thread, _I32(-_WARP)), rounds), emit.and_(thread, _I32(_WARP - 1))
-        )
-        start, size = emit.zext(first, _I64), emit.zext(_geometry(0), _I64)
-        count = emit.trunc(emit.ashr(emit.add(emit.sub(size, start), _I64(_WARP - 1)), _I64(5)), _I32)
-        for most in rounds, _I32(INTERLEAVED_ITEMS):
+        first = emit.add(emit.mul(emit.and_(thread, I32(-_WARP)), rounds), emit.and_(thread, I32(_WARP - 1)))
+        start, size = emit.zext(first, I64), emit.zext(_geometry(0), I64)
+        count = emit.trunc(emit.ashr(emit.add(emit.sub(size, start), I64(_WARP - 1)), I64(5)), I32)
+        for most in rounds, I32(INTERLEAVED_ITEMS):
             count = emit.select(emit.icmp_signed("<", count, most), count, most)
         accesses, identity = _Distinct(emit.module), _Distinct(emit.module)
-        with cgutils.for_range(emit, emit.sext(count, _I64)) as loop:
-            column = emit.add(start, emit.mul(loop.index, _I64(_WARP)))
+        with cgutils.for_range(emit, emit.sext(count, I64)) as loop:
+            column = emit.add(start, emit.mul(loop.index, I64(_WARP)))
             run(column).set_metadata("llvm.access.group", accesses)
             latch = emit.block
         hints = [
             ["llvm.loop.parallel_accesses", accesses],
-            ["llvm.loop.vectorize.enable", _BIT(1)],
-            ["llvm.loop.vectorize.width", _I32(1)],
-            ["llvm.loop.interleave.count", _I32(INTERLEAVED_ITEMS)],
+            ["llvm.loop.vectorize.enable", BIT(1)],
+            ["llvm.loop.vectorize.width", I32(1)],
+            ["llvm.loop.interleave.count", I32(INTERLEAVED_ITEMS)],
             ["llvm.loop.unroll.disable"],
         ]
         identity.operands = identity, *map(emit.module.add_metadata, hints)
@@ -192,52 +188,52 @@ class Ptx(Target):
     def index(self, query: str, axis: int) -> ir.Value:
         if (query, axis) == ("global_id", 0) and not compilation().signature.grouped:
             return compilation().provided(_COLUMN)
-        return builder().zext(self._index(query, axis), _I64)
+        return builder().zext(self._index(query, axis), I64)
 
     def sub_group_index(self, query: str) -> ir.Value:
-        emit, position, total = builder(), _I32(0), _I32(1)
+        emit, position, total = builder(), I32(0), I32(1)
         for axis in reversed(range(compilation().signature.ndim)):
             position = emit.add(emit.mul(position, _block(axis)), self._index("local_id", axis))
             total = emit.mul(total, _block(axis))
-        warp, rest = emit.lshr(position, _I32(5)), emit.and_(total, _I32(_WARP - 1))
+        warp, rest = emit.lshr(position, I32(5)), emit.and_(total, I32(_WARP - 1))
         is_partial = emit.and_(
-            emit.icmp_unsigned("!=", rest, _I32(0)), emit.icmp_unsigned("==", warp, emit.lshr(total, _I32(5)))
+            emit.icmp_unsigned("!=", rest, I32(0)), emit.icmp_unsigned("==", warp, emit.lshr(total, I32(5)))
         )
         answers = {
-            "sub_group_local_id": emit.and_(position, _I32(_WARP - 1)),
-            "sub_group_size": emit.select(is_partial, rest, _I32(_WARP)),
-            "max_sub_group_size": _I32(_WARP),
+            "sub_group_local_id": emit.and_(position, I32(_WARP - 1)),
+            "sub_group_size": emit.select(is_partial, rest, I32(_WARP)),
+            "max_sub_group_size": I32(_WARP),
             "sub_group_id": warp,
-            "num_sub_groups": emit.lshr(emit.add(total, _I32(_WARP - 1)), _I32(5)),
+            "num_sub_groups": emit.lshr(emit.add(total, I32(_WARP - 1)), I32(5)),
         }
-        return emit.zext(answers[query], _I64)
+        return emit.zext(answers[query], I64)
 
     def shuffle(self, bits: ir.Value, source: ir.Value) -> ir.Value:
         emit = builder()
-        if bits.type == _I32:
-            return _assembly("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", _I32, bits, source)
+        if bits.type == I32:
+            return _assembly("shfl.sync.idx.b32 $0, $1, $2, 31, -1;", I32, bits, source)
         low, high = (
-            emit.zext(self.shuffle(emit.trunc(half, _I32), source), _I64)
-            for half in (bits, emit.lshr(bits, _I64(32)))
+            emit.zext(self.shuffle(emit.trunc(half, I32), source), I64)
+            for half in (bits, emit.lshr(bits, I64(32)))
         )
-        return emit.or_(low, emit.shl(high, _I64(32)))
+        return emit.or_(low, emit.shl(high, I64(32)))
 
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         whole = among == MemoryScope.WORK_GROUP
         return _assembly(
-            "barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", _BIT, predicate
+            "barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", BIT, predicate
         )
 
     def _remaining_lanes(self) -> ir.Value:
         """A bit for each. Threads that have exited count in no vote or barrier."""
-        return _assembly("vote.sync.ballot.b32 $0, $1, -1;", _I32, _BIT(1))
+        return _assembly("vote.sync.ballot.b32 $0, $1, -1;", I32, BIT(1))
 
     def takes_part(self, lane: ir.Value) -> ir.Value:
-        return builder().trunc(builder().lshr(self._remaining_lanes(), lane), _BIT)
+        return builder().trunc(builder().lshr(self._remaining_lanes(), lane), BIT)
 
     def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
         if among == MemoryScope.WORK_GROUP:
-            count = _assembly("barrier.red.popc.u32 $0, 0, $1;", _I32, _BIT(1))
+            count = _assembly("barrier.red.popc.u32 $0, 0, $1;", I32, BIT(1))
         else:
             count = builder().ctpop(self._remaining_lanes())
         return builder().icmp_unsigned("==", count, size)
@@ -260,21 +256,14 @@ class Ptx(Target):
             f"fence.{'sc' if order == MemoryOrder.SEQ_CST else 'acq_rel'}.{_SCOPES[scope]};", ir.VoidType()
         )
 
-    def atomic(
-        self,
-        name: str,
-        pointer: ir.Value,
-        dtype: np.dtype,
-        order: MemoryOrder,
-        scope: MemoryScope,
-        *values: Value,
-    ) -> ir.Value:
+    def atomic(self, operation: Atomic) -> ir.Value:
+        name, pointer, dtype, operands, order, scope = operation
         if order == MemoryOrder.SEQ_CST:
             self.fence(order, scope)
             order = {"load": MemoryOrder.ACQUIRE, "store": MemoryOrder.RELEASE}.get(name, MemoryOrder.ACQ_REL)
         is_local = pointer.type.addrspace == AddressSpace.LOCAL
         where = f"{order.name.lower()}.{'cta.shared' if is_local else _SCOPES[scope] + '.global'}"
-        bits, operands = 8 * dtype.itemsize, [value.ir for value in values]
+        bits = 8 * dtype.itemsize
         if name == "load":
             return _assembly(f"ld.{where}.b{bits} $0, [$1];", memory_type(dtype), pointer)
         if name == "store":
@@ -286,10 +275,10 @@ class Ptx(Target):
             if name in ("add", "min", "max")
             else "b"
         )
-        operation = {"exchange": "exch", "compare_exchange": "cas"}.get(name, name)
+        opcode = {"exchange": "exch", "compare_exchange": "cas"}.get(name, name)
         listed = ", ".join(f"${n + 2}" for n in range(len(operands)))
         return _assembly(
-            f"atom.{where}.{operation}.{kind}{bits} $0, [$1], {listed};",
+            f"atom.{where}.{opcode}.{kind}{bits} $0, [$1], {listed};",
             memory_type(dtype),
             pointer,
             *operands,

@@ -6,21 +6,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 from llvmlite import ir
 
+from jitsycl.abi.image import xyz
 from jitsycl.abi.signature import Options
-from jitsycl.compiler.core.types import memory_type
+from jitsycl.compiler.core.types import I32, I64, memory_type
 from jitsycl.compiler.core.values import Value, builder, compilation
 from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import CONVERGENT, PURE, Target, call_external, geometry
+from jitsycl.compiler.targets.base import CONVERGENT, PURE, Atomic, Target, call_external, geometry
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
     from jitsycl.compiler.codegen.compilation import Compilation
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MANGLED = {"float": "f", "double": "d", "i32": "i", "i64": "l"}
 _ATOMICS = {  # for signed, unsigned and float elements
     "add": ("IAdd", "IAdd", "FAddEXT"),
@@ -48,11 +47,11 @@ def _builtin(
 
 
 def _scope(scope: MemoryScope) -> ir.Value:
-    return _I32(dpex.spirv_scope(scope))
+    return I32(dpex.spirv_scope(scope))
 
 
 def _semantics(order: MemoryOrder) -> ir.Value:
-    return _I32(dpex.spirv_semantics(order))
+    return I32(dpex.spirv_semantics(order))
 
 
 class Spirv(Target):
@@ -64,7 +63,7 @@ class Spirv(Target):
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         local_size, sub_group_size = compilation.signature.local_size, compilation.options.sub_group_size
         required = {
-            "reqd_work_group_size": local_size and [*reversed(local_size), 1, 1][:3],
+            "reqd_work_group_size": local_size and xyz(local_size),
             "intel_reqd_sub_group_size": sub_group_size and [sub_group_size],
         }
         # As text, because llvmlite would put a comma between two of them.
@@ -104,24 +103,21 @@ class Spirv(Target):
         if query == "global_size" and not compilation().signature.grouped:
             return geometry(axis)
         # Loading the built-in <3 x i64> variables instead lets LLVM make an illegal <6 x i32>.
-        return _builtin(f"get_{query}", _I64, [_I32(axis)], PURE, "j")
+        return _builtin(f"get_{query}", I64, [I32(axis)], PURE, "j")
 
     def sub_group_index(self, query: str) -> ir.Value:
-        return builder().zext(_builtin(f"get_{query}", _I32, [], PURE), _I64)
+        return builder().zext(_builtin(f"get_{query}", I32, [], PURE), I64)
 
     def shuffle(self, bits: ir.Value, source: ir.Value) -> ir.Value:
         return _builtin("sub_group_shuffle", bits.type, [bits, source], CONVERGENT, f"{_mangle(bits.type)}j")
 
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
-        found = _builtin(f"{among.name.lower()}_any", _I32, [builder().zext(predicate, _I32)], CONVERGENT)
-        return builder().icmp_unsigned("!=", found, _I32(0))
-
-    def takes_part(self, lane: ir.Value) -> ir.Value:
-        """`llvm.barrier_loop` has an item that has returned bring 0, here and to a sum."""
-        return builder().icmp_unsigned("!=", self.shuffle(_I32(1), lane), _I32(0))
+        found = _builtin(f"{among.name.lower()}_any", I32, [builder().zext(predicate, I32)], CONVERGENT)
+        return builder().icmp_unsigned("!=", found, I32(0))
 
     def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
-        count = _builtin(f"{among.name.lower()}_reduce_add", _I32, [_I32(1)], CONVERGENT)
+        """`llvm.barrier_loop` has an item that has returned bring 0 to a sum."""
+        count = _builtin(f"{among.name.lower()}_reduce_add", I32, [I32(1)], CONVERGENT)
         return builder().icmp_unsigned("==", count, size)
 
     def collective(self, name: str, among: MemoryScope, x: Value) -> ir.Value | None:
@@ -138,36 +134,22 @@ class Spirv(Target):
     def fence(self, order: MemoryOrder, scope: MemoryScope) -> None:
         _builtin("__spirv_MemoryBarrier", ir.VoidType(), [_scope(scope), _semantics(order)], CONVERGENT)
 
-    def atomic(
-        self,
-        name: str,
-        pointer: ir.Value,
-        dtype: np.dtype,
-        order: MemoryOrder,
-        scope: MemoryScope,
-        *values: Value,
-    ) -> ir.Value:
+    def atomic(self, operation: Atomic) -> ir.Value:
         """Intel's CPU runtime fences a load or a store on the wrong side, so moves plain accesses past it."""
+        name, order = operation.name, operation.order
         if name not in ("load", "store") or order == MemoryOrder.RELAXED or compilation().traits.narrow:
-            return self._atomic(name, pointer, dtype, order, scope, *values)
+            return self._atomic(operation)
         if name == "store":
-            self.fence(MemoryOrder.RELEASE, scope)
-        own = order if order == MemoryOrder.SEQ_CST else MemoryOrder.RELAXED
-        old = self._atomic(name, pointer, dtype, own, scope, *values)
+            self.fence(MemoryOrder.RELEASE, operation.scope)
+        old = self._atomic(
+            operation if order == MemoryOrder.SEQ_CST else operation._replace(order=MemoryOrder.RELAXED)
+        )
         if name == "load":
-            self.fence(MemoryOrder.ACQUIRE, scope)
+            self.fence(MemoryOrder.ACQUIRE, operation.scope)
         return old
 
-    def _atomic(
-        self,
-        name: str,
-        pointer: ir.Value,
-        dtype: np.dtype,
-        order: MemoryOrder,
-        scope: MemoryScope,
-        *values: Value,
-    ) -> ir.Value:
-        operands = [value.ir for value in values]
+    def _atomic(self, operation: Atomic) -> ir.Value:
+        name, pointer, dtype, operands, order, scope = operation
         if name == "compare_exchange":
             acquires = order not in (MemoryOrder.RELAXED, MemoryOrder.RELEASE)
             on_failure = MemoryOrder.ACQUIRE if acquires else MemoryOrder.RELAXED
@@ -192,9 +174,7 @@ class Spirv(Target):
                 "-replexitval=never",  # closed forms of summed loops use i65
                 *(_FOR_GPUS if compilation.traits.narrow else ()),
             ],
-            unroll=any(
-                slot.kind == "private" for slot in compilation.slots
-            ),  # the driver does the others better
+            unroll=compilation.has_private_arrays,  # the driver does the other loops better
             may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.
             hidden_flags=["reassoc"] * ("reassoc" in compilation.options.fastmath_flags),

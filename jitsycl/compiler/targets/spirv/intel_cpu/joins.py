@@ -28,9 +28,6 @@ class _Joins(Uniformity):
         super().__init__(listing, graph, ends, SPIRV, (None,) * 3, of_sub_group=False)
 
     def _diverge(self, label: str) -> None:
-        if label in self._branches or len(set(self._graph[label])) < 2:
-            return
-        self._branches.add(label)
         last = self._joins[label]
         inside = flow.reachable(self._graph, self._graph[label], avoiding=[last, label])
         # Two separate paths reach a block if nothing but the branch dominates it.

@@ -1,6 +1,6 @@
 # The first of these that runs and is new enough: a version manager may offer names that do not run.
-FITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
-PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+FITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name -c '$(FITS)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 WORKERS := -n auto --maxprocesses 4 --dist worksteal
@@ -53,10 +53,9 @@ notebooks: .venv/.test
 clean:
 	rm -rf .venv build dist
 
-.venv/.base: pyproject.toml
-	$(or $(PYTHON),$(error jitsycl needs Python 3.11, 3.12 or 3.13: name one with make PYTHON=...)) -m venv .venv
+.venv/.base: pyproject.toml $(wildcard build_support/*.p*)
+	$(or $(PYTHON),$(error jitsycl needs Python 3.11 to 3.14: name one with make PYTHON=...)) -m venv .venv
 	$(BIN)/pip install -q -e .
-	$(BIN)/python -m jitsycl.compiler.dpex.installation
 	touch $@
 
 # The last stack that numba-dpex runs on by itself, to compare with.

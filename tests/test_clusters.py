@@ -6,9 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
-import jitsycl as js
 from tests.support import children, tools
 
 
@@ -65,13 +63,3 @@ def test_the_mpi_example(fresh_cache, tmp_path):
         plate[1:-1, 1:-1] += 0.2 * (np.diff(plate, 2, 0)[:, 1:-1] + np.diff(plate, 2, 1)[1:-1])
     assert plate.max() > 0.5
     np.testing.assert_allclose(split, plate[1:-1, 1:-1], atol=1e-5)
-
-
-def test_the_systems_opencl_loader_does_no_harm_after_the_import_and_is_named_before_it():
-    tools.require("ocloc")  # whose package brings that loader
-    opening = "import ctypes; ctypes.CDLL('/usr/lib/x86_64-linux-gnu/libOpenCL.so.1')\n"
-    children.run(opening + "assert js.ones(1, queue=js.Queue('cpu')).item() == 1")
-    if js.devices() != [js.cpu_device()]:
-        pytest.skip("the loader is named only where it leaves no device")
-    late = "import jitsycl as js\ntry: js.cpu_device()\nexcept js.DeviceError as error: print(error)"
-    assert "Import jitsycl before" in children.run(opening + late, prelude="").stdout

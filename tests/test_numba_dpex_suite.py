@@ -1,15 +1,15 @@
-"""numba-dpex's own kernel tests, read from its installed package, with the imports pointed at us."""
+"""numba-dpex's own kernel tests, read from its wheel, with the imports pointed at us."""
 
 import ast
 import builtins
-import importlib.util
+import importlib
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jitsycl as js
+from tests.support import numba_dpex_wheel
 
 dpnp = importlib.import_module("dpnp")  # after jitsycl, which sets up the CPU device
 
@@ -22,7 +22,7 @@ FILES = """
 UNDEFINED = {"test_atomic_ref_compilation_local_accessor": "adds to local memory that it never initialises"}
 #: One item spins until its neighbour acts. On a GPU they share a sub-group, and it may spin for ever.
 NOT_IN_LOCKSTEP = {"test_atomic_fence"}
-THEIR_TESTS = Path(importlib.util.find_spec("numba_dpex").origin).parent / "tests"
+THEIR_TESTS = numba_dpex_wheel.unpacked() / "numba_dpex/tests"
 pytestmark = pytest.mark.slow
 
 

@@ -104,6 +104,8 @@ def constant_key(value: object) -> object:
         return kind, repr(value), type(value) is float and math.copysign(1, value)
     if isinstance(value, tuple):
         return kind, *map(constant_key, tuple.__iter__(value))
+    if type(value) is slice:
+        return kind, *map(constant_key, (value.start, value.stop, value.step))
     if type(value) is frozenset:
         return kind, frozenset(map(constant_key, value))
     return (id(value.__func__), constant_key(value.__self__)) if type(value) is MethodType else id(value)

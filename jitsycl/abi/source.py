@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import inspect
 import itertools
 import linecache
 import sys
@@ -69,6 +70,15 @@ class Source(NamedTuple):
     resources: Sequence[Resource]
     #: While compiling, unless the function is one of our own.
     reader: Reader | None = None
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its own, whatever it wraps. From Python 3.14, an annotation may name what is not defined."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=False, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=False)
 
 
 def position(code: CodeType, offset: int) -> tuple[int, int | None, int | None]:

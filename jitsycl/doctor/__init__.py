@@ -15,6 +15,8 @@ def examine() -> Iterator[Finding]:
     kinds = [device.backend_and_kind for device in listed.devices]
     yield from system.gpus(kinds)
     yield from system.level_zero(kinds, listed.loader)
-    if software.has_compiler():
+    if problem := software.compiler():
+        yield problem
+    else:
         yield from map(trials.run_kernel, listed.devices)
     yield system.cache()

@@ -1,6 +1,5 @@
 """Looks for missing packages, and for versions that clash."""
 
-import importlib.util
 import os
 import platform
 import shlex
@@ -11,9 +10,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from jitsycl.compiler.dpex.installation import numba_dpex_directory
+from jitsycl.compiler.dpex.location import numba_dpex_directory
 from jitsycl.doctor.finding import Finding
-from jitsycl.drivers.sycl.environment import installed_file
+from jitsycl.drivers.sycl.environment import TESTED, installed_file, sycl_release
 from jitsycl.errors import CompileError
 
 #: Numba and dpctl each work only with certain versions of these.
@@ -48,19 +47,27 @@ def packages() -> Iterator[Finding]:
             state = "it is missing" if found is None else f"{found} is installed: a version clash"
             command = shlex.join([sys.executable, "-m", "pip", "install", wanted])
             yield Finding("problem", f"{by} needs {wanted}, but {state}. Run:\n  {command}")
+
+
+def compiler() -> Finding | None:
+    """Why no kernel can be compiled, if so."""
     try:
         numba_dpex_directory()
     except CompileError as error:
-        yield Finding("problem", str(error))
-
-
-def has_compiler() -> bool:
-    return importlib.util.find_spec("numba_dpex") is not None
+        return Finding("problem", str(error))
+    return None
 
 
 def libraries(loaded: Iterable[str]) -> Iterator[Finding]:
     """`loaded` are the files of Intel's runtime that a process had open after it had listed the devices."""
     for path in map(Path, loaded):
+        if path.name.startswith("libsycl.") and (release := sycl_release(path)) not in TESTED:
+            yield Finding(
+                "note",
+                f"{path} is of release {release or 'unknown'}, with which jitsycl has not been tested.\n"
+                "It is used through dpctl's public interface alone, so builds are slower, pipes suspend, "
+                "and there are no native handles.",
+            )
         ours = installed_file(f"lib/{path.name.partition('.so')[0]}.so")
         if ours is not None and path.parent.resolve() != ours.parent.resolve():
             settings = [name for name in ("LD_LIBRARY_PATH", "LD_PRELOAD") if os.environ.get(name)]

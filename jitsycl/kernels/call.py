@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.checks import checked_range
-from jitsycl.kernels.definition import Definition
 from jitsycl.kernels.kernel import Kernel, definition_of, kernel
 from jitsycl.kernels.launch import launch
 from jitsycl.lang.ranges import Space
@@ -24,18 +23,10 @@ def _as_kernel(function: Function) -> Kernel:
     return made
 
 
-def _names_an_item(definition: Definition) -> bool:
-    """Whether the first parameter is plainly the work-item, so that an argument for it is one too many."""
-    first = definition.parameters[0] if definition.parameters else ""
-    annotation = definition.function.__annotations__.get(first, "")
-    annotated = str(getattr(annotation, "__name__", annotation))
-    return first.replace("_", "") in ("item", "nditem") or annotated.endswith("Item")
-
-
 def _launch(function: Function, space: Space, after: After, args: Sequence[object]) -> Event:
     definition = definition_of(chosen := _as_kernel(function))
     if len(args) == len(definition.parameters) == definition.function.__code__.co_argcount:
-        if not _names_an_item(definition):
+        if not definition.names_an_item:
             size, local = checked_range(definition.name, space)
             return event_for(
                 launch(Arguments(definition, args, takes_item=False), size, local, None, as_tasks(after))

@@ -7,14 +7,26 @@ from types import FunctionType
 import numpy as np
 
 from jitsycl.abi.signature import ConstArg, Options
+from jitsycl.abi.source import signature_of
 from jitsycl.errors import InvalidTypeError, LaunchError, LaunchTypeError, LaunchValueError
 from jitsycl.kernels.variants import Variants
 from jitsycl.lang.memory import Const
 
 
-def _is_const(annotation: object) -> bool:
-    """It is a string under `from __future__ import annotations`."""
-    return annotation is Const or (isinstance(annotation, str) and annotation.rpartition(".")[2] == "Const")
+def _annotation(parameter: inspect.Parameter) -> str:
+    """The last part of its name. It may be a class, a string or a forward reference."""
+    given = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
+    return str(getattr(given, "__name__", given)).rpartition(".")[2]
+
+
+def _is_item(parameter: inspect.Parameter) -> bool:
+    return parameter.name.replace("_", "") in ("item", "nditem") or _annotation(parameter).endswith("Item")
+
+
+def _is_const(parameter: inspect.Parameter) -> bool:
+    """Another library's class of that name does not count."""
+    is_other = isinstance(parameter.annotation, type) and parameter.annotation is not Const
+    return _annotation(parameter) == "Const" and not is_other
 
 
 class Definition:
@@ -22,12 +34,14 @@ class Definition:
         #: Gives a `Kernel` for it. Holding its own would make a cycle, which would keep dropped pipes alive.
         self.kernel = kernel
         self.function, self.options, self.name = function, options, function.__name__
-        parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+        parameters = list(signature_of(function).parameters.values())
         if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
             raise InvalidTypeError(f"kernel '{self.name}' cannot take **keywords")
         #: The first is the work-item, unless `call_kernel` finds that there is none.
         self.parameters = tuple(parameter.name for parameter in parameters)
-        self.constants = [n for n, parameter in enumerate(parameters) if _is_const(parameter.annotation)]
+        self.constants = [n for n, parameter in enumerate(parameters) if _is_const(parameter)]
+        #: Whether the first is plainly the work-item, so that an argument for it is one too many.
+        self.names_an_item = any(map(_is_item, parameters[:1]))
         positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
         #: With this many positional arguments, there is nothing to bind.
         self.arity = len(parameters) - 1 if positional else -1
@@ -36,7 +50,7 @@ class Definition:
     def bind(self, args: Sequence[object], keywords: Mapping[str, object]) -> Sequence[object]:
         """A value for each parameter after the work-item."""
         try:
-            bound = inspect.signature(self.function, follow_wrapped=False).bind(None, *args, **keywords)
+            bound = signature_of(self.function).bind(None, *args, **keywords)
         except TypeError as error:
             names = self.parameters[1:]
             raise LaunchTypeError(

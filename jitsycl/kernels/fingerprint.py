@@ -221,6 +221,7 @@ class Fingerprint(Reader):
             keywords = keywords and self._ask(_items, keywords)
             scope = {"__name__": function.__globals__.get("__name__", ""), "__builtins__": {}}
             self._tokens.append(is_of_host_library(function))
+            _refuse_unknown(code)
             self._code(code, function, scope)
             self._value((defaults, keywords, *contents), depth)
             cells = tuple(CellType() if content is MISSING else CellType(content) for content in contents)
@@ -320,6 +321,21 @@ class Fingerprint(Reader):
                 self._namespaces.append((value, set(), depth))
             if isinstance(value, enum.Enum):
                 tokens.append(value._name_)
+
+
+def _refuse_unknown(constant: Any) -> None:
+    """The compiler takes a code constant as it is, so one that is not recorded whole could hide a change."""
+    if type(constant) is CodeType:
+        _refuse_unknown(constant.co_consts)
+    elif type(constant) is slice:
+        _refuse_unknown((constant.start, constant.stop, constant.step))
+    elif type(constant) in (tuple, frozenset):
+        for part in constant:
+            _refuse_unknown(part)
+    elif not is_value(constant):
+        raise TypeError(
+            f"its code has a constant of a kind that jitsycl does not know: {type(constant).__name__}"
+        )
 
 
 def _is_of_a_library(cls: type) -> bool:

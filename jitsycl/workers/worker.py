@@ -19,6 +19,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jitsycl.workers.logs import memory_file
+
 #: Python's other variables would choose the worker's modules, or make errors of its warnings.
 _PYTHON_SETTINGS = "PYTHONHOME", "PYTHONPLATLIBDIR", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"
 _LOG_BYTES = 1 << 16
@@ -73,7 +75,7 @@ class Worker:
         ours, theirs = (_above_standard_streams(end.detach()) for end in socket.socketpair())
         try:
             self._socket = self._files.enter_context(socket.socket(fileno=ours))
-            self._log = _above_standard_streams(os.memfd_create("log"))
+            self._log = _above_standard_streams(memory_file())
             self._files.callback(os.close, self._log)
             inherited = {
                 name: value

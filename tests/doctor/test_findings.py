@@ -2,16 +2,13 @@
 
 import grp
 import os
-import shlex
 import shutil
-import subprocess
 import types
 
 import pytest
 
 from jitsycl.doctor import software, system, trials
 from jitsycl.drivers.sycl.environment import installed_file
-from tests.support import children
 
 CARD, NODE = "sys/bus/pci/devices/0000:00:02.0", "dev/dri/renderD128"
 INTEL = {f"{CARD}/class": "0x030000\n", f"{CARD}/vendor": "0x8086\n"}
@@ -101,18 +98,3 @@ def test_a_driver_that_crashes_or_hangs_does_not_take_the_doctor_along(tmp_path,
     monkeypatch.setattr(trials, "_PATIENCE_SECONDS", 3 if "sleep" in fault else 60)
     finding = trials.run_kernel(trials.Listed(0, "opencl:cpu", "a device"))
     assert finding.level == "problem" and report in finding.text
-
-
-def test_a_missing_numba_dpex_gives_the_command_and_needs_no_restart(fresh_cache):
-    text = children.run("""
-        import importlib.util
-        find = importlib.util.find_spec
-        importlib.util.find_spec = lambda name, *more: None if name == "numba_dpex" else find(name, *more)
-        print(raises(js.CompileError, add_one[1], np.zeros(1, "f4")))
-        importlib.util.find_spec = find
-        add_one[1](a := np.zeros(1, "f4"))
-        assert a[0] == 1
-    """).stdout
-    words = shlex.split(text.splitlines()[-1])
-    assert words[1:4] == ["-m", "pip", "install"] and words[-1] == "numba-dpex==0.23.0"
-    assert subprocess.run([*words, "--help"], capture_output=True, check=False).returncode == 0

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import itertools
 import math
 import re
@@ -15,6 +14,7 @@ from jitsycl.abi import signature as abi
 from jitsycl.abi.classes import record_class
 from jitsycl.abi.image import Hidden
 from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.source import signature_of
 from jitsycl.abi.suspension import Control, Window, window_word
 from jitsycl.compiler.codegen import resumption
 from jitsycl.compiler.codegen.compilation import Compilation
@@ -111,7 +111,7 @@ class Entry:
             compilation.target.begin_body()
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
-            names = list(inspect.signature(function, follow_wrapped=False).parameters)[len(values) :]
+            names = list(signature_of(function).parameters)[len(values) :]
             values += abi.rebuild(
                 signature.args, functools.partial(self._leaf, body.args[1:]), _branch, names
             )

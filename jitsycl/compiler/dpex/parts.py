@@ -14,7 +14,7 @@ from typing import Any
 
 from numba.core.types import Type
 
-from jitsycl.compiler.dpex.installation import numba_dpex_directory
+from jitsycl.compiler.dpex.location import numba_dpex_directory
 from jitsycl.lang import memory
 
 #: What the compiler's modules import but do not need: the host runtime, `dpjit`, and the

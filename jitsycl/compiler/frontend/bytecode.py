@@ -18,8 +18,9 @@ _REFUSED = {
         "Use a named tuple, or an array indexed by integers.",
     ),
     "BUILD_SET SET_ADD": ("kernels cannot use sets", "Use a tuple."),
-    "BEFORE_WITH": ("kernels cannot use `with`", "Call the body directly."),
+    "BEFORE_WITH LOAD_SPECIAL": ("kernels cannot use `with`", "Call the body directly."),
     "PUSH_EXC_INFO": ("kernels cannot use `try`", "Test for the condition with `if`."),
+    "BUILD_TEMPLATE": ("kernels cannot use t-strings", "Use an f-string."),
     "IMPORT_NAME": ("kernels cannot import", "Import at the top of the module."),
     "STORE_GLOBAL DELETE_GLOBAL": (
         "kernels cannot assign to a Python global",
@@ -231,6 +232,13 @@ class Interpreter(interpreter.Interpreter):
             self.store(ir.Const(None, self.loc), res)  # pytest's notes for explaining an assert
         else:
             super().op_BUILD_LIST(inst, items, res)
+
+    def op_LOAD_CONST(self, inst: Any, res: str) -> None:
+        """From Python 3.14, a constant may be a slice, or a tuple that holds some at any depth."""
+        if isinstance(value := self.code_consts[inst.arg], slice | tuple):
+            self.store(ir.Const(value, self.loc), res)
+        else:
+            super().op_LOAD_CONST(inst, res)
 
     def op_STORE_ATTR(self, inst: Any, target: str, value: str) -> None:
         name = self.code_names[inst.arg]

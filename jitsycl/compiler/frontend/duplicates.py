@@ -1,11 +1,12 @@
 """Finds the instructions that CPython's compiler wrote more than once.
 
-It repeats a `while` loop's test at the end of the body, and copies a short way out of a function into each
-branch that leads to it. Items that run different copies of a barrier would not meet at it.
+It copies a short way out of a function into each branch that leads to it, and up to 3.13 repeats a `while`
+loop's test at the end of the body. Items that run different copies of a barrier would not meet at it.
 """
 
 import collections
 import dis
+import re
 from collections.abc import Hashable
 from types import CodeType
 from typing import NamedTuple
@@ -14,6 +15,10 @@ _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
 _ALWAYS_JUMPS = "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"
 _IDLE = "NOP", "NOT_TAKEN", "EXTENDED_ARG"
 _EXITS = "RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"
+
+
+#: Parts of an instruction's name that depend on what surrounds it, and so may differ between copies.
+_INCIDENTAL = re.compile("_FORWARD|_BACKWARD|_BORROW|(?<=FAST)_CHECK")
 
 
 class Duplicates(NamedTuple):
@@ -64,7 +69,7 @@ class _Graph:
         A copy of a branch may test for the opposite, and have another place in the source.
         """
         instruction, successors = self.instructions[offset], self.successors[offset]
-        name = instruction.opname.replace("_FORWARD", "").replace("_BACKWARD", "")
+        name = _INCIDENTAL.sub("", instruction.opname)
         if self.only_returns(offset):
             return (name, instruction.arg, self.depths[offset]), successors
         if instruction.opcode not in _JUMPS:

@@ -1,6 +1,7 @@
 """From a function to its blocks."""
 
 import functools
+import sys
 from collections.abc import Callable
 from types import FunctionType
 
@@ -21,7 +22,8 @@ def _read(function: FunctionType, merged: dict[int, int], copies: duplicates.Dup
     try:
         function_ir = reader.read(merged, [*tests, *tests.values()])
         labels = {label(copy): label(original) for copy, original in tests.items()}
-        loops.join_continues(function_ir.blocks, reader.nested_headers())
+        if sys.version_info < (3, 14):  # which gives each loop one header, so this would merge two
+            loops.join_continues(function_ir.blocks, reader.nested_headers())
         if tests.keys() <= merged.keys():
             loops.separate_headers(function_ir.blocks, labels)
         else:

@@ -15,6 +15,7 @@ from jitsycl.compiler.llvm import coroutine, early_exits, narrowing, passes
 from jitsycl.compiler.llvm.backend import Backend
 from jitsycl.compiler.llvm.job import Job
 from jitsycl.compiler.llvm.listing import Listing
+from jitsycl.workers.logs import memory_file
 
 
 def _drop_unused_parameters(text: str, entry: str) -> tuple[str, list[int]]:
@@ -61,7 +62,7 @@ def answer(fields: dict[str, Any]) -> object:
     job = Job(**fields)
     backend = pkgutil.resolve_name(job.backend)  # here, so that it is imported only once
     reading, writing = os.pipe()
-    with open(os.memfd_create("log"), "w+b") as log:
+    with open(memory_file(), "w+b") as log:
         child = os.fork()
         if child == 0:
             status = 1

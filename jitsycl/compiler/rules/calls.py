@@ -1,6 +1,5 @@
 """Calls of functions, methods and classes."""
 
-import inspect
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi import classes
-from jitsycl.abi.source import Helper, is_of_host_library, numpy_twin
+from jitsycl.abi.source import Helper, is_of_host_library, numpy_twin, signature_of
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.values import FOLDED, RULES, Value, apply, bundle, compilation, frame, rule, wrap
 from jitsycl.compiler.rules import helpers, messages, surprises
@@ -61,7 +60,7 @@ def make_closure(
 
 def _bind(name: str, function: Callable[..., Any], args: list[Value], keywords: dict[str, Value]) -> Any:
     try:
-        return inspect.signature(function, follow_wrapped=False).bind(*args, **keywords)
+        return signature_of(function).bind(*args, **keywords)
     except TypeError as error:
         raise Refusal(f"wrong call of {name}(): {error}") from None
 

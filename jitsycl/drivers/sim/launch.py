@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import PipeSpec, Report, table_dtype
-from jitsycl.abi.source import kernel_error, warn_once
+from jitsycl.abi.source import kernel_error, signature_of, warn_once
 from jitsycl.drivers.sim import functions, numbers, races, scheduler, surprises
 from jitsycl.drivers.sim.arrays import SimArray, Space, at_address
 from jitsycl.drivers.sim.kernel_api import Cancelled, PipeEnd, Place
@@ -142,7 +142,7 @@ class Launch:
 
     def _simulate(self) -> None:
         translate, function = Translator(self._replacements()), self._source.function
-        kernel, signature = translate(function), inspect.signature(function, follow_wrapped=False)
+        kernel, signature = translate(function), signature_of(function)
         takes_item = self._signature.takes_item
         leaf, branch = functools.partial(self._leaf, translate), functools.partial(_branch, translate)
         makers = abi.rebuild(self._signature.args, leaf, branch, list(signature.parameters)[takes_item:])

@@ -1,6 +1,6 @@
 """Gives a kernel a world in which numbers, arrays and the kernel API are the simulator's.
 
-The kernel's bytecode is left as it is, so debuggers and tracebacks show the user's own lines.
+The kernel's own bytecode runs, so debuggers and tracebacks show the user's own lines.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import builtins
 import cmath
 import contextlib
 import dis
-import inspect
+import functools
 import math
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, cast
@@ -18,7 +18,7 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
-from jitsycl.abi.source import Declared, Helper, closest_signature, helper_of, numpy_twin
+from jitsycl.abi.source import Declared, Helper, closest_signature, helper_of, numpy_twin, signature_of
 from jitsycl.drivers.sim import functions, kernel_api, mirrors, numbers
 from jitsycl.drivers.sim.arrays import SimDtype
 from jitsycl.drivers.sim.numbers import is_number, number
@@ -30,6 +30,23 @@ _NUMPY_NUMBERS = frozenset([np.longlong, np.ulonglong, *(dtype.type for dtype in
 def _loaded_globals(code: CodeType) -> set[str]:
     own = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
     return own.union(*(_loaded_globals(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+@functools.lru_cache(maxsize=256)
+def _with_all_constants_listed(code: CodeType, *names: str) -> CodeType:
+    """From Python 3.14, a small integer is part of its instruction, where it could not be replaced.
+
+    `names` tell apart code objects that compare equal.
+    """
+    if "LOAD_SMALL_INT" not in dis.opmap:
+        return code
+    import bytecode
+
+    listing = bytecode.Bytecode.from_code(code)
+    for instruction in listing:
+        if isinstance(instruction, bytecode.Instr) and instruction.name == "LOAD_SMALL_INT":
+            instruction.set("LOAD_CONST", instruction.arg)
+    return listing.to_code()
 
 
 class Translator:
@@ -60,7 +77,8 @@ class Translator:
         if isinstance(thing, np.dtype):
             return SimDtype(thing)
         if isinstance(thing, CodeType):
-            return thing.replace(co_consts=tuple(map(self, thing.co_consts)))
+            code = _with_all_constants_listed(thing, thing.co_filename, thing.co_qualname)
+            return code.replace(co_consts=tuple(map(self, code.co_consts)))
         if isinstance(thing, MethodType):
             return MethodType(self(thing.__func__), self(thing.__self__))
         if isinstance(thing, property):
@@ -96,7 +114,7 @@ class Translator:
         def call(*args: Any, **keywords: Any) -> Any:
             function, result = self(helper.function), None
             if helper.signatures:
-                bound = inspect.signature(function).bind(*args, **keywords)
+                bound = signature_of(function).bind(*args, **keywords)
                 bound.apply_defaults()
                 given = [number(arg).dtype if is_number(arg) else None for arg in bound.args]
                 result, types = cast(Declared, closest_signature(helper.signatures, given))

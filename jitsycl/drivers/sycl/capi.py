@@ -13,8 +13,8 @@ from dpctl import _sycl_event
 
 from jitsycl.abi import driver as abi
 
-_PATH = str(Path(dpctl.__file__).with_name("libDPCTLSyclInterface.so"))
-_releasing, _holding = ctypes.CDLL(_PATH), ctypes.PyDLL(_PATH)
+PATH = str(Path(dpctl.__file__).with_name("libDPCTLSyclInterface.so"))
+_releasing, _holding = ctypes.CDLL(PATH), ctypes.PyDLL(PATH)
 P, N = c_void_p, c_size_t
 
 
@@ -71,6 +71,7 @@ delete_bundle = _function("KernelBundle_Delete", None, P)
 delete_kernel = _function("Kernel_Delete", None, P)
 device_platform = _function("Device_GetPlatform", P, P)
 delete_platform = _function("Platform_Delete", None, P)
+copy_kernel = _function("Kernel_Copy", P, P)
 copy_queue = _function("Queue_Copy", P, P)
 
 _device_vector = _function("DeviceVector_CreateFromArray", P, N, P)

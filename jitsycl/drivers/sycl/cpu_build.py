@@ -6,6 +6,7 @@ reads as it starts, which here may have been before jitsycl was imported.
 
 import base64
 import struct
+from typing import NamedTuple
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.compiler.targets.spirv.intel_cpu import vectorizer
@@ -27,6 +28,13 @@ _OP_ENTRY_POINT, _OP_EXECUTION_MODE, _VEC_TYPE_HINT, _FLOAT4 = 15, 16, 30, 4 << 
 _worker = Worker("jitsycl.drivers.sycl.cpu_builder")
 #: The loops of our own algorithms are tested with the loop vectorizer, which triples the histogram's speed.
 _loop_vectorizing_worker = Worker("jitsycl.drivers.sycl.cpu_builder")
+
+
+class Built(NamedTuple):
+    binary: bytes
+    #: What it was built from.
+    code: bytes
+    options: str
 
 
 def start(library: str) -> None:
@@ -53,7 +61,7 @@ def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
     return [(scalar, options)] * keeps_optimizer + [(scalar, f"{options} -cl-opt-disable")]
 
 
-def build(library: str, image: KernelImage, options: str) -> bytes:
+def build(library: str, image: KernelImage, options: str) -> Built:
     """Tries it as it is, then without the vectorizer, then without the optimizer. An error has the log."""
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
     if vectorizer.needs_no_optimizer(image.llvm):
@@ -69,7 +77,7 @@ def build(library: str, image: KernelImage, options: str) -> bytes:
             logs += [str(error).strip(), _CRASHED]
             continue
         if "binary" in answer:
-            return base64.b64decode(answer["binary"])
+            return Built(base64.b64decode(answer["binary"]), code, flags)
         logs.append(answer["log"])
     if _CRASHED in logs and len(attempts) == 1:
         logs.append("With no group operation in a branch or a loop, it could do without the vectorizer.")

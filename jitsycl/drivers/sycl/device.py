@@ -13,7 +13,7 @@ import dpctl
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Traits
-from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl
+from jitsycl.drivers.sycl import level_zero, libsycl, native, opencl, public
 from jitsycl.drivers.sycl.environment import cpu_settings
 from jitsycl.errors import InvalidValueError, UnsupportedError
 
@@ -40,13 +40,16 @@ class SyclDevice(abi.Device):
     def __init__(self, driver: abi.Driver, device: dpctl.SyclDevice) -> None:
         self.driver = driver
         self.key = self.dpctl = device
-        self._handle = native.handle(device, "device")
-        #: Its cl_device_id, or None on Level Zero.
-        self.opencl = self._handle if device.backend == dpctl.backend_type.opencl else None
-        self._backend = opencl if self.opencl else level_zero
-        if self.opencl and device.is_cpu:
+        self.has_handle, self._is_opencl = libsycl.is_tested(), device.backend == dpctl.backend_type.opencl
+        self._handle = native.handle(device, "device") if self.has_handle else 0
+        #: Its cl_device_id, or 0.
+        self.opencl = self._handle if self._is_opencl else 0
+        self._backend = opencl if self._is_opencl else level_zero
+        if not self.has_handle:  # now, since the runtime takes no settings once it has a context
+            self.intel_cpu_runtime = public.intel_cpu_runtime(device)
+        if self._is_opencl and device.is_cpu:
             self.progress_guarantees = {"root_group": "parallel"}
-        elif not self.opencl and device.is_gpu:
+        elif not self._is_opencl and device.is_gpu:
             self.progress_guarantees = {"root_group": "concurrent", "work_group": "concurrent"}
 
     @functools.cached_property
@@ -62,7 +65,8 @@ class SyclDevice(abi.Device):
     @property
     def build_settings(self) -> str:
         chosen = {name: value for name, value in os.environ.items() if name.startswith("IGC_")}
-        return repr(sorted((cpu_settings() if self.intel_cpu_runtime else chosen).items()))
+        settings = repr(sorted((cpu_settings() if self.intel_cpu_runtime else chosen).items()))
+        return settings if self.has_handle else f"{settings} by dpctl"
 
     @functools.cached_property
     def prefers_narrow_indices(self) -> bool:
@@ -78,11 +82,12 @@ class SyclDevice(abi.Device):
 
     @property
     def _has_large_allocations(self) -> bool:
-        return bool(self.dpctl.max_mem_alloc_size > _REACH)
+        """Or may have: without a handle, `check_reach` could not ask for an allocation's size."""
+        return bool(self.dpctl.max_mem_alloc_size > _REACH) or not (self.has_handle or self._is_opencl)
 
     def check_reach(self, context: dpctl.SyclContext, address: int) -> None:
         """Level Zero lets other libraries make shared allocations that are over the device's own limit."""
-        if self.opencl or self._has_large_allocations:
+        if self._is_opencl or self._has_large_allocations:
             return
         if (size := level_zero.allocation_size(context, address)) > _REACH:
             raise UnsupportedError(
@@ -101,7 +106,7 @@ class SyclDevice(abi.Device):
         # Otherwise it may use 32-bit offsets from the start of an allocation. A launch cannot tell whether
         # that is safe, since a small view may lie far into another library's large array.
         if self._is_intel_gpu and self._has_large_allocations:
-            options.append(f"-{'cl-intel' if self.opencl else 'ze-opt'}-greater-than-4GB-buffer-required")
+            options.append(f"-{'cl-intel' if self._is_opencl else 'ze-opt'}-greater-than-4GB-buffer-required")
         return " ".join(options)
 
     @functools.cached_property
@@ -146,7 +151,7 @@ class SyclDevice(abi.Device):
             if images
             else None,
             partition_max_sub_devices=device.partition_max_sub_devices,
-            **self._backend.describe(device),
+            **(self._backend if self.has_handle else public).describe(device),
         )
 
     def has(self, aspect: str) -> bool | None:
@@ -166,6 +171,8 @@ class SyclDevice(abi.Device):
 
     @functools.cached_property
     def _atomic_kinds(self) -> list[str]:
+        if not self.has_handle:  # no GPU of Intel's has been seen to have them on host memory
+            return ["device", "shared", *["host"] * self.dpctl.is_cpu]
         access = functools.partial(self._backend.memory_access, self._handle)
         return [kind for kind in ("device", "shared", "host") if access(kind) & _ATOMIC_ACCESS]
 
@@ -176,7 +183,7 @@ class SyclDevice(abi.Device):
         return libsycl.intel_info(self.dpctl, "free_memory")
 
     def time(self) -> int | None:
-        return self._backend.device_time(self._handle)
+        return self._backend.device_time(self._handle) if self.has_handle else None
 
     def _relative(self, device: dpctl.SyclDevice) -> SyclDevice | None:
         return None if device is None else SyclDevice(self.driver, device)
@@ -202,7 +209,7 @@ class SyclDevice(abi.Device):
 
     def native_handle(self) -> int:
         exported.add(self)
-        return self._handle
+        return native.handle(self.dpctl, "device")
 
     def to_dpctl(self) -> dpctl.SyclDevice:
         return self.dpctl

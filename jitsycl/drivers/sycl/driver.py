@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
-import platform
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
@@ -16,7 +14,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.drivers.sycl import capi, foreign, native, spares, xpu
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.drivers.sycl.device import exported as exported_devices
-from jitsycl.drivers.sycl.environment import foreign_loader, installed_file, working_directory
+from jitsycl.drivers.sycl.environment import why_no_cpu, working_directory
 from jitsycl.drivers.sycl.program import SyclProgram, load_cpu_build
 from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, adopted_event
 from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
@@ -113,26 +111,6 @@ class SyclContext(abi.Context):
         return self.dpctl
 
 
-def _why_no_device() -> str:
-    for name in ("ONEAPI_DEVICE_SELECTOR", "SYCL_DEVICE_ALLOWLIST"):
-        if name in os.environ:
-            return f"{name}={os.environ[name]} hides every device. Unset it."
-    if platform.machine() != "x86_64":
-        return f"Intel's CPU runtime does not exist for {platform.machine()}."
-    if installed_file("lib/libintelocl.so") is None:
-        return "the CPU runtime is missing. Run: pip install intel-opencl-rt"
-    if (loader := foreign_loader()) is not None:
-        return (
-            f"another library has opened {loader}, which does not know of the CPU runtime. "
-            "Import jitsycl before that library, such as mpi4py's MPI."
-        )
-    return (
-        "the CPU runtime is installed but did not load. If dpctl or dpnp listed the devices before "
-        "jitsycl was imported, import jitsycl first. Otherwise run: pip install "
-        "--force-reinstall intel-opencl-rt"
-    )
-
-
 class SyclDriver(abi.Driver):
     def devices(self) -> Sequence[abi.Device]:
         with working_directory():
@@ -144,7 +122,7 @@ class SyclDriver(abi.Driver):
         ]
         if not usable:
             raise DeviceError(
-                f"no SYCL device was found: {_why_no_device()}\n"
+                f"no SYCL device was found: {why_no_cpu()}\n"
                 "An Intel GPU needs the system's driver: intel-opencl-icd, or libze-intel-gpu1 and libze1."
             )
         return [SyclDevice(self, device) for device in usable]

@@ -1,14 +1,22 @@
-"""Intel's runtime as pip installs it: its files, its settings, and the loader that has to find it."""
+"""Intel's runtime as pip installs it: its files, its settings, and the loader that has to find it.
+
+`build_support/_jitsycl_startup.py` runs this file by itself, so it imports nothing of jitsycl.
+"""
 
 import contextlib
 import ctypes
+import functools
+import mmap
 import os
+import platform
 import re
 import site
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+#: The releases of libsycl whose C++ symbols have been tried. pip's 2026.1.2 has that of 2026.1.1.
+TESTED = "2026.0.0", "2026.1.0", "2026.1.1", "2026.2.0", "2026.2.1"
 #: In the partial vector at the end of a work-group, the runtime (2026.2) can give every item the
 #: longest of their loop counts, in OpenCL C too. This runs those few items one by one.
 _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
@@ -18,12 +26,48 @@ _NO_UNSWITCHING = "-disable-simple-loop-unswitch"
 _NO_LOOP_VECTORIZER = "-disable-auto-vec-dir-insert"
 
 
+#: Whether a loader was open before it had been told of the CPU runtime.
+_came_late = False
+
+
 def cpu_settings(vectorize_loops: bool = False) -> dict[str, str]:
     """The environment in which Intel's CPU runtime builds our kernels."""
     chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
     options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
     options += [_GUARD, _NO_UNSWITCHING] + [_NO_LOOP_VECTORIZER] * (not vectorize_loops)
     return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys(options))}
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@functools.cache
+def sycl_release(library: Path) -> str | None:
+    """Of a libsycl. It has no query for that, but is built by the compiler of its own release."""
+    with _mapped(library) as contents:
+        start = contents.rfind(b"oneAPI DPC++/C++ Compiler ")
+        return None if start < 0 else contents[start : start + 64].split()[3].decode()
+
+
+def has_cpu_settings() -> bool:
+    """Whether this process, and not only a worker, has them."""
+    return cpu_settings().items() <= os.environ.items()
+
+
+def adopt_cpu_settings(library: Path) -> None:
+    """For builds in this process. The runtime reads them as it makes its first context.
+
+    It hangs on an option that it does not know.
+    """
+    if not has_cpu_settings() and "/clbltfn" not in mapped_files():
+        with _mapped(library) as contents:
+            names = (
+                option[1:].partition("=")[0] for option in (_GUARD, _NO_UNSWITCHING, _NO_LOOP_VECTORIZER)
+            )
+            if all(contents.find(name.encode()) >= 0 for name in names):
+                os.environ.update(cpu_settings())
 
 
 def installed_file(relative: str) -> Path | None:
@@ -41,35 +85,53 @@ def mapped_files() -> str:
         return ""
 
 
-def foreign_loader() -> str | None:
-    """The OpenCL loader that SYCL will use, if other code has opened one that is not pip's."""
-    ours = installed_file("lib/libOpenCL.so.1")
-    opened = re.findall(r"/.*/libOpenCL\.so.*", mapped_files())
-    return next((path for path in opened if ours and Path(path).parent != ours.resolve().parent), None)
+def why_no_cpu() -> str:
+    """For when SYCL has not listed it."""
+    for name in ("ONEAPI_DEVICE_SELECTOR", "SYCL_DEVICE_ALLOWLIST"):
+        if name in os.environ:
+            return f"{name}={os.environ[name]} may be hiding it. Unset that."
+    if platform.machine() != "x86_64":
+        return f"Intel's CPU runtime does not exist for {platform.machine()}."
+    if (library := installed_file("lib/libintelocl.so")) is None:
+        return "the CPU runtime is missing. Run: pip install intel-opencl-rt"
+    for loader in re.findall(r"/.*/libOpenCL\.so.*", mapped_files()):
+        if Path(loader).parent != library.resolve().parent:
+            return (
+                f"another library has opened {loader}, which does not know of the CPU runtime. "
+                "Import jitsycl before any other library that uses OpenCL."
+            )
+    if _came_late:
+        return (
+            "another library used OpenCL before jitsycl could tell it of the CPU runtime. "
+            "Import jitsycl before that library."
+        )
+    return "the CPU runtime is installed but did not load. Run: pip install --force-reinstall intel-opencl-rt"
 
 
-def _open_loader() -> None:
+def announce_cpu_runtime() -> None:
+    """Tell the OpenCL loader about the CPU runtime that pip installed.
+
+    It reads its settings once, when anyone first lists devices. OCL_ICD_FILENAMES adds to the system's
+    drivers, where OCL_ICD_VENDORS would hide them.
+    """
+    global _came_late
+    library, sycl = installed_file("lib/libintelocl.so"), installed_file("lib/libsycl.so")
+    listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
+    if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):
+        os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(library)])
+        _came_late = "/libOpenCL.so" in mapped_files()
+    if library and sycl and sycl_release(sycl.resolve()) not in TESTED:
+        adopt_cpu_settings(library)
+
+
+def open_loader() -> None:
     """SYCL takes the first to be opened, and the system's ignores OCL_ICD_FILENAMES. MPI opens that one."""
-    if "/libOpenCL.so" not in mapped_files():
+    if installed_file("lib/libintelocl.so") and "/libOpenCL.so" not in mapped_files():
         # It cannot find the others by itself.
         for name in ("libintlc.so.5", "libimf.so", "libsvml.so", "libirng.so", "libOpenCL.so.1"):
             if (path := installed_file(f"lib/{name}")) is not None:
                 with contextlib.suppress(OSError):
                     ctypes.CDLL(str(path))
-
-
-def prepare_cpu_device() -> None:
-    """Tell the OpenCL loader about the CPU runtime that pip installed.
-
-    It reads its settings once, when anyone first lists devices, so this is done on import.
-    OCL_ICD_FILENAMES adds to the system's drivers, where OCL_ICD_VENDORS would hide them.
-    """
-    library = installed_file("lib/libintelocl.so")
-    listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
-    if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):
-        os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(library)])
-    if library:
-        _open_loader()
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """What dpctl lacks, taken from libsycl's exported symbols.
 
 A C++ exception cannot be caught through ctypes and aborts the process, so each call is made only where
-it is known to succeed. A query whose symbol is missing gives None.
+it is known to succeed. No release but the `TESTED` ones is called at all: a query then gives None, and
+`public` stands in for the rest.
 """
 
 import ctypes
@@ -9,6 +10,7 @@ import functools
 import re
 from collections.abc import Iterable
 from ctypes import byref, c_bool, c_int, c_uint, c_uint64
+from pathlib import Path
 from typing import Any
 
 import dpctl
@@ -16,8 +18,9 @@ import dpctl
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.sycl import capi
 from jitsycl.drivers.sycl.capi import N, P
-from jitsycl.drivers.sycl.environment import installed_file
-from jitsycl.errors import DeviceError
+from jitsycl.drivers.sycl.environment import TESTED, installed_file, sycl_release
+from jitsycl.drivers.sycl.ze_loader import library_at
+from jitsycl.errors import UnsupportedError
 
 #: Values of sycl::backend.
 OPENCL, LEVEL_ZERO = 1, 2
@@ -26,16 +29,33 @@ _PARTITIONS = {0x1086: "equally", 0x1087: "counts", 0x1088: "affinity"}
 #: Zeros are a valid empty std::function, std::vector or sycl::property_list.
 _EMPTY = ctypes.create_string_buffer(128)
 
-_sycl = functools.partial(capi.optional, "libsycl.so.9")
 _calloc = capi.optional("libc.so.6", "calloc", P, N, N)
 _delete = capi.optional("libstdc++.so.6", "_ZdlPv", None, P)
 _delete_array = capi.optional("libstdc++.so.6", "_ZdaPv", None, P)
 
 
+@functools.cache
+def _release() -> str | None:
+    """That of the libsycl that dpctl runs on. PyTorch may have brought another."""
+    known = capi.optional(capi.PATH, "_ZNK4sycl3_V16device6is_cpuEv", c_bool, P)
+    return known and sycl_release(Path(library_at(ctypes.cast(known, P).value)).resolve())
+
+
+def is_tested() -> bool:
+    return _release() in TESTED
+
+
+def _sycl(symbol: str, result: Any, *args: Any) -> Any:
+    return capi.optional(capi.PATH, symbol, result, *args) if is_tested() else None
+
+
 def _required(symbol: str, result: Any, *args: Any) -> Any:
     function = _sycl(symbol, result, *args)
     if function is None:
-        raise DeviceError(f"this SYCL runtime lacks {symbol}. Run: jitsycl doctor")
+        raise UnsupportedError(
+            f"this needs native handles, which jitsycl takes only from Intel's SYCL runtime {TESTED[0]} to "
+            f"{TESTED[-1]}. The one in use is {_release() or 'of an unknown release'}. Run: jitsycl doctor"
+        )
     return function
 
 

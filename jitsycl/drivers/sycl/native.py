@@ -90,6 +90,8 @@ def find_context(native: int, exported: Iterable[dpctl.SyclContext]) -> dpctl.Sy
 def pointer_device(address: int, context: dpctl.SyclContext) -> dpctl.SyclDevice | None:
     """The device of "device" or "shared" memory, or None if it has none."""
     devices = context.get_devices()
+    if len(devices) == 1:
+        return devices[0]
     if devices[0].backend == dpctl.backend_type.opencl:  # there SYCL always names the context's first
         owner = opencl.allocation_device(context, address)
         return next((device for device in devices if handle(device, "device") == owner), None)

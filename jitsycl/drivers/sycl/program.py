@@ -15,7 +15,7 @@ import dpctl
 from jitsycl.abi import driver as abi
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Values
-from jitsycl.drivers.sycl import capi, level_zero, opencl
+from jitsycl.drivers.sycl import capi, level_zero, opencl, public
 from jitsycl.drivers.sycl.device import SyclDevice
 from jitsycl.errors import CompileError
 from jitsycl.shadows import standard_modules
@@ -36,14 +36,18 @@ class SyclProgram(abi.Program):
         self, context: dpctl.SyclContext, device: SyclDevice, image: KernelImage, binary: bytes | None
     ) -> None:
         self.image = image
-        # dpctl's own build gives no log and no binary, and never destroys what it makes.
         builder = opencl.OpenClProgram if device.opencl else level_zero.LevelZeroProgram
-        self._built = builder(context, device.dpctl)
-        options = device.build_options(image)
+        self._built = (builder if device.has_handle else public.DpctlProgram)(context, device.dpctl)
+        code, options = image.code, device.build_options(image)
         try:
             if binary is None and device.intel_cpu_runtime:
-                binary = load_cpu_build().build(device.intel_cpu_runtime, image, options)
-            self._built.build(binary or image.code, binary is not None, options)
+                binary, code, options = load_cpu_build().build(device.intel_cpu_runtime, image, options)
+                if (
+                    not device.has_handle
+                ):  # dpctl loads no binary, so repeat the build that the worker survived
+                    public.require_cpu_settings()
+                    binary = None
+            self._built.build(binary or code, binary is not None, options)
             limit = self._open_kernel()
         except CompileError as error:
             raise abi.build_error(device.info, image, str(error)) from None

@@ -68,9 +68,7 @@ def _installed_version(package: str) -> str:
 def toolchain() -> str:
     """Changes with anything, apart from the kernel itself, that decides what code comes out."""
     digest = hashlib.sha256(
-        repr(
-            (sys.version, np.__version__, *map(_installed_version, ("numba", "llvmlite", "numba_dpex")))
-        ).encode()
+        repr((sys.version, np.__version__, *map(_installed_version, ("numba", "llvmlite")))).encode()
     )
     package = Path(__file__).parents[2]
     for part in ("abi", "compiler", "lang"):

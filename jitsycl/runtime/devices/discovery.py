@@ -30,7 +30,8 @@ _listed: Devices = ()
 #: The number of each device's card, by its key.
 card_numbers: dict[Hashable, int] = {}
 
-environment.prepare_cpu_device()
+environment.announce_cpu_runtime()
+environment.open_loader()
 ze_loader.skip_known_versions()
 
 
@@ -134,4 +135,6 @@ def matching(text: str, among: Devices) -> driver.Device:
             fitting, index = [d for d in fitting if card_numbers.get(d.key) == index], 0
         if index < len(fitting):
             return fitting[index]
+    if "cpu" in text.lower() and all(device.info.kind != "cpu" for device in _all or among):
+        raise NoSuchDevice(f"{none_of(repr(text), among)}\nThe CPU is not listed: {environment.why_no_cpu()}")
     raise none_of(repr(text), among)

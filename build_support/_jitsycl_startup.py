@@ -1,0 +1,34 @@
+"""Lets jitsycl find the CPU even if dpctl, dpnp, PyTorch or MPI is imported and used before it.
+
+OpenCL's loader lists its drivers once in a process, so it must hear of pip's CPU runtime before any of
+those asks for a device. `jitsycl.pth` imports this module as Python starts. It does nothing until one of
+them is imported.
+"""
+
+import sys
+
+
+class _BeforeOpenCl:
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        """It finds nothing, so the import goes on as usual."""
+        if name in ("dpctl", "torch", "mpi4py.MPI") and "jitsycl" not in sys.modules:
+            _prepare(opens_loader=name == "mpi4py.MPI")
+
+
+def _prepare(opens_loader: bool) -> None:
+    """Without importing jitsycl, which would load NumPy and take a tenth of a second."""
+    import importlib.util
+    import runpy
+
+    package = importlib.util.find_spec("jitsycl")
+    if package and package.origin:
+        environment = runpy.run_path(
+            package.origin.removesuffix("__init__.py") + "drivers/sycl/environment.py"
+        )
+        environment["announce_cpu_runtime"]()
+        if opens_loader:  # the others open pip's by themselves
+            environment["open_loader"]()
+
+
+sys.meta_path.insert(0, _BeforeOpenCl)

@@ -30,7 +30,7 @@ def fetch(requirement: str, sha256: str, directory: Path) -> Path:
         *_WHEEL,
         f"--dest={directory}",
         "-r",
-        pinned,
+        str(pinned),
     ]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode:

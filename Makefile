@@ -53,7 +53,7 @@ notebooks: .venv/.test
 clean:
 	rm -rf .venv build dist
 
-.venv/.base: pyproject.toml $(wildcard build_support/*.p*)
+.venv/.base: pyproject.toml $(wildcard build_support/*.p*) jitsycl/drivers/sycl/environment.py
 	$(or $(PYTHON),$(error jitsycl needs Python 3.11 to 3.14: name one with make PYTHON=...)) -m venv .venv
 	$(BIN)/pip install -q -e .
 	touch $@

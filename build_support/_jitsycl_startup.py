@@ -13,22 +13,11 @@ class _BeforeOpenCl:
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         """It finds nothing, so the import goes on as usual."""
         if name in ("dpctl", "torch", "mpi4py.MPI") and "jitsycl" not in sys.modules:
-            _prepare(opens_loader=name == "mpi4py.MPI")
+            import _jitsycl_environment  # importing jitsycl itself would load NumPy
 
-
-def _prepare(opens_loader: bool) -> None:
-    """Without importing jitsycl, which would load NumPy and take a tenth of a second."""
-    import importlib.util
-    import runpy
-
-    package = importlib.util.find_spec("jitsycl")
-    if package and package.origin:
-        environment = runpy.run_path(
-            package.origin.removesuffix("__init__.py") + "drivers/sycl/environment.py"
-        )
-        environment["announce_cpu_runtime"]()
-        if opens_loader:  # the others open pip's by themselves
-            environment["open_loader"]()
+            _jitsycl_environment.announce_cpu_runtime()
+            if name == "mpi4py.MPI":  # the others open pip's loader by themselves
+                _jitsycl_environment.open_loader()
 
 
 sys.meta_path.insert(0, _BeforeOpenCl)

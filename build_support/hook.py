@@ -1,8 +1,10 @@
 """Puts the modules of numba-dpex that jitsycl loads inside its wheel. `pyproject.toml` names them.
 
-numba-dpex cannot be a dependency: it has no wheel past Python 3.11, and it needs dpnp and MKL.
+It adds the start-up hook too. numba-dpex cannot be a dependency: it has no wheel past Python 3.11,
+and it needs dpnp and MKL.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,18 +22,8 @@ def fetch(requirement: str, sha256: str, directory: Path) -> Path:
     """With pip, so that the user's mirror, proxy and certificates apply."""
     pinned = directory / "requirements.txt"
     pinned.write_text(f"{requirement} --hash=sha256:{sha256}\n")
-    options = "--quiet --no-deps --require-hashes --retries=1 --disable-pip-version-check".split()
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        *options,
-        *_WHEEL,
-        f"--dest={directory}",
-        "-r",
-        str(pinned),
-    ]
+    options = "download --quiet --no-deps --require-hashes --retries=1 --disable-pip-version-check".split()
+    command = [sys.executable, "-m", "pip", *options, *_WHEEL, f"--dest={directory}", "-r", str(pinned)]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode:
         sys.exit(
@@ -60,6 +52,8 @@ class Hook(BuildHookInterface):
         added = {
             str(path): path.name for path in (bundle, here / "_jitsycl_startup.py", here / "jitsycl.pth")
         }
+        environment = Path(self.root, "jitsycl/drivers/sycl/environment.py")
+        added[shutil.copy(environment, str(scratch))] = "_jitsycl_environment.py"
         build_data["force_include_editable" if version == "editable" else "force_include"].update(added)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 import jitsycl as js
 
 # isort: split
-# After jitsycl, or MPI may open an OpenCL loader that cannot see the CPU device.
 from mpi4py import MPI
 
 RATE = 0.2

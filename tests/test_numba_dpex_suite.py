@@ -2,16 +2,14 @@
 
 import ast
 import builtins
-import importlib
 import types
 
+import dpnp
 import numpy as np
 import pytest
 
 import jitsycl as js
 from tests.support import numba_dpex_wheel
-
-dpnp = importlib.import_module("dpnp")  # after jitsycl, which sets up the CPU device
 
 FILES = """
     atomic_fence atomic_fetch_phi atomic_load_store_cmp_exchg atomic_ref barriers complex_array_kernel_arg

@@ -110,3 +110,17 @@ def test_annotations_may_name_what_is_not_defined():
 def test_a_template_string_is_refused():
     with pytest.raises(js.CompileError, match="t-strings"):
         js.kernel(defined("def kernel(item, a): print(t'{a[0]}')"))[1](np.zeros(1, "i4"))
+
+
+@since_3_14
+def test_a_reflected_power_with_a_modulus_is_not_passed_over():
+    function = defined("""
+        class Exponent(int):
+            def __rpow__(self, base, modulus=None):
+                return 77
+        THREE = Exponent(3)
+        def kernel(item, a):
+            a[0] = pow(int(a[0]), THREE, 5)
+    """)
+    with pytest.raises(js.CompileError, match="__rpow__"):
+        js.kernel(function)[1](np.zeros(1, "i4"))

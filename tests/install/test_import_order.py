@@ -46,10 +46,15 @@ def test_a_pytorch_that_lists_its_devices_first(tmp_path):
     assert "Import jitsycl before" in children.run(WHY_NOT, FRESH + NO_HOOK + first).stdout
 
 
-def test_other_programs_are_left_alone():
-    script = (
-        "import json, ctypes\nassert 'OCL_ICD_FILENAMES' not in os.environ and 'runpy' not in sys.modules"
-    )
+def test_the_hook_is_idle_until_it_is_needed_and_never_imports_jitsycl(tmp_path):
+    (tmp_path / "jitsycl.py").write_text("raise SystemExit('a file of the user was run')")
+    script = f"""
+        import json, ctypes
+        assert "OCL_ICD_FILENAMES" not in os.environ and "_jitsycl_environment" not in sys.modules
+        sys.path.insert(0, {str(tmp_path)!r})
+        import dpctl
+        assert "libintelocl" in os.environ["OCL_ICD_FILENAMES"] and "jitsycl" not in sys.modules
+    """
     children.run(script, FRESH)
 
 

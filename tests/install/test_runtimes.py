@@ -58,6 +58,8 @@ def test_the_installed_release_is_known_and_has_the_symbols_that_are_spelled_out
     symbols = re.findall(r'"(_ZNK4sycl\w+)"', source)
     symbols += ["_ZN4sycl3_V16detail" + name for name in re.findall(r'"(\d\d(?:make|get)_\w+)"', source)]
     assert len(symbols) == 9
+    symbols += [f"_ZNK4sycl3_V1{len(kind)}{kind}9getNativeEv" for kind in ("platform", "device", "context")]
+    assert all(libsycl._info_query(name, None) for name in ("version", "extensions", "partition_properties"))
     assert [symbol for symbol in symbols if not hasattr(ctypes.CDLL(library), symbol)] == []
 
 

@@ -149,6 +149,8 @@ def _compiled(function: Any, values: list[Value], keywords: dict[str, Value]) ->
             return _call(given[0], name, *given[1:], **keywords)
         if values[0].kind == "number" and function is not str:
             break
+    if function is pow and sys.version_info >= (3, 14) and any(_method(v, "__rpow__") for v in values[1:2]):
+        raise Refusal("kernels cannot call an __rpow__ with a modulus", "Call the method itself.")
     return None
 
 

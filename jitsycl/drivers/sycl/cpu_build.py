@@ -61,12 +61,15 @@ def _fallbacks(image: KernelImage, options: str) -> list[tuple[bytes, str]]:
     return [(scalar, options)] * keeps_optimizer + [(scalar, f"{options} -cl-opt-disable")]
 
 
-def build(library: str, image: KernelImage, options: str) -> Built:
-    """Tries it as it is, then without the vectorizer, then without the optimizer. An error has the log."""
+def build(library: str, image: KernelImage, options: str, as_a_trial: bool = False) -> Built:
+    """Tries it as it is, then without the vectorizer, then without the optimizer. An error has the log.
+
+    A trial is for a build in this process, and so has the settings that this process has.
+    """
     attempts, logs = [(image.code, options), *_fallbacks(image, options)], []
     if vectorizer.needs_no_optimizer(image.llvm):
         attempts = attempts[-1:]
-    vectorize_loops = image.is_built_in and " = phi " in image.llvm
+    vectorize_loops = not as_a_trial and image.is_built_in and " = phi " in image.llvm
     worker, settings = _loop_vectorizing_worker if vectorize_loops else _worker, cpu_settings(vectorize_loops)
     for number, (code, flags) in enumerate(attempts, 1):
         limit = (_SECONDS + _SECONDS_PER_BYTE * len(code)) * (_LAST_CHANCE if number == len(attempts) else 1)

@@ -1,6 +1,7 @@
 """Intel's runtime as pip installs it: its files, its settings, and the loader that has to find it.
 
-`build_support/_jitsycl_startup.py` runs this file by itself, so it imports nothing of jitsycl.
+The wheel has a copy of this file for `build_support/_jitsycl_startup.py`, so it imports nothing
+of jitsycl.
 """
 
 import contextlib
@@ -24,10 +25,6 @@ _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
 _NO_UNSWITCHING = "-disable-simple-loop-unswitch"
 #: In an item that runs by itself it vectorizes loops, and loses updates as plain as `a[k % 2] += k`.
 _NO_LOOP_VECTORIZER = "-disable-auto-vec-dir-insert"
-
-
-#: Whether a loader was open before it had been told of the CPU runtime.
-_came_late = False
 
 
 def cpu_settings(vectorize_loops: bool = False) -> dict[str, str]:
@@ -100,12 +97,10 @@ def why_no_cpu() -> str:
                 f"another library has opened {loader}, which does not know of the CPU runtime. "
                 "Import jitsycl before any other library that uses OpenCL."
             )
-    if _came_late:
-        return (
-            "another library used OpenCL before jitsycl could tell it of the CPU runtime. "
-            "Import jitsycl before that library."
-        )
-    return "the CPU runtime is installed but did not load. Run: pip install --force-reinstall intel-opencl-rt"
+    return (
+        "the CPU runtime is installed but did not load. Import jitsycl before any other library that uses "
+        "OpenCL. If you did, run: pip install --force-reinstall intel-opencl-rt"
+    )
 
 
 def announce_cpu_runtime() -> None:
@@ -114,12 +109,10 @@ def announce_cpu_runtime() -> None:
     It reads its settings once, when anyone first lists devices. OCL_ICD_FILENAMES adds to the system's
     drivers, where OCL_ICD_VENDORS would hide them.
     """
-    global _came_late
     library, sycl = installed_file("lib/libintelocl.so"), installed_file("lib/libsycl.so")
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
     if library and not any(name.endswith("/libintelocl.so") and os.path.exists(name) for name in listed):
         os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(library)])
-        _came_late = "/libOpenCL.so" in mapped_files()
     if library and sycl and sycl_release(sycl.resolve()) not in TESTED:
         adopt_cpu_settings(library)
 

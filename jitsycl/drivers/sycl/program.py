@@ -40,13 +40,12 @@ class SyclProgram(abi.Program):
         self._built = (builder if device.has_handle else public.DpctlProgram)(context, device.dpctl)
         code, options = image.code, device.build_options(image)
         try:
-            if binary is None and device.intel_cpu_runtime:
-                binary, code, options = load_cpu_build().build(device.intel_cpu_runtime, image, options)
-                if (
-                    not device.has_handle
-                ):  # dpctl loads no binary, so repeat the build that the worker survived
-                    public.require_cpu_settings()
-                    binary = None
+            if (runtime := device.intel_cpu_runtime) and not device.has_handle:
+                # dpctl loads no binary, so repeat the build that the worker has survived.
+                public.require_cpu_settings(runtime)
+                _, code, options = load_cpu_build().build(runtime, image, options, as_a_trial=True)
+            elif runtime and binary is None:
+                binary = load_cpu_build().build(runtime, image, options).binary
             self._built.build(binary or code, binary is not None, options)
             limit = self._open_kernel()
         except CompileError as error:

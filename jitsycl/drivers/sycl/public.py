@@ -1,5 +1,6 @@
 """What dpctl's public interface can do in place of `opencl` and `level_zero`, on an untested libsycl."""
 
+import functools
 import re
 from pathlib import Path
 
@@ -14,21 +15,28 @@ def describe(device: dpctl.SyclDevice) -> dict[str, object]:
     return {"languages": ("spirv",)}
 
 
+@functools.cache
+def _has_our_settings(library: str) -> bool:
+    """Decided once, since the runtime ignores later changes to the environment."""
+    adopt_cpu_settings(Path(library))
+    return has_cpu_settings()
+
+
 def intel_cpu_runtime(device: dpctl.SyclDevice) -> str | None:
     """The path of that library, if this is its device. It gets our settings, unless it has started."""
     found = re.search(r"/.*/libintelocl\.so.*", mapped_files())
     if not (found and device.is_cpu and device.sycl_platform.name == "Intel(R) OpenCL"):
         return None
-    adopt_cpu_settings(Path(found[0]))
+    _has_our_settings(found[0])
     return found[0]
 
 
-def require_cpu_settings() -> None:
+def require_cpu_settings(library: str) -> None:
     """Without them, Intel's CPU runtime gives some kernels wrong results."""
-    if not has_cpu_settings():
+    if not _has_our_settings(library):
         raise UnsupportedError(
             "with an untested SYCL runtime, kernels for the CPU are built in this process, which has lacked "
-            "their settings since it first used the CPU. Run `jitsycl doctor`, or start Python with "
+            "their settings since another library used the CPU. Call js.devices() first, or start with "
             f"CL_CONFIG_LLVM_OPTIONS='{cpu_settings()['CL_CONFIG_LLVM_OPTIONS']}'"
         )
 

@@ -28,9 +28,8 @@ def fetch(requirement: str, sha256: str, directory: Path) -> Path:
     if result.returncode:
         sys.exit(
             f"{result.stderr}\nBuilding jitsycl needs {requirement}, and pip could not download it.\n"
-            "Without a network, install a wheel of jitsycl that was built elsewhere. Or run this elsewhere:\n"
-            f"  pip download --no-deps {' '.join(_WHEEL)} {requirement}\n"
-            "and build with PIP_NO_INDEX=1 and PIP_FIND_LINKS set to a directory that holds that file."
+            "Without a network, run `pip wheel . -w wheels` on a machine that has one and the same Python.\n"
+            "Then copy that directory, and run: pip install --no-index --find-links wheels jitsycl"
         )
     return next(directory.glob("numba_dpex-*.whl"))
 

@@ -6,11 +6,9 @@ mpiexec -n 2 python examples/mpi_heat.py [size] [steps] [result.npy]
 import sys
 
 import numpy as np
+from mpi4py import MPI
 
 import jitsycl as js
-
-# isort: split
-from mpi4py import MPI
 
 RATE = 0.2
 

@@ -70,4 +70,4 @@ def test_the_doctor_runs_a_kernel_on_each_device():
 
 def test_the_doctor_explains_hidden_devices():
     report = command("doctor", status=1, ONEAPI_DEVICE_SELECTOR="!*:*", CUDA_VISIBLE_DEVICES="")
-    assert "ONEAPI_DEVICE_SELECTOR=!*:* hides every device" in report
+    assert "ONEAPI_DEVICE_SELECTOR=!*:* may be hiding it" in report

@@ -9,6 +9,7 @@ import functools
 import io
 import pickle
 import sys
+from types import FunctionType
 from typing import Protocol
 
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
@@ -35,6 +36,17 @@ def _is_importable(decorated: Decorated) -> bool:
     )
 
 
+def _settle_annotations(function: FunctionType) -> None:
+    """cloudpickle evaluates them. From Python 3.14, one may name what is imported only for type checkers."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        values = get_annotations(function, format=Format.FORWARDREF)
+        if undefined := [name for name, value in values.items() if "ForwardRef(" in repr(value)]:
+            texts = get_annotations(function, format=Format.STRING)
+            function.__annotations__ = values | {name: texts[name] for name in undefined}
+
+
 def reduced(decorated: Decorated, *args: object) -> str | tuple[object, ...]:
     """What `__reduce__` gives for an object that its class makes again from `args`."""
     if _is_importable(decorated):
@@ -52,6 +64,11 @@ def reduced(decorated: Decorated, *args: object) -> str | tuple[object, ...]:
                 return None
             shared.append(thing)
             return len(shared) - 1
+
+        def reducer_override(self, thing: object) -> object:
+            if isinstance(thing, FunctionType):
+                _settle_annotations(thing)
+            return super().reducer_override(thing)
 
     Pickler(stream := io.BytesIO()).dump(args)
     return restore, (_PYTHON, type(decorated), stream.getvalue(), shared)

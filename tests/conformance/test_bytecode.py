@@ -1,6 +1,7 @@
 """What CPython's versions compile differently."""
 
 import itertools
+import pickle
 import sys
 import textwrap
 import types
@@ -124,3 +125,15 @@ def test_a_reflected_power_with_a_modulus_is_not_passed_over():
     """)
     with pytest.raises(js.CompileError, match="__rpow__"):
         js.kernel(function)[1](np.zeros(1, "i4"))
+
+
+@since_3_14
+def test_a_kernel_whose_annotations_name_nothing_is_pickled():
+    function = defined("""
+        def helper(n: list[Missing]) -> Missing:
+            return n * 2
+        def kernel(item, a: NotImported, n: js.Const):
+            a[0] = helper(len(js.PrivateArray(n, "i4")))
+    """)
+    pickle.loads(pickle.dumps(js.kernel(function)))[1](a := np.zeros(1, "i4"), 3)
+    assert a[0] == 6

@@ -126,6 +126,26 @@ def test_assignments_within_expressions_and_loops():
         assert row.tolist() == [function(i) for i in range(ITEMS)], function.__name__
 
 
+def nested_searches(i):
+    outer, total = None, 0
+    while total < 50 and (outer is None or outer < i):
+        inner, total, steps = None, total + 1, 1
+        outer = total * 2
+        if total % 3 == 0:
+            continue
+        while inner is None or 0 < inner < total:
+            inner = total + i % 3 - steps
+            steps += 1
+            if inner == 7:
+                break
+        total += steps
+    return total
+
+
+def test_loops_whose_tests_first_see_none():
+    assert ids(nested_searches, 40) == [nested_searches(i) for i in range(40)]
+
+
 def test_a_chained_assignment():
     def chained(item, out, v):
         y = out[0] = out[1] = v + 1

@@ -73,7 +73,7 @@ def test_a_build_without_a_network_says_what_to_do(offline, tmp_path):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     result = subprocess.run(command, cwd=children.ROOT, capture_output=True, text=True, check=False)
     assert result.returncode and "Traceback" not in result.stderr and not list(tmp_path.glob("*.whl"))
-    assert "needs numba-dpex==0.23.0" in result.stderr and "PIP_FIND_LINKS" in result.stderr
+    assert "needs numba-dpex==0.23.0" in result.stderr and "--find-links wheels" in result.stderr
 
 
 def test_a_wheel_with_other_contents_is_refused(offline, tmp_path):

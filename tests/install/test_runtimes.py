@@ -63,6 +63,19 @@ def test_the_installed_release_is_known_and_has_the_symbols_that_are_spelled_out
     assert [symbol for symbol in symbols if not hasattr(ctypes.CDLL(library), symbol)] == []
 
 
+def test_an_option_that_another_release_lacks_is_left_out_with_a_warning(untested):
+    script = """
+        import warnings
+        from jitsycl.drivers.sycl import environment
+        environment._NO_UNSWITCHING = "-an-option-of-no-release"
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            add_one[1](a := np.zeros(1, "f4"))
+        assert a[0] == 1 and "lacks -an-option-of-no-release" in str(caught[0].message)
+    """
+    children.run(script, JITSYCL_DEVICE="cpu", **untested)
+
+
 def test_another_release_on_the_cpu(untested, fresh_cache):
     children.run("add_one[1](np.zeros(1, 'f4'))")  # leaves a native binary, which dpctl could not load
     again = "add_one[1](a := np.zeros(1, 'f4'))\nassert a[0] == 1 and js.cache_info().binary_hits == 0"

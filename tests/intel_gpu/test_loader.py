@@ -18,9 +18,24 @@ print(*(finding.text for finding in doctor.examine()))
 
 
 @pytest.fixture(scope="module")
-def old_loader(tmp_path_factory):
-    """The settings for Debian 12's loader."""
+def no_loader(tmp_path_factory):
+    """The settings for the driver without one."""
     rig.python()
+    directory = tmp_path_factory.mktemp("driver")
+    for library in driver.LIBRARIES.iterdir():
+        if not library.name.startswith("libze_loader"):
+            (directory / library.name).symlink_to(library)
+    (directory / "libze_loader.so.1").touch()  # to hide any that the system has
+    settings = {"LD_LIBRARY_PATH": directory, **UNLINKED}
+    script = "import ctypes\ntry: print(ctypes.CDLL('libze_loader.so.1'))\nexcept OSError: pass"
+    if rig.run("dg2", script, "opencl", prelude="", **settings).stdout:
+        pytest.skip("this Python, as conda's does, looks in the rig's RPATH before LD_LIBRARY_PATH")
+    return settings
+
+
+@pytest.fixture(scope="module")
+def old_loader(tmp_path_factory, no_loader):
+    """The settings for Debian 12's loader."""
     directory = tmp_path_factory.mktemp("loader")
     subprocess.run(["apt-get", "-qq", "download", "libze1"], cwd=directory, capture_output=True, check=False)
     archives = list(directory.glob("libze1_1.8.*.deb"))
@@ -55,12 +70,6 @@ def test_a_loader_that_works_is_kept_and_a_trusted_one_costs_no_process():
     assert rig.run("dg2", script).stdout == "level_zero:gpu opencl:gpu opencl:cpu\n"
 
 
-def test_a_missing_loader_is_explained(tmp_path):
-    rig.python()
-    for library in driver.LIBRARIES.iterdir():
-        if not library.name.startswith("libze_loader"):
-            (tmp_path / library.name).symlink_to(library)
-    (tmp_path / "libze_loader.so.1").touch()  # to hide any that the system has
-    settings = {"LD_LIBRARY_PATH": tmp_path, **UNLINKED}
-    report = rig.run("dg2", DOCTOR, "opencl", **settings).stdout
+def test_a_missing_loader_is_explained(no_loader):
+    report = rig.run("dg2", DOCTOR, "opencl", **no_loader).stdout
     assert "through OpenCL alone" in report and "libze_loader.so.1, is missing" in report

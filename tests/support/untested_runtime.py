@@ -8,12 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from jitsycl.drivers.sycl.environment import installed_file
 from tests.support import suite
-
-SKIPS = {}
 
 
 def settings(directory):
@@ -25,11 +21,6 @@ def settings(directory):
         Path(directory, needed.name).symlink_to(needed)
     paths = [str(library.parent), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     return {"LD_PRELOAD": str(copy), "LD_LIBRARY_PATH": os.pathsep.join(paths)}
-
-
-@pytest.hookimpl
-def pytest_collection_modifyitems(items):
-    suite.skip(items, SKIPS)
 
 
 if __name__ == "__main__":

@@ -235,7 +235,7 @@ class Interpreter(interpreter.Interpreter):
 
     def op_LOAD_CONST(self, inst: Any, res: str) -> None:
         """From Python 3.14, a constant may be a slice, or a tuple that holds some at any depth."""
-        if isinstance(value := self.code_consts[inst.arg], slice | tuple):
+        if sys.version_info >= (3, 14) and isinstance(value := self.code_consts[inst.arg], slice | tuple):
             self.store(ir.Const(value, self.loc), res)
         else:
             super().op_LOAD_CONST(inst, res)

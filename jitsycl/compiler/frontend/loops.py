@@ -64,3 +64,43 @@ def separate_headers(blocks: Blocks, tests: dict[int, int]) -> None:
             _retarget(blocks, outside, header, header - 1)
             blocks[header - 1] = ir.Block(blocks[header].scope, blocks[header].loc)
             blocks[header - 1].append(ir.Jump(header, blocks[header].body[0].loc))
+
+
+def _while_test(blocks: Blocks, header: int, end: int) -> list[int]:
+    """The blocks that begin a `while` loop and lead either out of it or to one place in it."""
+    inside, test = [label for label in sorted(blocks) if header <= label <= end], []
+    for count, label in enumerate(inside[:-1], 1):
+        for statement in blocks[label].body:
+            if isinstance(statement, ir.Assign) and (
+                getattr(statement.value, "op", None) == "iternext"
+                or not (statement.target.is_temp or statement.loc.line == blocks[header].loc.line)
+            ):
+                return test
+        targets = {target for at in inside[:count] for target in blocks[at].terminator.get_targets()}
+        if header in targets:
+            return test
+        if targets.difference(inside) and targets.intersection(inside[count:]) == {inside[count]}:
+            test = inside[:count]
+    return test
+
+
+def repeat_tests(blocks: Blocks, copies: Blocks) -> Blocks:
+    """Repeat each `while` loop's test after its body, as CPython itself does up to 3.13.
+
+    `copies` is a second reading of the same blocks. The result has new labels.
+    """
+    places: dict[tuple[int, ...], Any] = {(label,): block for label, block in blocks.items()}
+    moved: dict[tuple[tuple[int, ...], int], tuple[int, ...]] = {}  # by a jump's place and its target
+    for header, sources in sorted(back_edges(blocks).items(), reverse=True):
+        # After those of inner loops that end in the same block.
+        test = {label: (sources[-1], -header, label) for label in _while_test(blocks, header, sources[-1])}
+        if test and all(len(place) == 1 or place[2] not in test for place in places):
+            places |= {place: copies[label] for label, place in test.items()}
+            moved |= {(place, label): test[label] for place in test.values() for label in test}
+            moved |= {(place, header): test[header] for place in places if place[-1] in sources}
+    labels = {place: number for number, place in enumerate(sorted(places))}
+    for place, block in places.items():
+        for name in ("target", "truebr", "falsebr"):
+            if (target := getattr(block.terminator, name, None)) is not None:
+                setattr(block.terminator, name, labels[moved.get((place, target), (target,))])
+    return {labels[place]: places[place] for place in sorted(places)}

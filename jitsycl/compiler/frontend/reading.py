@@ -1,5 +1,6 @@
 """From a function to its blocks."""
 
+import dis
 import functools
 import sys
 from collections.abc import Callable
@@ -12,7 +13,9 @@ from jitsycl.compiler.frontend import duplicates, loops, ssa
 from jitsycl.compiler.frontend.bytecode import Interpreter, label, refuse_unsupported
 
 
-def _read(function: FunctionType, merged: dict[int, int], copies: duplicates.Duplicates) -> ssa.Function:
+def _read(
+    function: FunctionType, merged: dict[int, int], copies: duplicates.Duplicates, repeat_tests: bool = False
+) -> ssa.Function:
     """`merged` are those of the copies that lead to their originals."""
     code, tests = function.__code__, copies.loop_tests
     # Numba reads the signature, which follows __wrapped__ to a function that may have another.
@@ -24,7 +27,10 @@ def _read(function: FunctionType, merged: dict[int, int], copies: duplicates.Dup
         labels = {label(copy): label(original) for copy, original in tests.items()}
         if sys.version_info < (3, 14):  # which gives each loop one header, so this would merge two
             loops.join_continues(function_ir.blocks, reader.nested_headers())
-        if tests.keys() <= merged.keys():
+        if repeat_tests:
+            again = Interpreter(reader.func_id).read(merged, [])
+            function_ir.blocks = loops.repeat_tests(function_ir.blocks, again.blocks)
+        elif tests.keys() <= merged.keys():
             loops.separate_headers(function_ir.blocks, labels)
         else:
             loops.continue_at_last_tests(function_ir.blocks, labels)
@@ -44,4 +50,7 @@ def readings(function: FunctionType) -> list[Callable[[], ssa.Function]]:
     refuse_unsupported(function.__code__)
     tests, exits, _ = copies = duplicates.find(function.__code__)
     choices = [tests | exits, *[exits] * bool(tests), *[{}] * bool(exits)]
-    return [functools.cache(functools.partial(_read, function, merged, copies)) for merged in choices]
+    ways = [functools.partial(_read, function, merged, copies) for merged in choices]
+    if sys.version_info >= (3, 14) and dis.opmap["JUMP_BACKWARD"] in function.__code__.co_code[::2]:
+        ways += [functools.partial(way, repeat_tests=True) for way in ways]
+    return list(map(functools.cache, ways))

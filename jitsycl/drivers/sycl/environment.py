@@ -25,13 +25,16 @@ _GUARD = "-vplan-enable-masked-vectorized-remainder=false"
 _NO_UNSWITCHING = "-disable-simple-loop-unswitch"
 #: In an item that runs by itself it vectorizes loops, and loses updates as plain as `a[k % 2] += k`.
 _NO_LOOP_VECTORIZER = "-disable-auto-vec-dir-insert"
+#: Those of the three that an untested release lacks. It would end its process or hang on one.
+unknown_options: set[str] = set()
 
 
 def cpu_settings(vectorize_loops: bool = False) -> dict[str, str]:
     """The environment in which Intel's CPU runtime builds our kernels."""
     chosen = {name: value for name, value in os.environ.items() if name.startswith("CL_CONFIG_")}
     options = chosen.get("CL_CONFIG_LLVM_OPTIONS", "").split()
-    options += [_GUARD, _NO_UNSWITCHING] + [_NO_LOOP_VECTORIZER] * (not vectorize_loops)
+    ours = [_GUARD, _NO_UNSWITCHING] + [_NO_LOOP_VECTORIZER] * (not vectorize_loops)
+    options += [option for option in ours if option not in unknown_options]
     return chosen | {"CL_CONFIG_LLVM_OPTIONS": " ".join(dict.fromkeys(options))}
 
 
@@ -54,17 +57,13 @@ def has_cpu_settings() -> bool:
 
 
 def adopt_cpu_settings(library: Path) -> None:
-    """For builds in this process. The runtime reads them as it makes its first context.
-
-    It hangs on an option that it does not know.
-    """
-    if not has_cpu_settings() and "/clbltfn" not in mapped_files():
-        with _mapped(library) as contents:
-            names = (
-                option[1:].partition("=")[0] for option in (_GUARD, _NO_UNSWITCHING, _NO_LOOP_VECTORIZER)
-            )
-            if all(contents.find(name.encode()) >= 0 for name in names):
-                os.environ.update(cpu_settings())
+    """For builds in this process. The runtime reads them as it makes its first context."""
+    with _mapped(library) as contents:
+        for option in (_GUARD, _NO_UNSWITCHING, _NO_LOOP_VECTORIZER):
+            if contents.find(option[1:].partition("=")[0].encode()) < 0:
+                unknown_options.add(option)
+    if "/clbltfn" not in mapped_files():
+        os.environ.update(cpu_settings())
 
 
 def installed_file(relative: str) -> Path | None:

@@ -2,12 +2,20 @@
 
 import functools
 import re
+import warnings
 from pathlib import Path
 
 import dpctl
 
 from jitsycl.drivers.sycl import capi
-from jitsycl.drivers.sycl.environment import adopt_cpu_settings, cpu_settings, has_cpu_settings, mapped_files
+from jitsycl.drivers.sycl.environment import (
+    TESTED,
+    adopt_cpu_settings,
+    cpu_settings,
+    has_cpu_settings,
+    mapped_files,
+    unknown_options,
+)
 from jitsycl.errors import CompileError, UnsupportedError
 
 
@@ -38,6 +46,14 @@ def require_cpu_settings(library: str) -> None:
             "with an untested SYCL runtime, kernels for the CPU are built in this process, which has lacked "
             "their settings since another library used the CPU. Call js.devices() first, or start with "
             f"CL_CONFIG_LLVM_OPTIONS='{cpu_settings()['CL_CONFIG_LLVM_OPTIONS']}'"
+        )
+    if unknown_options:
+        warnings.warn(
+            f"This release of Intel's CPU runtime lacks {' '.join(sorted(unknown_options))}, "
+            "with which jitsycl avoids wrong results. Check yours, or run: pip install "
+            f"intel-sycl-rt=={TESTED[-1]} intel-opencl-rt=={TESTED[-1]}",
+            RuntimeWarning,
+            stacklevel=1,
         )
 
 

@@ -68,7 +68,7 @@ def separate_headers(blocks: Blocks, tests: dict[int, int]) -> None:
 
 def _while_test(blocks: Blocks, header: int, end: int) -> list[int]:
     """The blocks that begin a `while` loop and lead either out of it or to one place in it."""
-    inside, test = [label for label in sorted(blocks) if header <= label <= end], []
+    inside, test = [label for label in sorted(blocks) if header <= label <= end], list[int]()
     for count, label in enumerate(inside[:-1], 1):
         for statement in blocks[label].body:
             if isinstance(statement, ir.Assign) and (

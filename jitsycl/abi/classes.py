@@ -1,6 +1,7 @@
 """What the compiler may ask about a Python class. A fingerprint records these questions and their answers."""
 
 import collections
+import dataclasses
 import functools
 import operator
 from types import FunctionType
@@ -11,6 +12,7 @@ import numpy as np
 MISSING: Any = object()
 COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()
+CONSTRUCTORS = "__init__", "__post_init__"
 FORMATTING = frozenset(["__repr__", "__str__", "__format__"])
 #: Through these, Python or NumPy would not take a tuple or a number for its plain contents.
 CONTENTS = frozenset(["__iter__", "__array__", "__array_ufunc__", "__array_function__"])
@@ -116,6 +118,26 @@ def tuple_class(value: tuple[Any, ...]) -> type | None:
     if hasattr(cls, "_fields") or (is_written_in_python(cls) and package_of(cls) != "jitsycl"):
         return cls
     return None
+
+
+class Unusable(str):
+    """Stands for an object's attribute that no kernel can take, and says why. Reading it is refused."""
+
+    __slots__ = ()
+
+
+def dataclass_fields(cls: type) -> tuple[str, ...]:
+    """Those that its `__init__` takes."""
+    return tuple(field.name for field in dataclasses.fields(cls) if field.init)
+
+
+def is_data(member: Any) -> bool:
+    """Whether a member of a class is the same to its instances, as a method or a property is not."""
+    return member is not MISSING and not hasattr(type(member), "__get__")
+
+
+def has_default(cls: type, name: str) -> bool:
+    return is_data(member(cls, name)) and not name.startswith("__")
 
 
 class Record(tuple[Any, ...]):

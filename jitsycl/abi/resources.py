@@ -1,6 +1,8 @@
 """Device state that kernels use by name, and the layouts that both sides agree on."""
 
+import math
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,36 @@ class GlobalSpec:
     image_scope: bool
     #: What it starts as, or None for zeros.
     initial_bytes: bytes | None
+
+
+class DeviceArray:
+    """A `js.Array`, which a kernel may capture."""
+
+    _view: Any
+    dtype: Any
+
+
+class ArraySpec(NamedTuple):
+    """What is compiled in of a captured `js.Array`."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    #: In bytes. None if a kernel cannot take it.
+    strides: tuple[int, ...] | None
+    read_only: bool
+
+
+def array_spec(array: DeviceArray) -> ArraySpec:
+    view = array._view  # noqa: SLF001
+    return ArraySpec(view.dtype, view.shape, view.values and view.strides, view.read_only)
+
+
+def span(resource: Any) -> int:
+    """How many bytes a captured array or a device global reaches over."""
+    if not isinstance(resource, DeviceArray):
+        return int(math.prod(resource.shape) * resource.dtype.itemsize)
+    dtype, shape, strides, _ = array_spec(resource)
+    return dtype.itemsize + sum((n - 1) * abs(step) for n, step in zip(shape, strides or (), strict=False))
 
 
 class PipeSpec:

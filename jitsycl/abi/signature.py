@@ -52,11 +52,15 @@ class LocalArg(NamedTuple):
 
 
 class TupleArg(NamedTuple):
-    """Its values are those of its items."""
+    """A tuple, a record, or an object's attributes. Its values are those of its items."""
 
     items: tuple[Arg, ...]
     fields: tuple[str, ...] | None
     cls: type | None = None  # None for a plain tuple and for a record
+
+    @property
+    def is_object(self) -> bool:
+        return self.cls is not None and not issubclass(self.cls, tuple | list)
 
     def labels(self, name: str) -> list[str]:
         """What to call its items in messages."""
@@ -165,6 +169,9 @@ def describe(arg: Arg) -> str:
         return f"{arg.dtype}[{', '.join(':' * arg.ndim)}]{layout}"
     if isinstance(arg, LocalArg):
         return f"local {arg.dtype}[{', '.join(map(str, arg.shape or ':' * arg.ndim))}]"
+    if isinstance(arg, TupleArg) and arg.cls and arg.is_object:
+        pairs = zip(arg.fields or (), map(describe, arg.items), strict=True)
+        return f"{arg.cls.__name__}({', '.join(f'{name}: {kind}' for name, kind in pairs)})"
     return f"({', '.join(map(describe, arg.items))})" if isinstance(arg, TupleArg) else repr(arg)
 
 

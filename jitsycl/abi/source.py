@@ -10,17 +10,18 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from jitsycl.abi.classes import module_of
-from jitsycl.abi.resources import GlobalSpec, PipeSpec
+from jitsycl.abi.classes import module_of, package_of
+from jitsycl.abi.resources import DeviceArray, GlobalSpec, PipeSpec
 from jitsycl.errors import KernelError
 
 _HOST_LIBRARIES = frozenset("numpy scipy dpnp random numba cupy torch".split())
+T = TypeVar("T")
 #: What a kernel reaches by name, and a launch finds the memory of.
-Resource = GlobalSpec | PipeSpec | np.ndarray
+Resource = GlobalSpec | PipeSpec | DeviceArray | np.ndarray
 #: A result's dtype and the arguments', each None unless it is a number's.
 Declared = tuple[np.dtype | None, tuple[np.dtype | None, ...]]
 
@@ -55,6 +56,14 @@ class Reader(abc.ABC):
         """`function(*operands)`, or `classes.MISSING` if that fails. `function` must pickle by name."""
 
     @abc.abstractmethod
+    def extent(self, position: int) -> int:
+        """An array argument's length along an axis, by its position among the launch's values."""
+
+    @abc.abstractmethod
+    def short_extent(self, position: int) -> int | None:
+        """The same if it is that of a vector in space. The image then serves all other lengths."""
+
+    @abc.abstractmethod
     def frozen(self, function: FunctionType) -> FunctionType | None:
         """A copy whose globals, defaults and closure are as recorded. None for a library's function."""
 
@@ -79,6 +88,25 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
         return inspect.signature(function, follow_wrapped=False, annotation_format=Format.FORWARDREF)
     return inspect.signature(function, follow_wrapped=False)
+
+
+def is_method(function: Any) -> bool:
+    code = function.__code__
+    return code.co_argcount > 0 and code.co_varnames[0] == "self"
+
+
+def is_given_self(function: Any, count: int) -> bool:
+    """Whether a call of a `@device_func` method passes all of its parameters, as in `body.energy(body)`."""
+    code = function.__code__
+    return bool(count == code.co_argcount and not code.co_flags & inspect.CO_VARARGS)
+
+
+def item_first(function: Any, per_parameter: Sequence[T]) -> list[T]:
+    """A kernel that is a method has `self` ahead of the work-item. Applied again, this undoes itself."""
+    listed = list(per_parameter)
+    if is_method(function) and function.__code__.co_argcount > 1:
+        listed[:2] = listed[1::-1]
+    return listed
 
 
 def position(code: CodeType, offset: int) -> tuple[int, int | None, int | None]:
@@ -168,6 +196,10 @@ def is_of_host_library(function: Any) -> bool:
     return function.__globals__.get("__name__", "").split(".")[0] in _HOST_LIBRARIES
 
 
+def is_host_library_class(cls: type) -> bool:
+    return package_of(cls) in _HOST_LIBRARIES
+
+
 def numpy_twin(callee: Any) -> Any:
     """The NumPy function that means what a dpnp function means on scalars, or else `callee`."""
     module = getattr(callee, "__module__", None) if callable(callee) else None
@@ -176,3 +208,13 @@ def numpy_twin(callee: Any) -> Any:
             if member is callee and name in vars(np):
                 return vars(np)[name]
     return callee
+
+
+def special_function(callee: Any) -> Callable[..., Any] | None:
+    """Ours for one of `scipy.special`, if it is one that kernels have."""
+    scipy = sys.modules.get("scipy.special")
+    if scipy is None or not isinstance(callee, np.ufunc):
+        return None
+    from jitsycl.lang.special import FUNCTIONS
+
+    return next((ours for name, ours in FUNCTIONS.items() if getattr(scipy, name, None) is callee), None)

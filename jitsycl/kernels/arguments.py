@@ -1,7 +1,7 @@
 """Flattens a launch's arguments. This is the only walk over them.
 
-An argument is a tree. Its leaves are numbers, arrays, local arrays and constants, and its branches are tuples
-and records. To take a new kind of argument, make it one of those in `Arguments._add_other`.
+An argument is a tree. Its leaves are numbers, arrays, local arrays and constants, and its branches are
+tuples, records and objects. To take a new kind of argument, make it one of those in `Arguments._add_other`.
 `abi.signature.rebuild` goes the other way, for the compiler and the simulator.
 """
 
@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import copy
 import enum
+import functools
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ from jitsycl.abi import classes, signature
 from jitsycl.abi.resources import GlobalSpec, PipeSpec
 from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, ScalarArg, TupleArg, Value, constant_key
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchError
+from jitsycl.kernels import attributes
 from jitsycl.kernels.definition import Definition
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import LocalAccessor
@@ -34,6 +37,10 @@ Kind = Any
 _NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
 _NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
 _CONSTANTS = GlobalSpec, PipeSpec, np.dtype, enum.Enum
+#: Of objects within objects, and of a list that is an object's attribute.
+_MAX_DEPTH, _MAX_LIST = 8, 64
+#: Equal reasons are one constant.
+_unusable = functools.lru_cache(maxsize=1024)(lambda reason: ConstArg(classes.Unusable(reason)))
 
 
 class _NegativeZero(float):
@@ -91,9 +98,14 @@ class Arguments:
     constants: tuple[object, ...] = ()
     #: Arrays that have to be staged before a kernel can use them.
     hosts: tuple[HostArray, ...] = ()
+    #: Those whose attributes are passed, and how many of them the walk is inside.
+    objects: tuple[object, ...] = ()
+    _depth = 0
+    #: Those by which their attributes were chosen.
+    _plans: object = None
 
     def __init__(self, definition: Definition, args: Sequence[object], takes_item: bool = True) -> None:
-        self.definition, self.takes_item = definition, takes_item
+        self.definition, self.takes_item, self._given = definition, takes_item, args
         #: One for each node, with a branch ahead of its items. Launches with equal kinds are checked alike.
         self.kinds: list[Kind] = []
         #: The numbers that the kernel is given. `abi.signature` says which each leaf has.
@@ -104,6 +116,25 @@ class Arguments:
             self._add(definition.with_constants(args, takes_item) if definition.constants else args, None)
         except _Refused as refused:
             raise definition.refusal(refused.args[1], refused.args[0]) from None
+
+    def completed(self) -> Arguments:
+        """With every attribute that the kernel may read. A launch that finds an earlier one needs no more."""
+        arguments, learn = self, self.definition.attributes.learn
+        while arguments.objects:
+            plans = self.definition.attributes.plans
+            types = [
+                kind[3] for kind in arguments.kinds if type(kind) is tuple and kind[0] == "branch" and kind[3]
+            ]
+            if (
+                not learn(
+                    list(arguments.objects),
+                    [*types, *(c for c in arguments.constants if callable(c) or type(c) in (str, tuple))],
+                )
+                and plans == arguments._plans
+            ):
+                break
+            arguments = Arguments(self.definition, self._given, self.takes_item)
+        return arguments
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -129,6 +160,8 @@ class Arguments:
                     self._add_branch(item, None, None)
                 elif type(item) is ConstArg:
                     self._add_constant(item.value)
+                elif type(item) in self.definition.attributes.plans:
+                    self._add_object(item)
                 else:
                     self._add_other(item)
         except (InvalidTypeError, InvalidValueError, _Refused) as error:
@@ -150,10 +183,20 @@ class Arguments:
         elif isinstance(item, LocalAccessor):
             self.kinds.append(LocalArg(item.dtype, len(item.shape), item.shape))
             self.values += item.nbytes, *item.shape
-        elif callable(item) or item is None or isinstance(item, _CONSTANTS):
+        elif self.definition.is_method and item is self._given[0]:
+            self._add_object(item)
+        elif (
+            callable(item)
+            or item is None
+            or isinstance(item, _CONSTANTS)
+            or (self._depth and type(item) is str)
+        ):
             self._add_constant(item)
+        elif self._depth and type(item) is list and len(item) <= _MAX_LIST:
+            self._add_branch(item, None, list)
         elif isinstance(item, np.ndarray) or (view := view_of(item)) is None:
-            self._add_host_array(item)
+            is_array = hasattr(item, "__array__") or hasattr(item, "__dlpack__")
+            (self._add_host_array if is_array else self._add_object)(item)
         elif view.values is None:  # here, where the error can name `item`
             raise InvalidValueError(view.misalignment)
         else:
@@ -163,6 +206,39 @@ class Arguments:
         listed = list(items)
         self.kinds.append(("branch", len(listed), fields, cls))
         self._add(listed, fields, is_top=False)
+
+    def _add_object(self, item: object) -> None:
+        plans = self.definition.attributes.plans
+        if (plan := plans.get(type(item))) is None and not attributes.has_attributes(item):
+            advice = ": convert it with np.array(), or to a tuple" if isinstance(item, list) else ""
+            raise InvalidTypeError(
+                "expected an array, a number, a tuple, a LocalAccessor or an object with attributes, "
+                f"got {type(item).__name__}{advice}"
+            )
+        if self._depth == _MAX_DEPTH:
+            raise InvalidValueError(f"expected objects that nest at most {_MAX_DEPTH} deep")
+        self.objects, self._depth = (*self.objects, item), self._depth + 1
+        if len(self.objects) == 1:
+            self._plans = plans
+        found = (plan or attributes.NOTHING).read(item)
+        fields, state = tuple(found), self._state()
+        while True:
+            try:
+                self.kinds.append(("branch", len(fields), fields, type(item)))
+                self._add(list(found.values()), fields, is_top=False)
+                break
+            except _Refused as refused:  # which is an error only if the kernel reads it
+                self._restore(state)
+                error, path = refused.args
+                found[re.findall(r"\w+", path)[0]] = _unusable(f"{path}: {error}")
+        self._depth -= 1
+
+    def _state(self) -> tuple[Any, ...]:
+        return len(self.kinds), len(self.values), len(self.views), self.hosts, self.constants, self._depth
+
+    def _restore(self, state: tuple[Any, ...]) -> None:
+        kinds, values, views, self.hosts, self.constants, self._depth = state
+        del self.kinds[kinds:], self.values[values:], self.views[views:], self.memories[views:]
 
     def _add_constant(self, constant: object) -> None:
         """Its kind may hold its id, which is safe for as long as a variant has it compiled in."""
@@ -188,18 +264,13 @@ class Arguments:
         self.values += map(_exact, (plain.real, plain.imag) if type(plain) is complex else (plain,))
 
     def _add_host_array(self, item: object) -> None:
-        if not hasattr(item, "__array__") and not hasattr(item, "__dlpack__"):
-            advice = ": convert it with np.array(), or to a tuple" if isinstance(item, list) else ""
-            raise InvalidTypeError(
-                f"expected an array, a number, a tuple or a LocalAccessor, got {type(item).__name__}{advice}"
-            )
         item = unwrapped(item)
         host = host_array(item)
         if not isinstance(item, np.ndarray) and (host.base is None and host is not np.asarray(item)):
             host.flags.writeable = False  # a copy, so what the kernel wrote would be lost
         self.hosts += (HostArray(host, len(self.views) + len(self.hosts), len(self.values)),)
         self.kinds.append("host array")
-        self.values += [0] * (1 + 2 * host.ndim)
+        self.values += [0, *host.shape, *[0] * host.ndim]
 
     def arrays(self) -> list[View | np.ndarray]:
         """All of them in their order, on the device or not."""
@@ -231,7 +302,7 @@ class Arguments:
     def staged(self, twins: Sequence[View]) -> Arguments:
         """With an array that the device can reach in the place of each host array."""
         staged = copy.copy(self)
-        staged.hosts, staged.views, staged.values = (), self.views[:], self.values[:]
+        staged.hosts, staged.objects, staged.views, staged.values = (), (), self.views[:], self.values[:]
         for (_, number, position), twin in zip(self.hosts, twins, strict=True):
             if not twin.dtype.isnative:
                 problem = "expected native byte order, as it shares memory with another argument"

@@ -33,7 +33,7 @@ from jitsycl.runtime.device_global import storage_of
 from jitsycl.runtime.devices.queue import After, Queue, as_queue, as_tasks, commands_of
 from jitsycl.runtime.scheduling.event import Event
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import View
+from jitsycl.runtime.view import HasView, View
 
 #: Values for a kernel's parameters, by name.
 Config = dict[str, Any]
@@ -96,7 +96,7 @@ class _TunedLauncher:
 
     def _arguments(self, args: Sequence[object], keywords: Config) -> Arguments:
         definition = definition_of(self._tuned.kernel)
-        return Arguments(definition, definition.bind(args, keywords))
+        return Arguments(definition, definition.bind(args, keywords)).completed()
 
     def _fitting(self) -> list[int]:
         def divides(local: Sequence[int]) -> bool:
@@ -174,7 +174,8 @@ class _TunedLauncher:
                 f"kernel '{image.name}' cannot be tuned: what it prints or pipes cannot be undone"
             )
         written = [arguments.arrays()[number] for number in variant.written]
-        variables = (resources[index] for index in image.resources_written)
+        variables = [resources[index] for index in image.resources_written]
+        written += [array._view for array in variables if isinstance(array, HasView)]  # noqa: SLF001
         written += [storage_of(variable, queue) for variable in variables if isinstance(variable, GlobalSpec)]
         commands.scheduler.join(as_tasks(self._after))
         views = [array for array in written if isinstance(array, View) and not array.read_only]

@@ -29,9 +29,9 @@ def variant_for(arguments: Arguments, size: Shape, local: Shape | None, device: 
     checks.check_groups(arguments, local, device.info)
     find, traits = arguments.definition.variants.find, traits_for(arguments, device)
     launch = len(size), local, arguments.takes_item, arguments.types()
-    variant = find(*launch, traits)
+    variant = find(*launch, traits, arguments.values)
     if variant.apart and not arguments.hosts and variant.overlaps(arguments.views):
-        return find(*launch, traits._replace(overlapping=True))
+        return find(*launch, traits._replace(overlapping=True), arguments.values)
     return variant
 
 
@@ -48,6 +48,15 @@ class Binding(NamedTuple):
         if self.prepared is None:
             return queue.marker(after)
         return self.prepared.submit(queue, self.arguments.memories, after)
+
+
+def bind_again(arguments: Arguments, size: Shape, local: Shape | None, chosen: Queue | None) -> Binding:
+    """For a `BoundLaunch`, whose helpers may have come to read other attributes."""
+    if (arguments := arguments.completed()).hosts:
+        raise arguments.refusal(
+            arguments.hosts[0].number, TypeError("it is now read, so bind the launch again")
+        )
+    return bind(arguments, size, local, chosen)
 
 
 def bind(arguments: Arguments, size: Shape, local: Shape | None, chosen: Queue | None) -> Binding:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.checks import checked_range
-from jitsycl.kernels.kernel import Kernel, definition_of, kernel
+from jitsycl.kernels.kernel import Kernel, KernelMethod, definition_of, kernel
 from jitsycl.kernels.launch import launch
 from jitsycl.lang.ranges import Space
 from jitsycl.runtime.devices.queue import After, as_tasks
@@ -24,9 +24,11 @@ def _as_kernel(function: Function) -> Kernel:
 
 
 def _launch(function: Function, space: Space, after: After, args: Sequence[object]) -> Event:
+    if isinstance(function, KernelMethod):
+        return function[space].on(after=after)(*args)
     definition = definition_of(chosen := _as_kernel(function))
     if len(args) == len(definition.parameters) == definition.function.__code__.co_argcount:
-        if not definition.names_an_item:
+        if not (definition.names_an_item or definition.is_method):
             size, local = checked_range(definition.name, space)
             return event_for(
                 launch(Arguments(definition, args, takes_item=False), size, local, None, as_tasks(after))

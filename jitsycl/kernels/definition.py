@@ -7,26 +7,17 @@ from types import FunctionType
 import numpy as np
 
 from jitsycl.abi.signature import ConstArg, Options
-from jitsycl.abi.source import signature_of
+from jitsycl.abi.source import item_first, signature_of
 from jitsycl.errors import InvalidTypeError, LaunchError, LaunchTypeError, LaunchValueError
+from jitsycl.kernels.attributes import Attributes
 from jitsycl.kernels.variants import Variants
-from jitsycl.lang.memory import Const
-
-
-def _annotation(parameter: inspect.Parameter) -> str:
-    """The last part of its name. It may be a class, a string or a forward reference."""
-    given = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
-    return str(getattr(given, "__name__", given)).rpartition(".")[2]
+from jitsycl.lang.memory import annotation_name, is_const
 
 
 def _is_item(parameter: inspect.Parameter) -> bool:
-    return parameter.name.replace("_", "") in ("item", "nditem") or _annotation(parameter).endswith("Item")
-
-
-def _is_const(parameter: inspect.Parameter) -> bool:
-    """Another library's class of that name does not count."""
-    is_other = isinstance(parameter.annotation, type) and parameter.annotation is not Const
-    return _annotation(parameter) == "Const" and not is_other
+    return parameter.name.replace("_", "") in ("item", "nditem") or annotation_name(
+        parameter.annotation
+    ).endswith("Item")
 
 
 class Definition:
@@ -34,32 +25,37 @@ class Definition:
         #: Gives a `Kernel` for it. Holding its own would make a cycle, which would keep dropped pipes alive.
         self.kernel = kernel
         self.function, self.options, self.name = function, options, function.__name__
-        parameters = list(signature_of(function).parameters.values())
+        parameters = item_first(function, list(signature_of(function).parameters.values()))
         if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
             raise InvalidTypeError(f"kernel '{self.name}' cannot take **keywords")
         #: The first is the work-item, unless `call_kernel` finds that there is none.
         self.parameters = tuple(parameter.name for parameter in parameters)
-        self.constants = [n for n, parameter in enumerate(parameters) if _is_const(parameter)]
+        self.constants = [n for n, parameter in enumerate(parameters) if is_const(parameter.annotation)]
         #: Whether the first is plainly the work-item, so that an argument for it is one too many.
         self.names_an_item = any(map(_is_item, parameters[:1]))
         positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
         #: With this many positional arguments, there is nothing to bind.
         self.arity = len(parameters) - 1 if positional else -1
+        #: Whether its first argument is `self`.
+        self.is_method = item_first(function, range(2)) != [0, 1]
+        self.attributes = Attributes(function)
         self.variants = Variants(function, options, self.parameters)
 
     def bind(self, args: Sequence[object], keywords: Mapping[str, object]) -> Sequence[object]:
         """A value for each parameter after the work-item."""
         try:
-            bound = signature_of(self.function).bind(None, *args, **keywords)
+            bound = signature_of(self.function).bind(*item_first(self.function, [None, *args]), **keywords)
         except TypeError as error:
             names = self.parameters[1:]
             raise LaunchTypeError(
                 f"kernel '{self.name}': expected the {len(names)} "
                 f"argument{'s' * (len(names) != 1)} ({', '.join(names)}) "
                 f"after its first parameter, which is the work-item, got {len(args) + len(keywords)}: {error}"
+                + ". In a method, the first must be called self"
+                * (names[:1] == ("item",))
             ) from None
         bound.apply_defaults()
-        return tuple(bound.arguments.values())[1:]
+        return item_first(self.function, list(bound.arguments.values()))[1:]
 
     def with_constants(self, args: Sequence[object], takes_item: bool) -> list[object]:
         """`args`, where those of `js.Const` parameters are marked to be compiled in."""

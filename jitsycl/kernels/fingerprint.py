@@ -23,9 +23,20 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.classes import MISSING, lost_in_a_kernel, module_of, package_of, tuple_class
-from jitsycl.abi.resources import GlobalSpec, PipeSpec
-from jitsycl.abi.signature import constant_key, is_value
-from jitsycl.abi.source import Helper, Reader, Source, Unrecordable, helper_of, is_of_host_library, numpy_twin
+from jitsycl.abi.resources import DeviceArray, GlobalSpec, PipeSpec, array_spec
+from jitsycl.abi.signature import Values, constant_key, is_value
+from jitsycl.abi.source import (
+    Helper,
+    Reader,
+    Source,
+    Unrecordable,
+    helper_of,
+    is_host_library_class,
+    is_of_host_library,
+    location,
+    numpy_twin,
+)
+from jitsycl.errors import CompileError
 from jitsycl.kernels.guards import Guards, outcome
 
 #: Their functions and classes are named and not examined. Their versions are in the cache's key.
@@ -34,6 +45,9 @@ _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba 
 _MAX_DEPTH, _MAX_OBJECTS = 8, 500
 #: Far more than a kernel can use. Tuples that hold one another twice over would take for ever.
 _MAX_VALUES = 500_000
+#: They begin the reads of an argument's extent. The other reads are pickles, in base 64.
+_EXTENT, _SHORT_EXTENT = "#", "?"
+SHORT = range(2, 5)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -43,6 +57,7 @@ def _facts_of(code: CodeType) -> tuple[tuple[str, ...], frozenset[str], tuple[An
     # Names that are no identifiers come from pytest's rewriting of asserts.
     loaded = [i.argval for i in instructions if i.opname == "LOAD_GLOBAL" and i.argval.isidentifier()]
     attributes = [i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    attributes += ["__match_args__" for i in instructions if i.opname == "MATCH_CLASS" and i.arg]
     # Not where instructions come from, but which come from the same place: those are copies.
     places: dict[Any, int] = {}
     token = (
@@ -68,6 +83,8 @@ def _library_name(thing: Any) -> str | None:
         module, name = thing.__module__ or "builtins", thing.__qualname__
     elif isinstance(thing, type):
         module, name = module_of(thing), thing.__name__
+    elif isinstance(thing, np.ufunc):  # SciPy's too
+        return f"{getattr(thing, '__module__', None) or 'numpy'}.{thing.__name__}"
     elif callable(thing) and package_of(type(thing)) == "numpy":
         module, name = getattr(thing, "__module__", None) or "numpy", getattr(thing, "__name__", "")
     else:
@@ -110,15 +127,30 @@ class _Unpickler(pickle.Unpickler):
 
 
 class Fingerprint(Reader):
-    def __init__(self, function: FunctionType, constants: Iterable[Any] = ()) -> None:
-        self._kernel, self._hash = function, hashlib.sha256()
+    def __init__(
+        self,
+        function: FunctionType,
+        constants: Iterable[Any] = (),
+        values: Values = (),
+        speculates: bool = True,
+    ) -> None:
+        """`values` are those of the launch. Without `speculates`, no extent counts as short."""
+        self._kernel, self._hash, self._values = function, hashlib.sha256(), values
+        #: Those that the compiler has asked for, by their positions. A `Variant` tests these.
+        self.extents: dict[int, int] = {}
+        #: Those that it would have compiled in, had they been short.
+        self.long_extents: set[int] = set()
+        self._speculates = speculates
         self._tokens: list[Any] = []
         #: Every object that has an identity, in the order in which it was reached.
-        self._objects: list[Any] = []
+        self.objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._codes: list[CodeType] = []
         self._resources: list[Any] = []
-        self._attribute_names: set[str] = set()
+        #: The `js.Array`s that are no object's attributes, and so are plainly meant for the kernel.
+        self.named_arrays: list[DeviceArray] = []
+        self.attribute_names: set[str] = set()
+        self.global_names: set[str] = set()
         #: Modules, classes and other objects, with the attributes examined so far and their depth.
         self._namespaces: list[tuple[Any, set[str], int]] = []
         self._unexamined: list[tuple[FunctionType, int]] = []
@@ -161,11 +193,37 @@ class Fingerprint(Reader):
             self._record(self.reads[-1], function, operands)
         return self._answers[key]
 
+    def extent(self, position: int) -> int:
+        if position not in self.extents:
+            self.reads.append(f"{_EXTENT}{position}")
+            self._record_extent(position)
+        return self.extents[position]
+
+    def _record_extent(self, position: int) -> None:
+        self.extents[position] = int(self._values[position])
+        self._tokens.append((_EXTENT, position, self.extents[position]))
+
+    def short_extent(self, position: int) -> int | None:
+        if (read := f"{_SHORT_EXTENT}{position}") not in self.reads:
+            self.reads.append(read)
+            self._record_if_short(position)
+        return self.extents.get(position) if self._values[position] in SHORT and self._speculates else None
+
+    def _record_if_short(self, position: int) -> None:
+        self._tokens.append((_SHORT_EXTENT, position))
+        if self._speculates and self._values[position] in SHORT:
+            self._record_extent(position)
+        elif self._speculates:
+            self.long_extents.add(position)
+
     def repeat(self, reads: Iterable[str]) -> None:
         """Make an image's reads. Once an answer differs from the image's, later ones may make no sense."""
         for read in reads:
+            if read[0] in (_EXTENT, _SHORT_EXTENT):
+                (self._record_extent if read[0] == _EXTENT else self._record_if_short)(int(read[1:]))
+                continue
             unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
-            unpickler.objects = self._objects
+            unpickler.objects = self.objects
             self._record(read, *unpickler.load())
 
     def _record(self, read: str, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
@@ -200,7 +258,7 @@ class Fingerprint(Reader):
             progressed = False
             self._examine_functions()
             for number, (owner, examined, depth) in enumerate(list(self._namespaces)):
-                for name in sorted(self._attribute_names - examined):
+                for name in sorted(self.attribute_names - examined):
                     progressed = True
                     examined.add(name)
                     value = outcome(getattr, owner, name)
@@ -234,7 +292,8 @@ class Fingerprint(Reader):
     def _code(self, code: CodeType, function: FunctionType, scope: dict[str, Any]) -> None:
         self._codes.append(code)
         loaded, attributes, token = _facts_of(code)
-        self._attribute_names |= attributes
+        self.attribute_names |= attributes
+        self.global_names.update(loaded, code.co_freevars)
         self._tokens.append(token)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
@@ -259,7 +318,7 @@ class Fingerprint(Reader):
             if not is_value(value):  # of a class of its own, and maybe with attributes
                 self._object(value, depth)
             elif isinstance(value, str) and value.isidentifier():
-                self._attribute_names.add(value)  # it may be given to getattr
+                self.attribute_names.add(value)  # it may be given to getattr
         elif isinstance(value, tuple):
             tokens.append(tuple.__len__(value))
             if len(tokens) > _MAX_VALUES:
@@ -289,8 +348,8 @@ class Fingerprint(Reader):
         if id(value) in self._numbers:
             tokens.append(("again", self._numbers[id(value)]))
             return
-        self._numbers[id(value)] = len(self._objects)
-        self._objects.append(value)
+        self._numbers[id(value)] = len(self.objects)
+        self.objects.append(value)
         tokens.append(type(value).__qualname__)
         if isinstance(value, np.ndarray | GlobalSpec | PipeSpec):
             self._resources.append(value)
@@ -300,6 +359,10 @@ class Fingerprint(Reader):
             if isinstance(value, np.ndarray):
                 self._value((lost_in_a_kernel(value), value.dtype), depth)
                 self._guards.table(value)
+        elif isinstance(value, DeviceArray):
+            self._resources.append(value)
+            tokens.append(repr(array_spec(value)))
+            self.named_arrays += [value] * (depth == 0)
         elif value is not self._kernel and (name := _library_name(numpy_twin(value))) is not None:
             tokens.append(name)
         elif isinstance(value, FunctionType):
@@ -317,10 +380,24 @@ class Fingerprint(Reader):
         elif not isinstance(value, list | dict | set) and not _is_of_a_library(type(value)):
             if isinstance(value, type):
                 tokens.append([(module_of(base), base.__qualname__) for base in value.__mro__])
-            if depth < _MAX_DEPTH and len(self._namespaces) < _MAX_OBJECTS:
+            is_library = isinstance(value, type) and is_host_library_class(value)
+            if not is_library and depth < _MAX_DEPTH and len(self._namespaces) < _MAX_OBJECTS:
                 self._namespaces.append((value, set(), depth))
             if isinstance(value, enum.Enum):
                 tokens.append(value._name_)
+
+
+def examined(
+    function: FunctionType, constants: Iterable[Any], values: Values = (), speculates: bool = True
+) -> Fingerprint:
+    try:
+        return Fingerprint(function, constants, values, speculates)
+    except Exception as error:  # any object's own code may have run
+        code = function.__code__
+        raise CompileError(
+            f"cannot compile kernel '{function.__name__}': examining an object that it reaches raised "
+            f"{type(error).__name__}: {error}\n  {location(code.co_filename, code.co_firstlineno)}"
+        ) from error
 
 
 def _refuse_unknown(constant: Any) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Collection
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.abi.signature import Options
-from jitsycl.abi.source import python_function
+from jitsycl.abi.source import is_given_self, is_method, python_function
 from jitsycl.errors import InvalidTypeError, InvalidValueError, LaunchTypeError
 from jitsycl.kernels import declarations, pickling
 from jitsycl.kernels.checks import checked_range
@@ -52,6 +52,7 @@ class Kernel:
     """A function that runs on a device, once for each work-item of a range. Make one with `@js.kernel`.
 
     `kernel[range](*arguments)` launches it. It is compiled at the first launch with each list of types.
+    In a class, `def push(self, item)` is a method, and is launched as `fluid.push[range]()`.
 
     Attributes:
         py_func: The Python function.
@@ -90,6 +91,9 @@ class Kernel:
             launcher = self._launchers[key] = Launcher(self._definition, *checked_range(self.__name__, space))
         return launcher
 
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel | KernelMethod:
+        return self if instance is None or not self._definition.is_method else KernelMethod(self, instance)
+
     def __call__(self, *args: object, **keywords: object) -> None:
         raise LaunchTypeError(f"kernel '{self.__name__}' needs a range: write {self.__name__}[n](...)")
 
@@ -106,6 +110,31 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._definition.parameters)})>"
+
+
+class KernelMethod:
+    """A kernel whose first parameter is `self`, as an object gives it: `fluid.push[n](dt)`."""
+
+    __slots__ = "__func__", "__self__"
+    __iter__ = None
+
+    def __init__(self, function: Kernel, instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    def __getitem__(self, space: Space) -> Launcher:
+        return self.__func__[space]._of(self.__self__)  # noqa: SLF001
+
+    def __call__(self, *args: object, **keywords: object) -> None:
+        self.__func__()
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.__func__, name)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return getattr, (self.__self__, self.__func__.__name__)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__func__.__qualname__} of a {type(self.__self__).__name__}>"
 
 
 def definition_of(kernel: Kernel) -> Definition:
@@ -179,8 +208,12 @@ class DeviceFunction:
     def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduced(self, self.py_func, self.declared)
 
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        return self if instance is None or not is_method(self.py_func) else MethodType(self, instance)
+
     def __call__(self, *args: object, **keywords: object) -> object:
-        return self.py_func(*args, **keywords)
+        is_repeated = is_method(self.py_func) and is_given_self(self.py_func, len(args) - 1)
+        return self.py_func(*args[is_repeated:], **keywords)
 
     def __repr__(self) -> str:
         return f"<device_func {self.__name__}>"

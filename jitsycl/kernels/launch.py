@@ -25,11 +25,12 @@ def launch(
     arguments: Arguments, size: Shape, local: Shape | None, queue: Queue | None, after: Sequence[Task]
 ) -> Task:
     """The long way, which takes any launch."""
+    arguments = arguments.completed()
     if arguments.hosts:
         return staging.launch(arguments, size, local, checks.checked_queue(arguments, queue), after)
     if current_recording.get() is not None:  # a replay keeps to the queue that was current now
         rebind = functools.partial(
-            binding.bind, arguments, size, local, checks.checked_queue(arguments, queue)
+            binding.bind_again, arguments, size, local, checks.checked_queue(arguments, queue)
         )
         return BoundLaunch(rebind).submit_or_record(after)
     bound = binding.bind(arguments, size, local, queue)
@@ -48,13 +49,16 @@ class Launcher:
     _local: Shape | None
     _queue: Queue | None = None
     _after: Sequence[Task] = ()
+    #: The object that it is a method of.
+    _self: tuple[object, ...] = ()
 
     def __getstate__(self) -> tuple[None, dict[str, object]]:
         """As released pickles have it."""
-        own = {name: getattr(self, name) for name in ("_size", "_local", "_queue", "_after")}
+        own = {name: getattr(self, name) for name in ("_size", "_local", "_queue", "_after", "_self")}
         return None, {"_kernel": self._definition.kernel(), **own}
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        self._self = ()
         for name, value in state[1].items():
             setattr(self, *(("_definition", value._definition) if name == "_kernel" else (name, value)))  # noqa: SLF001
 
@@ -72,7 +76,14 @@ class Launcher:
             InvalidTypeError: `queue` or `after` is something else.
         """
         chosen = self._queue if queue is None else as_queue(queue)
-        return Launcher(self._definition, self._size, self._local, chosen, [*self._after, *as_tasks(after)])
+        earlier = [*self._after, *as_tasks(after)]
+        return Launcher(self._definition, self._size, self._local, chosen, earlier, self._self)
+
+    def _of(self, instance: object) -> Launcher:
+        return Launcher(self._definition, self._size, self._local, None, (), (instance,))
+
+    def _arguments(self, args: Sequence[object], keywords: dict[str, object]) -> Arguments:
+        return Arguments(self._definition, self._definition.bind((*self._self, *args), keywords)).completed()
 
     def __call__(self, /, *args: object, **keywords: object) -> Event:
         """Launch the kernel, after compiling it if these types are new.
@@ -81,8 +92,8 @@ class Launcher:
         waits, and copies back those that the kernel writes.
 
         Args:
-            args: For the kernel's parameters after the work-item: arrays, numbers, tuples, functions and
-                `LocalAccessor`s.
+            args: For the kernel's parameters after the work-item: arrays, numbers, tuples, objects,
+                functions and `LocalAccessor`s.
             keywords: The same, by name.
 
         Returns:
@@ -93,7 +104,7 @@ class Launcher:
             LaunchError: The arguments or the range do not fit the kernel or the device.
             UnsupportedError: The device lacks what the kernel needs, such as float64.
         """
-        definition = self._definition
+        definition, args = self._definition, self._self + args
         arguments = Arguments(
             definition, definition.bind(args, keywords) if keywords or len(args) != definition.arity else args
         )
@@ -116,11 +127,11 @@ class Launcher:
             CompileError: The kernel has something that a device cannot do.
             LaunchError: The arguments or the range do not fit the kernel or the device.
         """
-        arguments = Arguments(self._definition, self._definition.bind(args, keywords))
+        arguments = self._arguments(args, keywords)
         if arguments.hosts or any(memory.foreign for memory in arguments.memories):
             checks.checked_queue(arguments, self._queue)
             return lambda: self(*args, **keywords)
-        rebind = functools.partial(binding.bind, arguments, self._size, self._local, self._queue)
+        rebind = functools.partial(binding.bind_again, arguments, self._size, self._local, self._queue)
         return BoundLaunch(rebind, self._after).launch
 
     def compile(
@@ -146,7 +157,7 @@ class Launcher:
             CompileError: The kernel has something that a device cannot do.
             UnsupportedError: There is no such target, or the kernel needs more than `aspects`.
         """
-        arguments = Arguments(self._definition, self._definition.bind(args, keywords))
+        arguments = self._arguments(args, keywords)
         checks.check_local_memory(arguments, self._local)
         if target is None:
             traits = binding.traits_for(
@@ -158,7 +169,7 @@ class Launcher:
             aspects = [aspects] if isinstance(aspects, str) else list(aspects)
             traits = traits._replace(fp64="fp64" in aspects)
         image = arguments.definition.variants.find(
-            len(self._size), self._local, True, arguments.types(), traits
+            len(self._size), self._local, True, arguments.types(), traits, arguments.values
         ).image
         if aspects is not None:
             require_aspects(

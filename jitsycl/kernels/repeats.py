@@ -59,6 +59,8 @@ def submit(arguments: Arguments, size: Shape, local: Shape | None, chosen: Queue
     if exact is None:
         if variant.floats.lost(arguments.values) or (variant.apart and variant.overlaps(arguments.views)):
             return None
+        if variant.depends_on_extents and not variant.fits(arguments.values):
+            return None
         if len(launches) >= _MAX_REMEMBERED:
             launches.clear()
         prepared = prepared.with_values(arguments.values)

@@ -17,7 +17,7 @@ from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT
 from jitsycl.runtime.scheduling.event import event_for
 from jitsycl.runtime.scheduling.task import Task
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import View, allocate
+from jitsycl.runtime.view import HasView, View, allocate
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
@@ -115,9 +115,10 @@ def launch(
     hosts = [host.array for host in arguments.hosts]
     staging = _Staging(queue, hosts, arguments.views)
     bound = bind(arguments.staged(staging.twins()), size, local, queue)
-    # Only the variant tells which globals the kernel uses, and an argument may be a view of one.
+    # Only the variant tells what the kernel uses by name, and an argument may be a view of one.
     variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
     shared = [storage_of(variable, queue) for variable in variables if variable.region == "shared"]
+    shared += [each._view for each in bound.variant.source.resources if isinstance(each, HasView)]  # noqa: SLF001
     if viewed := [view for view in shared if any(map(view.holds, hosts))]:
         staging = _Staging(queue, hosts, arguments.views + viewed)
         bound = bind(arguments.staged(staging.twins()), size, local, queue)

@@ -14,11 +14,10 @@ import numpy as np
 from jitsycl import config
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.resources import has_pipes
+from jitsycl.abi.resources import GlobalSpec, PipeSpec, has_pipes
 from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, Options, Signature, Traits, leaves
-from jitsycl.abi.source import location
-from jitsycl.errors import CompileError
-from jitsycl.kernels.fingerprint import Fingerprint
+from jitsycl.errors import LaunchValueError
+from jitsycl.kernels.fingerprint import SHORT, Fingerprint, examined
 from jitsycl.kernels.float_range import NarrowedFloats
 from jitsycl.lang.dtypes import float_bits
 from jitsycl.runtime.cache import images
@@ -33,6 +32,10 @@ _RECENT_IMAGES = 16
 #: Work-group and local-memory shapes that are compiled in, for each list of types. Further shapes
 #: share one general variant, so that a sweep over sizes does not compile at each step.
 _MAX_SHAPES = 4
+#: Sets of extents that small arrays may need compiled in, for each list of types.
+_MAX_EXTENTS = 32
+#: Beyond this many of those, rows that may have any length are no longer compiled in for being short.
+_MAX_SPECULATIONS = 8
 
 
 class Variant:
@@ -47,9 +50,19 @@ class Variant:
         arrays = [leaf.position for leaf in flat if isinstance(leaf.type, ArrayArg)]
         self.written = [n for n, position in enumerate(arrays) if position in image.written]
         self.atomic = [n for n, position in enumerate(arrays) if position in image.atomic]
+        #: The positions and values of the extents that are compiled in.
+        self.extents = list(fingerprint.extents.items())
+        self._long_extents = list(fingerprint.long_extents)
+        self.depends_on_extents = bool(self.extents or self._long_extents)
         #: The pairs that it takes not to overlap.
         self.apart = [(arrays.index(first), arrays.index(second)) for first, second in image.apart]
         self.floats = NarrowedFloats(flat if real == "float32" else ())
+
+    def fits(self, values: abi.Values) -> bool:
+        for position, count in self.extents:
+            if values[position] != count:
+                return False
+        return not any(values[position] in SHORT for position in self._long_extents)
 
     def overlaps(self, views: Sequence[View]) -> bool:
         return any(views[first].may_overlap(views[second]) for first, second in self.apart)
@@ -67,17 +80,12 @@ def _constants(types: tuple[Arg, ...]) -> list[object]:
     return [type_.value for _, type_, _ in leaves(types) if isinstance(type_, ConstArg)]
 
 
-def _fingerprint(function: FunctionType, types: tuple[Arg, ...]) -> Fingerprint:
+def _fingerprint(
+    function: FunctionType, types: tuple[Arg, ...], values: abi.Values = (), speculates: bool = True
+) -> Fingerprint:
     classes: list[type | None] = []
     abi.rebuild(types, lambda leaf: None, lambda branch, _: classes.append(branch.cls))
-    try:
-        return Fingerprint(function, [*_constants(types), *classes])
-    except Exception as error:  # any object's own code may have run
-        code = function.__code__
-        raise CompileError(
-            f"cannot compile kernel '{function.__name__}': examining an object that it reaches raised "
-            f"{type(error).__name__}: {error}\n  {location(code.co_filename, code.co_firstlineno)}"
-        ) from error
+    return examined(function, [*_constants(types), *classes], values, speculates)
 
 
 def _described(types: tuple[Arg, ...]) -> tuple[object, ...]:
@@ -94,7 +102,7 @@ class Variants:
         self._function, self._options, self._names = function, options, names
         #: The newest image for each signature, as people read it, and target.
         self.latest: dict[tuple[str, str], KernelImage] = {}
-        self._by_launch: dict[Hashable, Variant] = {}
+        self._by_launch: dict[Hashable, list[Variant]] = {}
         self._shapes: dict[Hashable, set[Hashable]] = {}
         self._images: OnceCache[KernelImage] = OnceCache(_RECENT_IMAGES)
         self._lock = threading.Lock()
@@ -106,20 +114,29 @@ class Variants:
         takes_item: bool,
         types: tuple[Arg, ...],
         traits: Traits,
+        values: abi.Values = (),
     ) -> Variant:
         check = self._options.check or config.check()
         key = ndim, local_size, takes_item, types, traits, check
-        variant = self._by_launch.get(key)
+        known = self._by_launch.get(key, [])
+        variant = next((variant for variant in known if variant.fits(values)), None)
         if variant is None or not variant.is_current():
+            others = [other for other in known if other is not variant and other.is_current()]
+            if len(others) >= _MAX_EXTENTS:
+                raise LaunchValueError(
+                    f"kernel '{self._function.__name__}' has been compiled for {_MAX_EXTENTS} shapes of its "
+                    "small arrays, which is the limit. An expression that is stored or reduced in the same "
+                    "statement takes any length."
+                )
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
-            fingerprint = _fingerprint(self._function, types)
+            fingerprint = _fingerprint(self._function, types, values, len(others) < _MAX_SPECULATIONS)
             uses_pipes = has_pipes(fingerprint.first_resources)
             traits = traits._replace(suspends=traits.suspends and uses_pipes)
             if uses_pipes and _constants(types):
                 # Nothing here may keep a pipe that was passed: collecting it ends a kernel left on it.
                 return self._make(_for_any_shapes(signature), fingerprint, traits, check)
             variant = self._make(self._bounded(signature), fingerprint, traits, check)
-            self._note(self._by_launch, key, variant)
+            self._note(self._by_launch, key, [*others, variant])
         return variant
 
     def _note(self, table: dict[Key, Kept], key: Key, value: Kept) -> None:
@@ -165,7 +182,8 @@ class Variants:
     def _make(self, signature: Signature, fingerprint: Fingerprint, traits: Traits, check: bool) -> Variant:
         real = self._options.real
         if real is None:
-            declared = [r.dtype for r in fingerprint.first_resources if not hasattr(r, "__array_interface__")]
+            declared = [r.dtype for r in fingerprint.first_resources if isinstance(r, GlobalSpec | PipeSpec)]
+            declared += [array.dtype for array in fingerprint.named_arrays]
             declared += [c.dtype for c in _constants(signature.args) if isinstance(c, np.generic)]
             widest = max([signature.float_bits(), *map(float_bits, declared)])
             real = "float64" if traits.fp64 and widest in (0, 64) else "float32"

@@ -6,6 +6,7 @@ serve helpers that are called on the host.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from jitsycl.errors import InvalidIndexError
 
@@ -17,7 +18,9 @@ def _linear(index: Sequence[int], extent: Sequence[int]) -> int:
     return position
 
 
-def _along(values: Sequence[int], dim: int) -> int:
+def _along(values: Sequence[int], dim: int | None) -> Any:
+    if dim is None:
+        return tuple(values)
     if not 0 <= dim < len(values):
         raise InvalidIndexError(f"dimension {dim} does not exist in a {len(values)}-D launch")
     return values[dim]
@@ -36,22 +39,22 @@ class Item:
     def __init__(self, extent: Sequence[int], index: Sequence[int]) -> None:
         self._extent, self._index = extent, index
 
-    def get_id(self, idx: int) -> int:
+    def get_id(self, idx: int | None = None) -> Any:
         """Find this item's place in the range.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             Its index along that axis.
         """
         return _along(self._index, idx)
 
-    def get_range(self, idx: int) -> int:
+    def get_range(self, idx: int | None = None) -> Any:
         """Read the size of the range.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             The number of items along that axis.
@@ -96,22 +99,22 @@ class Group:
         self._among_groups = Item(group_range, index)
         self.local_item = Item(local_range, [0] * len(global_range))
 
-    def get_group_id(self, dim: int) -> int:
+    def get_group_id(self, dim: int | None = None) -> Any:
         """Find this group's place among the groups.
 
         Args:
-            dim: The axis, from 0.
+            dim: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             Its index along that axis.
         """
         return self._among_groups.get_id(dim)
 
-    def get_group_range(self, dim: int) -> int:
+    def get_group_range(self, dim: int | None = None) -> Any:
         """Count the groups along an axis.
 
         Args:
-            dim: The axis, from 0.
+            dim: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             The global size over the local size.
@@ -134,22 +137,22 @@ class Group:
         """
         return self._among_groups.get_linear_range()
 
-    def get_local_id(self, dim: int) -> int:
+    def get_local_id(self, dim: int | None = None) -> Any:
         """Find this item's place in its group.
 
         Args:
-            dim: The axis, from 0.
+            dim: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             Its index along that axis.
         """
         return self.local_item.get_id(dim)
 
-    def get_local_range(self, dim: int) -> int:
+    def get_local_range(self, dim: int | None = None) -> Any:
         """Read the size of a group.
 
         Args:
-            dim: The axis, from 0.
+            dim: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             The number of its items along that axis.
@@ -193,22 +196,22 @@ class NdItem:
         self._global, self._group = global_item, group
         group.local_item = local_item
 
-    def get_global_id(self, idx: int) -> int:
+    def get_global_id(self, idx: int | None = None) -> Any:
         """Find this item's place in the whole range.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             Its index along that axis.
         """
         return self._global.get_id(idx)
 
-    def get_global_range(self, idx: int) -> int:
+    def get_global_range(self, idx: int | None = None) -> Any:
         """Read the size of the whole range.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             The number of items along that axis.
@@ -231,22 +234,22 @@ class NdItem:
         """
         return self._global.get_linear_range()
 
-    def get_local_id(self, idx: int) -> int:
+    def get_local_id(self, idx: int | None = None) -> Any:
         """Find this item's place in its group.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             Its index along that axis.
         """
         return self._group.get_local_id(idx)
 
-    def get_local_range(self, idx: int) -> int:
+    def get_local_range(self, idx: int | None = None) -> Any:
         """Read the size of a group.
 
         Args:
-            idx: The axis, from 0.
+            idx: The axis, from 0. Without it, the result is a tuple for all axes.
 
         Returns:
             The number of its items along that axis.

@@ -119,3 +119,15 @@ else:
 
         It can then be the shape of a private or local array. Each new value compiles the kernel again.
         """
+
+
+def annotation_name(annotation: object) -> str:
+    """The last part of its name. It may be a class, a string or a forward reference."""
+    given = getattr(annotation, "__forward_arg__", annotation)
+    return str(getattr(given, "__name__", given)).rpartition(".")[2]
+
+
+def is_const(annotation: object) -> bool:
+    """Another library's class of that name does not count."""
+    is_other = isinstance(annotation, type) and annotation is not Const
+    return annotation_name(annotation) == "Const" and not is_other

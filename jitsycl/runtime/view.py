@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from jitsycl.abi.resources import table_dtype
+from jitsycl.abi.resources import DeviceArray, table_dtype
 from jitsycl.errors import InvalidStateError, InvalidValueError
 from jitsycl.lang.dtypes import Shape
 from jitsycl.runtime.contexts.recording import refuse_while_recording
@@ -20,7 +20,7 @@ from jitsycl.runtime.memory.host import address_of
 from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT, layout_of
 
 
-class HasView:
+class HasView(DeviceArray):
     """What the runtime knows of an `Array`, which lies above it."""
 
     _view: View

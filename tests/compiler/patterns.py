@@ -14,7 +14,7 @@ from llvmlite import binding as llvm
 
 import jitsycl as js
 from jitsycl.abi.signature import Traits
-from jitsycl.compiler.llvm import client, server
+from jitsycl.compiler.llvm import client, passes, server
 from jitsycl.compiler.llvm.intervals import Intervals
 from jitsycl.compiler.llvm.job import Job
 from jitsycl.compiler.llvm.listing import Listing
@@ -170,8 +170,11 @@ def piped(item, a, z):
 
 RARE = """
 declare i1 @llvm.bitreverse.i1(i1)
-define spir_kernel void @rare([2 x float] %pair, i1 %c, i64 %n) {
+define spir_kernel void @rare([2 x float] %pair, i1 %c, i64 %n, ptr %p, ptr %q) {
 entry:
+  %cell = alloca i64
+  call void @llvm.lifetime.start.p0(ptr %cell)
+  %equal = icmp eq ptr %p, %q
   %same = call i1 @llvm.bitreverse.i1(i1 range(i1 0, 1) %c)
   %chosen = select i1 %same, [2 x float] %pair, [2 x float] zeroinitializer
   %"größe" = and i1 %c, %same
@@ -208,8 +211,10 @@ def compile_them():
                     find(1, (size,), True, arguments.types(), traits)
     # The optimizer makes these only now and then. LLVM prints them, so that they have today's spelling.
     text = str(llvm.parse_assembly(RARE))
-    SpirvBackend(Job(text, "rare", "", [], [], [], False)).finished(text, is_state_machine=False)
-    assert [call.arguments for call in Listing(text, "rare") if call.callee] == [[("i1", "%c")]]
+    backend = SpirvBackend(Job(text, "rare", "", [], [], [], False))
+    assert "icmp eq ptr" not in backend.finished(text, is_state_machine=False)
+    assert not any("lifetime" in i.rest for i in passes.without_registers(text, backend.machine, "rare"))
+    assert [call.arguments for call in Listing(text, "rare") if call.callee][1:] == [[("i1", "%c")]]
     Intervals(Listing(text, "rare"), [])
 
 

@@ -12,8 +12,8 @@ NAMES, TABLE = {"x": 1}, np.zeros(2)
 
 
 def a_list(item, a):
-    values = [1, 2]  # here
-    a[0] = values[0]
+    values = [1, 2]
+    values[0] = a[0]  # here
 
 
 def a_dict(item, a):
@@ -54,7 +54,7 @@ def unassigned(item, a):
 @pytest.mark.parametrize(
     ("kernel", "culprit", "words"),
     [
-        (a_list, a_list, "lists(.|\n)*PrivateArray"),
+        (a_list, a_list, "list(.|\n)*np.array"),
         (a_dict, a_dict, "dicts(.|\n)*named tuple"),
         (a_try, a_try, "`try`(.|\n)*`if`"),
         (
@@ -86,22 +86,17 @@ def test_the_message_is_short_and_shows_the_line(kernel, culprit, words):
         (lambda item, a: np.random.random(), r"js\.random"),
         (lambda item, a: item.get_id(1), "dimension 1 does not exist in a 1-D launch"),
         (lambda item, a: item.get_global_id(0), "NdRange"),
-        (lambda item, a: np.zeros(3)[0], "PrivateArray"),
-        (lambda item, a: (a + 1)[0], "one element at a time"),
         (lambda item, a: a[a[0]], r"needs integers(.|\n)*int\(x\)"),
         (lambda item, a: a[0, 0], "is 1-D, got 2"),
-        (lambda item, a: a.sum(), "no attribute 'sum'(.|\n)*shape"),
+        (lambda item, a: a.tobytes(), "no attribute 'tobytes'(.|\n)*shape"),
         (lambda item, a: NAMES["x"], "dicts"),
-        (lambda item, a: np.sum(a), r"numpy\.sum\(\)(.|\n)*Python's own sum"),
-        (lambda item, a: a @ a, "no `@`"),
+        (lambda item, a: np.unique(a), r"numpy\.unique\(\)(.|\n)*language.md"),
         (
-            lambda item, a: (a if a[0] else js.PrivateArray(2, a.dtype))[0] + a[0] + a[1],
-            "global memory(.|\n)*private memory",
+            lambda item, a: (a if a[0] else js.PrivateArray(2, "i4"))[0],
+            "float64 array(.|\n)*int32 array|int32 array",
         ),
         (lambda item, a: a[0, ...][0], r"a\[\(\)\]"),
         (lambda item, a: int(a[0]) % 2**200, "128 bits"),
-        (lambda item, a: sum(x for x in a), "generators"),
-        (lambda item, a: [x for x in a][0], "lists"),  # noqa: RUF015
         (lambda item, a: js.PrivateArray(int(a[0]), a.dtype)[0], "known when the kernel is compiled"),
         (lambda item, a: js.LocalAccessor(4, a.dtype)[0], "work-groups"),
         (lambda item, a: 1j * a[0], "complex"),

@@ -83,9 +83,9 @@ def test_a_redefined_helper_reaches_launches_bound_ones_and_graphs(session):
     assert session.run(use) == "3"
     session.run("def helper(x):\n    return x + 10")
     assert session.run(use) == "30"
-    session.run("def helper(x):\n    return [x]")
+    session.run("def helper(x):\n    return {x: 1}")
     assert re.search(
-        r"lists\n  Cell In\[\d+\], line 2, in helper\n    return \[x\]", session.run(use, fails=True)
+        r"dicts\n  Cell In\[\d+\], line 2, in helper\n    return \{x", session.run(use, fails=True)
     )
     session.run("def helper(x):\n    return x + 1")
     assert session.run(use) == "3"

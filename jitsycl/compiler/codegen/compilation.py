@@ -21,6 +21,7 @@ from jitsycl.abi.source import Helper, Source
 from jitsycl.compiler.codegen import pipeline
 from jitsycl.compiler.codegen.contexts import TABLE, target_context
 from jitsycl.compiler.codegen.objects import Objects
+from jitsycl.compiler.core import extents
 from jitsycl.compiler.core.diagnostics import Refusal, is_ours
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import I32, I64, Constant, Scalar, Type
@@ -71,10 +72,17 @@ class Compilation:
         self.axes_read: set[int] = set()
         self.stores = False  # to memory that other items can see, other than by atomics
         self.warnings: list[Site] = []
+        #: The arguments' extents that are compiled in, by their positions among the launch's values.
+        self.extents: dict[int, int] = {}
+        #: The positions of those that are not an array's first.
+        self.inner_axes: set[int] = set()
+        #: What the statement that is being typed may write, and what any has that was tried.
+        self.effects: set[Origin] = set()
+        self.ever_written: set[Origin] = set()
 
         #: Answers that are asked for very often.
         self.common_types: dict[Hashable, Scalar] = {}
-        self.result_types: dict[Hashable, Type] = {}
+        self.result_types: dict[Hashable, tuple[Type, frozenset[Origin]]] = {}
         self._readings: dict[FunctionType, list[Callable[[], Any]]] = {}
         self._inferred: dict[Hashable, Inferred | Refusal] = {}
         self._lowered: dict[int, Any] = {}
@@ -92,6 +100,37 @@ class Compilation:
     @property
     def has_private_arrays(self) -> bool:
         return any(slot.kind == "private" for slot in self.slots)
+
+    def resolve(self, extent: extents.Extent) -> int:
+        """Work it out, which compiles in the arguments' extents that it follows from."""
+        assert self.source.reader is not None
+        for position in sorted(extents.positions(extent) - self.extents.keys()):
+            self.extents[position] = self.source.reader.extent(position)
+        return int(extents.evaluate(extent, self.extents.__getitem__))
+
+    def compile_in_if_short(self, extent: extents.Extent) -> None:
+        """Rows of a few elements are vectors, whose loops are worth a variant. No type depends on this."""
+        positions = extents.positions(extent) - self.extents.keys()
+        if (
+            not frame().scratch
+            and self.source.reader
+            and extents.is_exact(extent)
+            and positions <= self.inner_axes
+        ):
+            for position in sorted(positions):
+                if (count := self.source.reader.short_extent(position)) is not None:
+                    self.extents[position] = count
+
+    def compiled_in(self, extent: extents.Extent) -> int | None:
+        """Its value, if that costs no further variant."""
+        if extents.is_exact(extent) and extents.positions(extent) <= self.extents.keys():
+            with contextlib.suppress(Refusal):
+                return int(extents.evaluate(extent, self.extents.__getitem__))
+        return None
+
+    def known(self, extent: extents.Extent) -> int | None:
+        """The same, but while typing only if it is fixed: no type may depend on what is compiled in."""
+        return extent if type(extent) is int else None if frame().scratch else self.compiled_in(extent)
 
     def resource_index(self, resource: object) -> int:
         # Whether it has pipes was needed to choose how it is compiled.
@@ -123,6 +162,7 @@ class Compilation:
         if helper is None and (not is_ours(function.__code__) or function is routines.reduce):
             helper = frame().numba
         inferred = self._infer(function, tuple(arg.type for arg in args), helper)
+        self.effects |= inferred.writes
         if frame().scratch:
             return Value(inferred.result)
         descriptor = self._lower(inferred)

@@ -13,18 +13,19 @@ from llvmlite import binding, ir
 from jitsycl.abi import signature as abi
 from jitsycl.abi.classes import record_class
 from jitsycl.abi.image import Hidden
-from jitsycl.abi.resources import PipeSpec
-from jitsycl.abi.source import signature_of
+from jitsycl.abi.resources import PipeSpec, span
+from jitsycl.abi.source import item_first, signature_of
 from jitsycl.abi.suspension import Control, Window, window_word
 from jitsycl.compiler.codegen import resumption
 from jitsycl.compiler.codegen.compilation import Compilation
 from jitsycl.compiler.codegen.contexts import TABLE
+from jitsycl.compiler.core import extents
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.core.values import Frame, Value, builder, bundle, frame, wrap
 from jitsycl.compiler.dpex import parts as dpex
-from jitsycl.compiler.rules import arrays, conversion
+from jitsycl.compiler.rules import arrays, conversion, objects
 from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import call_external
@@ -35,6 +36,8 @@ _HUGE_LIMIT = 2**48
 
 
 def _branch(arg: abi.TupleArg, items: Sequence[Value]) -> Value:
+    if arg.cls and arg.is_object:
+        return objects.make(arg.cls, dict(zip(arg.fields or (), items, strict=True)), is_argument=True)
     return bundle("tuple", items, arg.cls or (arg.fields and record_class(arg.fields)))
 
 
@@ -89,15 +92,20 @@ class Entry:
         is_local = isinstance(arg, abi.LocalArg)
         limit = _HUGE_LIMIT if getattr(arg, "huge", False) else abi.INDEX_LIMIT
         shape = [conversion.bounded(size, 0, limit) for size in own[1 : 1 + arg.ndim]]
+        lengths: tuple[extents.Extent, ...] = tuple(
+            extents.of_argument(position + 1 + n) for n in range(arg.ndim)
+        )
+        self.compilation.inner_axes.update(range(position + 2, position + 1 + arg.ndim))
         if isinstance(arg, abi.LocalArg) and arg.shape:
-            shape = list(map(wrap, arg.shape))
+            shape, lengths = list(map(wrap, arg.shape)), arg.shape
         strides = None
         if isinstance(arg, abi.ArrayArg) and arg.layout != "C":
             strides = [Value(INT, stride) for stride in own[1 + arg.ndim :]]
             if arg.layout == "R":
                 strides[-1] = wrap(1)
         space = AddressSpace.LOCAL if is_local else AddressSpace.GLOBAL
-        return arrays.make_array(Array(arg.dtype, arg.ndim, space, origins), own[0], shape, strides)
+        type_ = Array(arg.dtype, arg.ndim, space, origins, extents=lengths, packed=strides is None)
+        return arrays.make_array(type_, own[0], shape, strides)
 
     def _build_body(self) -> ir.Function:
         """A function of the table and the arguments' values that calls the user's function."""
@@ -111,11 +119,11 @@ class Entry:
             compilation.target.begin_body()
             item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
             values = [Value(item_type(signature.ndim))] if signature.takes_item else []
-            names = list(signature_of(function).parameters)[len(values) :]
+            names = item_first(function, list(signature_of(function).parameters))[len(values) :]
             values += abi.rebuild(
                 signature.args, functools.partial(self._leaf, body.args[1:]), _branch, names
             )
-            result = compilation.call(function, values)
+            result = compilation.call(function, item_first(function, values))
             if result.type not in (Constant(None), NEVER):
                 raise Refusal(
                     f"a kernel cannot return a value, and this one returns {result.describe()}",
@@ -167,9 +175,9 @@ class Entry:
     ) -> Callable[[], ir.Value]:
         """Fill the table, and give what calls `body`. `starts` are the addresses of the local arrays."""
         compilation, count = self.compilation, len(body.args) - 1
-        parameters = list(
-            (dict(enumerate(parameters)) | dict(zip(self.local_sizes, starts, strict=True))).values()
-        )
+        replaced = {position: I64(count) for position, count in compilation.extents.items()}
+        replaced |= dict(zip(self.local_sizes, starts, strict=True))
+        parameters = [replaced.get(position, given) for position, given in enumerate(parameters)]
         hidden = iter(parameters[count:])
         for index, slot in enumerate(compilation.slots):
             if slot.kind != "target":
@@ -262,9 +270,7 @@ class Entry:
         """
         compilation = self.compilation
         captured = [r for r in compilation.source.resources if hasattr(r, "shape")]
-        if not compilation.traits.narrow or any(
-            math.prod(resource.shape) * resource.dtype.itemsize >= abi.NARROW_SPAN for resource in captured
-        ):
+        if not compilation.traits.narrow or any(span(resource) >= abi.NARROW_SPAN for resource in captured):
             return None
         arguments, sizes = compilation.signature.args, list[int]()
         for _, leaf, position in abi.leaves(arguments):

@@ -100,6 +100,8 @@ class Objects:
             cls = self.class_of(known)
         elif isinstance(type_, Compound) and type_.kind == "tuple" and type_.detail is not None:
             cls = type_.detail
+        elif isinstance(type_, Compound) and type_.kind == "object":
+            cls = type_.detail.cls
         else:
             return _NONE
         if cls not in self._overridden:

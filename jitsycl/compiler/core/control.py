@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.compiler.core.types import BIT, BOOL
@@ -29,7 +30,7 @@ class Variable:
 
 def when(condition: Value) -> contextlib.AbstractContextManager[None]:
     """Emit what is in the `with` block as the body of an `if`."""
-    return builder().if_then(condition.ir)
+    return builder().if_then(BIT(int(condition.type.value)) if condition.is_constant else condition.ir)
 
 
 def repeat_until(step: Callable[[], Value]) -> None:
@@ -40,3 +41,22 @@ def repeat_until(step: Callable[[], Value]) -> None:
     emit.position_at_end(again)
     emit.cbranch(step().ir, after, again)
     emit.position_at_end(after)
+
+
+class Identity(ir.MDValue):
+    """Metadata that equals no other, which llvmlite lacks."""
+
+    def __init__(self, module: ir.Module) -> None:
+        super().__init__(module, (), name=str(len(module.metadata)))
+
+    def descr(self, buf: list[str]) -> None:
+        buf.append("distinct ")
+        super().descr(buf)
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+def hint_loop(latch: ir.Block, *hints: list[object]) -> None:
+    identity = Identity(latch.module)
+    identity.operands = identity, *map(latch.module.add_metadata, hints)
+    latch.terminator.set_metadata("llvm.loop", identity)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -11,6 +11,7 @@ from numba.core import types
 from numba.core.datamodel import models
 
 from jitsycl.abi.signature import constant_key
+from jitsycl.compiler.core.extents import Extent, count
 from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.lang.dtypes import alignment
 from jitsycl.lang.memory import AddressSpace
@@ -18,6 +19,8 @@ from jitsycl.lang.memory import AddressSpace
 #: One of Numba's types, which mypy cannot see into.
 Type = Any
 BIT, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+#: The most elements of an array that is to live in registers.
+REGISTERS = 64
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 
 
@@ -41,6 +44,18 @@ class Scalar(types.Type):
         return self.dtype, self.python, self.wide
 
 
+class Size(Scalar):
+    """A Python int that is an array's extent, or follows from some, and so can be another's."""
+
+    def __init__(self, extent: Extent) -> None:
+        self.extent = extent
+        super().__init__("i8", python=True)
+
+    @property
+    def key(self) -> Hashable:
+        return self.extent
+
+
 class Constant(types.Type):
     """Anything known while compiling: a literal, a module, a function, a dtype, a pipe."""
 
@@ -52,6 +67,18 @@ class Constant(types.Type):
     @property
     def key(self) -> object:
         return self._key
+
+
+class Instance(NamedTuple):
+    """The `detail` of an object, whose parts are its attributes."""
+
+    cls: type
+    #: In alphabetical order.
+    names: tuple[str, ...]
+    #: An argument has only the attributes that the kernel mentions.
+    is_argument: bool = False
+    #: Its constructor is running, and may yet give it other attributes.
+    is_unfinished: bool = False
 
 
 class Compound(types.Type):
@@ -69,8 +96,8 @@ class Compound(types.Type):
         #: The parts that are not known while compiling, by their number, with their place in memory.
         self.stored = {n: at for at, n in enumerate(n for n, part in enumerate(parts) if has_data(part))}
         self._hash = hash(self.key)
-        name = getattr(detail, "__name__", kind) if kind == "tuple" else kind
-        super().__init__(f"{name} of {len(parts)}" if kind == "tuple" else kind)
+        name = getattr(detail.cls if kind == "object" else detail, "__name__", kind)
+        super().__init__(f"{name} of {len(parts)}" if kind == "tuple" else name if kind == "object" else kind)
 
     @property
     def key(self) -> Hashable:
@@ -91,6 +118,12 @@ def has_data(type_: Type) -> bool:
     return bool(type_.stored) if isinstance(type_, Compound) else not isinstance(type_, Constant)
 
 
+def holds_unfinished(type_: Type) -> bool:
+    if not isinstance(type_, Compound) or "object" not in type_.kinds:
+        return False
+    return (type_.kind == "object" and type_.detail.is_unfinished) or any(map(holds_unfinished, type_.parts))
+
+
 def leaf_types(type_: Type) -> list[Type]:
     """Those of the numbers and arrays that a value is made of at run time."""
     if isinstance(type_, Compound):
@@ -102,7 +135,7 @@ class Array(dpex.USMNdArray):
     """A view of device memory, with strides in elements. A record is a 0-D structured view.
 
     `origins` names the arguments and resources that it may point into, so that a store can
-    tell which of them the kernel writes.
+    tell which of them the kernel writes. It is `packed` if it is known to be contiguous in C order.
     """
 
     def __init__(
@@ -112,7 +145,10 @@ class Array(dpex.USMNdArray):
         space: AddressSpace,
         origins: frozenset[Any] = frozenset(),
         align: int | None = None,
+        extents: tuple[Extent, ...] | None = None,
+        packed: bool = False,
     ) -> None:
+        self.extents, self.packed = extents or (None,) * ndim, packed or not ndim
         self.element, self.addrspace, self.origins = dtype, int(space), origins
         self.align = align or alignment(dtype)
         # USMNdArray's own constructor would open a SYCL queue and keep it in the type.
@@ -121,11 +157,23 @@ class Array(dpex.USMNdArray):
 
     @property
     def key(self) -> Hashable:
-        return self.element, self.ndim, self.addrspace, self.origins, self.align
+        return self.element, self.ndim, self.addrspace, self.origins, self.align, self.extents, self.packed
 
-    def view(self, ndim: int, dtype: Any = None, align: int | None = None) -> Array:
-        element = self.element if dtype is None else dtype
-        return Array(element, ndim, AddressSpace(self.addrspace), self.origins, align or self.align)
+    def view(
+        self, extents: Iterable[Extent], dtype: Any = None, align: int | None = None, packed: bool = False
+    ) -> Array:
+        element, listed, space = (
+            self.element if dtype is None else dtype,
+            tuple(extents),
+            AddressSpace(self.addrspace),
+        )
+        return Array(element, len(listed), space, self.origins, align or self.align, listed, packed)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is a private array of numbers that can live in registers."""
+        is_private = self.addrspace == AddressSpace.PRIVATE
+        return is_private and not self.element.names and count(self.extents) <= REGISTERS
 
 
 BOOL, INT = Scalar("?", python=True), Scalar("i8", python=True)
@@ -136,6 +184,8 @@ MIXED = Scalar("u8", wide=True)
 WIDE_WORDS = ir.ArrayType(I64, 2)
 #: The result of a call that always raises.
 NEVER = Compound("never", ())
+#: What a variable holds before it has a value. Where it meets another type, it is that type's zero.
+NOTHING = Compound("nothing", ())
 
 
 def memory_type(dtype: np.dtype) -> ir.Type:
@@ -177,6 +227,7 @@ class _CompoundModel(models.StructModel):
 
 def register_models(manager: Any) -> None:
     manager.register(Scalar, _ScalarModel)
+    manager.register(Size, _ScalarModel)
     manager.register(Compound, _CompoundModel)
     manager.register(Constant, dpex.EmptyModel)
     manager.register(Array, dpex.ArrayModel)

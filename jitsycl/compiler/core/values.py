@@ -20,7 +20,7 @@ from llvmlite import ir
 from jitsycl.abi.classes import FORMATTING, MISSING, SPECIAL_METHODS
 from jitsycl.abi.source import Helper
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import Array, Compound, Constant, Scalar, Type, has_data
+from jitsycl.compiler.core.types import Array, Compound, Constant, Scalar, Size, Type, has_data
 
 if TYPE_CHECKING:
     from jitsycl.compiler.codegen.compilation import Compilation
@@ -31,6 +31,9 @@ ATTRIBUTES: dict[tuple[str, str], Callable[..., Any]] = {}
 METHODS: dict[tuple[str, str], Callable[..., Any]] = {}
 #: Functions that Python itself evaluates when all their arguments are Python constants.
 FOLDED: set[Any] = set()
+#: Keys in `RULES`: what applies any function to whole arrays, stores one, and works out a deferred value.
+WHOLE_ARRAYS, ASSIGN, SETTLE = object(), object(), object()
+_SEQUENCES = frozenset(["tuple", "generator", "object"])
 #: Values in one tuple, at all depths together.
 MAX_TUPLE = 16_384
 
@@ -141,6 +144,11 @@ class Value:
         return self.is_constant and self.type.value is None
 
     @property
+    def is_array(self) -> bool:
+        """Whether it has axes. It may not be worked out yet, or be either of two arrays."""
+        return self.type.ndim > 0 if isinstance(self.type, Array) else self.kind in ("expression", "either")
+
+    @property
     def kind(self) -> str:
         """What methods and attributes are looked up under."""
         if isinstance(self.type, Compound):
@@ -182,6 +190,8 @@ class Value:
             if own and not isinstance(known, enum.Enum):
                 raise Refusal(f"{what} cannot be this {self.describe()}, which has operators of its own")
             return known
+        if isinstance(self.type, Size):
+            return compilation().resolve(self.type.extent)
         if self.kind == "tuple":
             return tuple(part.constant(what) for part in self.parts)
         raise Refusal(
@@ -190,6 +200,8 @@ class Value:
         )
 
     def describe(self) -> str:
+        if self.kind in ("expression", "either"):
+            return "an array" if self.kind == "expression" else self.part(1).describe()
         if not self.is_constant:
             return str(self.type)
         known = self.type.value
@@ -277,6 +289,9 @@ def apply(function: Any, *args: Any, **keywords: Any) -> Value:
     named = {name: wrap(value) for name, value in keywords.items()}
     if any(map(compilation().objects.overridden, (*values, *named.values()))):
         if (result := RULES[SPECIAL_METHODS](function, values, named)) is not None:
+            return result
+    if any(value.is_array or value.kind in _SEQUENCES for value in (*values, *named.values())):
+        if (result := RULES[WHOLE_ARRAYS](function, values, named)) is not None:
             return result
     folded = _fold(function, values) if function in FOLDED and not keywords else None
     return wrap(RULES[function](*values, **named)) if folded is None else folded

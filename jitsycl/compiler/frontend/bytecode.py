@@ -9,9 +9,9 @@ from typing import Any
 
 from numba.core import bytecode, byteflow, interpreter, ir
 
+from jitsycl.abi.classes import CONSTRUCTORS
 from jitsycl.compiler.core.diagnostics import Refusal
 
-NO_LISTS = "kernels cannot use lists", "Use a tuple, or js.PrivateArray(n, dtype) for one that changes."
 _REFUSED = {
     "BUILD_MAP BUILD_CONST_KEY_MAP MAP_ADD MATCH_MAPPING": (
         "kernels cannot use dicts",
@@ -43,10 +43,21 @@ def match_class(subject: Any, cls: Any, positional: int, names: Any) -> Any:
     """Stands for a class pattern: the attributes that it binds, or None."""
 
 
+def store_back(assign: Any, owner: Any, key: Any, value: Any) -> None:
+    """Stands for the `setitem` or `setattr` that ends an augmented assignment, such as `a[i] += x`."""
+
+
+def initialized(instance: Any, name: str, value: Any) -> Any:
+    """Stands for `self.name = value` in a constructor. It gives the next value of `self`."""
+
+
 def refuse_unsupported(code: CodeType) -> None:
     """Refuse, in plain words, statements that Numba would trip over or quietly reinterpret."""
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise Refusal("kernels cannot use generators", "Write a `for` loop.").at(code, 0)
+    yields = code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>"
+    if yields or code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Refusal("kernels cannot use `yield`", "Write a `for` loop, or a generator expression.").at(
+            code, 0
+        )
     if code.co_flags & inspect.CO_VARKEYWORDS:
         raise Refusal("kernels and helpers cannot take **keywords", "Name each one.").at(code, 0)
     if "@pytest_ar" in code.co_names:
@@ -55,8 +66,6 @@ def refuse_unsupported(code: CodeType) -> None:
         offset = instruction.offset
         if instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars:
             raise Refusal("kernels cannot use `nonlocal`", "Return the value.").at(code, offset)
-        if instruction.opname == "LIST_APPEND" and code.co_name == "<listcomp>":
-            raise Refusal(*NO_LISTS).at(code, offset)
         for names, (cause, advice) in _REFUSED.items():
             if instruction.opname in names.split():
                 if instruction.opname == "PUSH_EXC_INFO":  # it has no line of its own
@@ -144,7 +153,9 @@ class Interpreter(interpreter.Interpreter):
     def read(self, jumps: dict[int, int], starts: list[int]) -> Any:
         """With each instruction in `jumps` replaced by a jump, and a block beginning at each of `starts`."""
         code = bytecode.ByteCode(self.func_id)
-        self._lists: dict[int, list[tuple[ir.Var, bool]]] = {}
+        if all(inst.opname != "PUSH_EXC_INFO" for inst in code.table.values()):
+            code.exception_entries = ()  # those of comprehensions and generators, which only tidy up
+        self._lists: dict[int, tuple[Any, list[tuple[ir.Var, bool]]]] = {}
         for offset, target in jumps.items():
             code.table[label(offset)] = _Goto(code.table[label(offset)], label(target))
         code.labels = {*code.labels, *map(label, (*jumps, *jumps.values(), *starts))}
@@ -163,7 +174,7 @@ class Interpreter(interpreter.Interpreter):
 
     def get(self, name: str) -> ir.Var:
         """In a loop, a variable may be read above where it is assigned."""
-        return self.current_scope.get_or_define(name, self.loc)
+        return self.current_scope.get_or_define("implicit0" if name == ".0" else name, self.loc)
 
     def get_global_value(self, name: str) -> Any:
         function = self.func_id.func
@@ -176,7 +187,11 @@ class Interpreter(interpreter.Interpreter):
         last: Any = self.current_block.body[-1] if self.current_block.body else None
         if isinstance(last, ir.SetItem):
             self.current_block.body.pop()
-            self._call(f"$setitem{inst.offset}", operator.setitem, last.target, last.index, last.value)
+            self._assign(inst, operator.setitem, last.target, last.index, last.value)
+        elif isinstance(last, ir.Return) and self._constructed:
+            last.value = self.get(self._constructed)
+        elif isinstance(last, ir.Assign) and self._is_construction(last.value):
+            self._rebind_self(last.target)
         elif isinstance(last, ir.Assign) and self._is_bare_super(last.value):
             self.current_block.body.pop()
             index = self.code_freevars.index("__class__")
@@ -204,6 +219,10 @@ class Interpreter(interpreter.Interpreter):
             for n, arg in enumerate((function, *args))
         )
         self.store(ir.Expr.call(callee, operands, (), self.loc), res)
+
+    def _assign(self, inst: Any, assign: Any, owner: ir.Var, key: Any, value: ir.Var) -> None:
+        is_augmented = getattr(self._definition(value.name), "op", None) == "inplace_binop"
+        self._call(f"$assign{inst.offset}", *[store_back] * is_augmented, assign, owner, key, value)
 
     def _format(self, res: str, conversion: int, operands: Any) -> None:
         value, *spec = map(self.get, operands)
@@ -241,34 +260,79 @@ class Interpreter(interpreter.Interpreter):
             super().op_LOAD_CONST(inst, res)
 
     def op_STORE_ATTR(self, inst: Any, target: str, value: str) -> None:
-        name = self.code_names[inst.arg]
-        self._call(f"$setattr{inst.offset}", setattr, self.get(target), name, self.get(value))
+        owner, name = self.get(target), self.code_names[inst.arg]
+        if self._constructed and getattr(self._definition(target), "name", None) == self._constructed:
+            self._call(f"$self{inst.offset}", initialized, owner, name, self.get(value))
+            self._rebind_self(self.get(f"$self{inst.offset}"))
+        else:
+            self._assign(inst, setattr, owner, name, self.get(value))
+
+    @property
+    def _constructed(self) -> str | None:
+        """In a constructor, the name of `self`. That is a value, which the constructor renews and returns."""
+        code = self.func_id.code
+        return code.co_varnames[0] if code.co_name in CONSTRUCTORS and code.co_argcount else None
+
+    def _rebind_self(self, value: ir.Var) -> None:
+        self.current_block.append(ir.Assign(value, self.get(self.func_id.code.co_varnames[0]), self.loc))
+
+    def _is_construction(self, node: Any) -> bool:
+        """Whether it calls a method that goes on making `self`, as `super().__init__()` does."""
+        if not self._constructed or getattr(node, "op", None) != "call":
+            return False
+        callee = self._definition(node.func.name)
+        if getattr(callee, "op", None) == "call" and callee.args:  # as `op_LOAD_SUPER_ATTR` gives
+            name = getattr(self._definition(callee.args[-1].name), "value", None)
+        else:
+            name = callee.attr if getattr(callee, "op", None) == "getattr" else None
+        return isinstance(name, str) and name in (*CONSTRUCTORS, "__setattr__")
 
     def op_LOAD_SUPER_ATTR(self, inst: Any, operands: Any, res: str) -> None:
         self._call(f"{res}_super", *map(self.get, operands))
         self._call(res, getattr, self.get(f"{res}_super"), self.code_names[inst.arg >> 2])
 
-    # CPython gathers a long tuple, or one with starred items, in a list.
+    def op_LOAD_COMMON_CONSTANT(self, inst: Any, res: str, idx: int) -> None:
+        """Python 3.14 has a loop of its own for `any(generator)`, if `any` is this constant. Ours is not."""
+        super().op_LOAD_COMMON_CONSTANT(inst, res, idx)
+        last = self.current_block.body[-1]
+        if last.value.value in (any, all, tuple):
+            last.value = ir.Const(None, self.loc)
 
-    def _gathered(self, name: str) -> list[tuple[ir.Var, bool]]:
-        """The items of a list so far, each with whether it is starred."""
-        made = self._definition(name)
-        if id(made) not in self._lists:
-            self._lists[id(made)] = [(item, False) for item in made.items]
-        return self._lists[id(made)]
+    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:
+        """An inlined comprehension puts aside the variables that it uses, which may have no value."""
+        name = (*self.code_locals, *self.code_cellvars)[inst.arg]
+        self.store(ir.Expr("saved", self.loc, value=self.get(name)), res)
+
+    def _append(self, inst: Any, value: str, made: Any, depth: int) -> None:
+        """`comprehensions` fills in the rest."""
+        more: dict[str, Any] = {"state": None, "iterators": [], "is_filtered": False}
+        append = ir.Expr("append", self.loc, value=self.get(value), made=made, depth=depth, **more)
+        self.store(append, f"$append{inst.offset}")
+
+    def op_YIELD_VALUE(self, inst: Any, value: str, res: str) -> None:
+        self._append(inst, value, None, depth=0)
+        self.store(ir.Const(None, self.loc), res)
+
+    # CPython gathers a long tuple or list, or one with starred items, in a list.
+    def _gather(self, target: str, res: str, cls: type | None, *more: tuple[ir.Var, bool]) -> None:
+        """Each item is paired with whether it is starred."""
+        first = self._definition(target)
+        if id(first) not in self._lists:
+            self._lists[id(first)] = first, [(item, False) for item in first.items]
+        earlier, items = self._lists[id(first)]
+        earlier.op, items = "null", [*items, *more]
+        earlier.items = []
+        self._lists[id(first)] = gathered, _ = ir.Expr("gather", self.loc, items=items, cls=cls), items
+        self.current_block.append(ir.Assign(gathered, self.get(res), self.loc))
 
     def op_LIST_APPEND(self, inst: Any, target: str, value: str, **_: Any) -> None:
-        self._gathered(target).append((self.get(value), False))
+        if inst.arg > 1:  # there are iterators on the stack above it
+            self._append(inst, value, self._definition(target), depth=inst.arg - 1)
+        else:
+            self._gather(target, target, list, (self.get(value), False))
 
     def op_LIST_EXTEND(self, inst: Any, target: str, value: str, **_: Any) -> None:
-        self._gathered(target).append((self.get(value), True))
+        self._gather(target, target, list, (self.get(value), True))
 
     def op_LIST_TO_TUPLE(self, inst: Any, const_list: str, res: str) -> None:
-        items = self._gathered(const_list)
-        self._definition(const_list).op = "null"
-        self.store(ir.Expr("gather", self.loc, items=items), res)
-
-    def op_CALL_FUNCTION_EX(self, inst: Any, func: str, vararg: str, varkwarg: Any, res: str) -> None:
-        if getattr(self._definition(vararg), "op", None) == "build_list":
-            self.op_LIST_TO_TUPLE(inst, vararg, vararg := f"{res}_arguments")
-        super().op_CALL_FUNCTION_EX(inst, func, vararg, varkwarg, res)
+        self._call(res, tuple, self.get(const_list))

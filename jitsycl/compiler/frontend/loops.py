@@ -24,6 +24,12 @@ def back_edges(blocks: Blocks) -> dict[int, list[int]]:
     return found
 
 
+def stepping(blocks: Blocks, header: int) -> int:
+    """The block in which a `for` takes its next item. That of a long loop follows one for an EXTENDED_ARG."""
+    first = blocks[header].terminator
+    return first.target if isinstance(first, ir.Jump) and first.target > header else header
+
+
 def _retarget(blocks: Blocks, sources: Iterable[int], old: int, new: int) -> None:
     for source in sources:
         last = blocks[source].terminator

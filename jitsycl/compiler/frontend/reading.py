@@ -9,7 +9,7 @@ from types import FunctionType
 from numba.core import bytecode
 
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.frontend import duplicates, loops, ssa
+from jitsycl.compiler.frontend import comprehensions, duplicates, loops, ssa
 from jitsycl.compiler.frontend.bytecode import Interpreter, label, refuse_unsupported
 
 
@@ -21,7 +21,9 @@ def _read(
     # Numba reads the signature, which follows __wrapped__ to a function that may have another.
     bare = FunctionType(code, function.__globals__, closure=function.__closure__)
     bare.__module__ = __name__  # Numba would import the user's
-    reader = Interpreter(bytecode.FunctionIdentity.from_function(bare))
+    identity = bytecode.FunctionIdentity.from_function(bare)
+    identity.is_generator = False  # see `comprehensions`
+    reader = Interpreter(identity)
     try:
         function_ir = reader.read(merged, [*tests, *tests.values()])
         labels = {label(copy): label(original) for copy, original in tests.items()}
@@ -34,6 +36,7 @@ def _read(
             loops.separate_headers(function_ir.blocks, labels)
         else:
             loops.continue_at_last_tests(function_ir.blocks, labels)
+        comprehensions.rewrite(function_ir)
         return ssa.Function(function_ir, set() if copies.exits.keys() <= merged.keys() else copies.in_exits)
     except Exception as error:
         refusal = Refusal("kernels cannot use this construct", "Write it with simpler statements.")

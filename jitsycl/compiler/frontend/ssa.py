@@ -38,12 +38,13 @@ def _mapped(node: Any, replace: Callable[[ir.Var], ir.Var]) -> Any:
         return replace(node)
     if isinstance(node, list | tuple):
         return type(node)(_mapped(part, replace) for part in node)
-    if isinstance(node, ir.Expr):
-        node._kws.update({name: _mapped(part, replace) for name, part in node._kws.items()})  # noqa: SLF001
+    if isinstance(node, ir.Expr):  # one that is an operand itself only says where a list was made
+        parts = {name: part for name, part in node._kws.items() if not isinstance(part, ir.Expr)}  # noqa: SLF001
+        node._kws.update({name: _mapped(part, replace) for name, part in parts.items()})  # noqa: SLF001
     return node
 
 
-def _replace_operands(statement: Any, replace: Callable[[ir.Var], ir.Var]) -> None:
+def replace_operands(statement: Any, replace: Callable[[ir.Var], ir.Var]) -> None:
     name = "value" if isinstance(statement, ir.Assign) else _OPERANDS.get(type(statement))
     if name is not None:
         setattr(statement, name, _mapped(getattr(statement, name), replace))
@@ -56,7 +57,7 @@ def operands(statement: Any) -> list[str]:
         found.append(variable.name)
         return variable
 
-    _replace_operands(statement, note)
+    replace_operands(statement, note)
     return found
 
 
@@ -103,7 +104,7 @@ def _rename(blocks: Blocks, graph: Any) -> None:
         block, assigned, kept = blocks[label], [], []
         for statement in block.body:
             if not is_phi(statement):
-                _replace_operands(statement, current)
+                replace_operands(statement, current)
             if isinstance(statement, ir.Assign):
                 target = statement.target
                 assigned.append(target.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ from numba.core import ir
 
 from jitsycl.abi.classes import SPECIAL_METHODS
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.values import RULES, Value, apply, bundle, compilation, wrap
-from jitsycl.compiler.frontend.bytecode import NO_LISTS
-from jitsycl.compiler.rules import arrays, calls, sequences
+from jitsycl.compiler.core.values import RULES, SETTLE, Value, apply, bundle, compilation, wrap
+from jitsycl.compiler.rules import arrays, calls, comprehensions, sequences
+from jitsycl.compiler.rules.ndarrays import assignment
 
 
 class Operation(NamedTuple):
@@ -36,7 +37,9 @@ def _in_place(expr: ir.Expr) -> Operation:
             if (own := RULES[SPECIAL_METHODS](expr.fn, [target, operand], {})) is not None:
                 return own
         if target.kind == "tuple" and target.type.detail is list:
-            raise Refusal("a captured list cannot change in a kernel", "Use js.PrivateArray(n, dtype).")
+            raise Refusal("a list cannot change in a kernel", "Use np.array() for values that change.")
+        if target.is_array:
+            return assignment.update(expr.immutable_fn, target, operand)
         result = calls.operate(expr.immutable_fn, [target, operand])
         if target.kind != "array":
             return result
@@ -50,7 +53,9 @@ def _gather(expr: ir.Expr) -> Operation:
     def emit(*values: Value) -> Value:
         pairs = zip(values, expr.items, strict=True)
         return bundle(
-            "tuple", [p for v, (_, starred) in pairs for p in (sequences.fixed_items(v) if starred else [v])]
+            "tuple",
+            [p for v, (_, starred) in pairs for p in (sequences.fixed_items(v) if starred else [v])],
+            expr.cls,
         )
 
     return Operation(emit, [item for item, _ in expr.items])
@@ -73,7 +78,7 @@ def _call(expr: ir.Expr) -> Operation:
     def emit(callee: Value, *values: Value) -> Value:
         args = list(values[:count])
         if starred:
-            args += sequences.fixed_items(values[-1])
+            args += sequences.fixed_items(RULES[SETTLE](values[-1], may_be_generator=True))
         return calls.call(callee, args, dict(zip(keywords, values[count:], strict=False)))
 
     return Operation(emit, [expr.func, *expr.args, *keywords.values(), *starred])
@@ -132,5 +137,12 @@ def operation(node: Any, scope: dict[str, Any]) -> Operation:
         case "null" | "undef":
             return Operation(lambda: wrap(None), [])
         case "build_list":
-            return _refusing(*NO_LISTS)
+            return Operation(lambda *items: bundle("tuple", items, list), list(node.items))
+        case "begin":
+            return Operation(comprehensions.begin, [node.consumer] * (node.consumer is not None))
+        case "append":
+            append = functools.partial(comprehensions.append, node.is_filtered)
+            return Operation(append, [node.state, node.value, *node.iterators])
+        case "finish" | "is_decided":
+            return Operation(getattr(comprehensions, node.op), [node.state])
     return _refusing(f"kernels cannot use this kind of expression ({node.op})")

@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 
+from jitsycl.abi.classes import CONSTRUCTORS
 from jitsycl.abi.source import Helper
 from jitsycl.compiler.core.diagnostics import Refusal, is_ours, refusing
-from jitsycl.compiler.core.types import NEVER, Array, Compound, Constant, Type, leaf_types
-from jitsycl.compiler.core.values import Value, compilation
+from jitsycl.compiler.core.types import NEVER, NOTHING, Array, Compound, Constant, Type, leaf_types
+from jitsycl.compiler.core.values import Value, bundle, compilation
 from jitsycl.compiler.frontend.ssa import Function, Place, is_phi, source_name
+from jitsycl.compiler.inference import deferral, spans
 from jitsycl.compiler.inference.lifetimes import Lifetimes, holds
 from jitsycl.compiler.inference.operations import Operation, operation
-from jitsycl.compiler.rules import calls, helpers, messages
+from jitsycl.compiler.rules import calls, helpers, messages, storage
+from jitsycl.compiler.rules.arrays import Origin
 from jitsycl.compiler.rules.conversion import unify
 from jitsycl.lang.memory import AddressSpace
 
@@ -44,6 +47,7 @@ class Inferred:
     carried: set[str]
     has_loop: bool
     lifetimes: Lifetimes
+    writes: frozenset[Origin]
 
 
 def captured_argument(node: Any, argument_count: int) -> int | None:
@@ -55,7 +59,18 @@ def captured_argument(node: Any, argument_count: int) -> int | None:
     return None
 
 
-def meaning(statement: ir.Assign, function: Function, numba: Helper | None) -> Operation:
+def meaning(
+    statement: ir.Assign, function: Function, numba: Helper | None, types: dict[str, Type]
+) -> Operation:
+    node = statement.value
+    if getattr(node, "op", None) == "saved":
+        return Operation(
+            lambda *held: next(iter(held), Value(NOTHING)), [node.value] * (node.value.name in types)
+        )
+    if getattr(node, "op", None) == "call" and (span := spans.span(node, function, types)):
+        return Operation(
+            lambda *bounds: bundle("slice", [*bounds, None], span), list(node.args), (slice, span)
+        )
     if numba and numba.function.__code__ is function.code and isinstance(statement.value, ir.Var):
         if (declared := numba.local_types.get(source_name(statement.target))) is not None:
             return Operation(lambda value: helpers.as_declared(value, np.dtype(declared)), [statement.value])
@@ -69,6 +84,7 @@ class _Inference:
         self.edges: set[tuple[int, int]] = set()
         self.plain_asserts: set[int] = set()
         self.results: dict[Place, Type] = {}
+        self.writes: dict[Place, frozenset[Origin]] = {}
         #: One may concern a first guess at a type, which is corrected later.
         self.refusals: dict[Place, Refusal] = {}
         #: For each block that can run, the last statement that control has got to.
@@ -92,11 +108,14 @@ class _Inference:
         if not is_ours(function.code):
             lifetimes.refuse_reused_iterators()
         lifetimes.refuse_late_binding()
+        if function.code.co_name in CONSTRUCTORS:
+            lifetimes.refuse_copies_of_self()
+        deferral.refuse_changed_operands(function, self.types, self.writes)
         heads = [function.blocks[label] for label in function.loops if label in self.progress]
         carried = {s.target.name for head in heads for s in head.body if is_phi(s)}
         return Inferred(
             function, self.args, self.numba, self.types, sorted(self.progress), self._result(),
-            self.plain_asserts, carried, bool(heads), lifetimes,
+            self.plain_asserts, carried, bool(heads), lifetimes, frozenset().union(*self.writes.values()),
         )  # fmt: skip
 
     def _schedule(self, place: Place) -> None:
@@ -187,7 +206,7 @@ class _Inference:
             return self.args[argument]
         if isinstance(statement.value, ir.Var) and self.numba is None:
             return self._type_of(statement.value)
-        return self._trial(statement, meaning(statement, self.function, self.numba))
+        return self._trial(statement, meaning(statement, self.function, self.numba, self.types))
 
     def _trial(self, statement: Any, meaning: Operation) -> Type:
         types, known = tuple(map(self._type_of, meaning.operands)), compilation().result_types
@@ -196,11 +215,29 @@ class _Inference:
                 "the items of a group must make this call together, with operands of one kind",
                 "Give each operand the same kind of value on every path.",
             )
-        key = meaning.key or id(statement), types, id(self.numba)
-        if key not in known:
-            with compilation().scratch_frame(self.function.code, statement.loc.col or 0, self.numba):
-                known[key] = meaning.emit(*map(Value, types)).type
-        return known[key]
+        shared, own = ((key, types, id(self.numba)) for key in (meaning.key or id(statement), id(statement)))
+        if (found := known.get(own) or known.get(shared)) is None:
+            found = self._tried(statement, meaning, types)
+            # An array that a statement makes, or leaves to the next, is that statement's alone.
+            is_own = storage.made_origins(found[0]) or holds(found[0], "expression", "generator")
+            known[own if is_own else shared] = found
+        self.writes[self.place] = found[1]
+        return found[0]
+
+    def _tried(
+        self, statement: Any, meaning: Operation, types: tuple[Type, ...]
+    ) -> tuple[Type, frozenset[Origin]]:
+        """The type of its result, and what it may write."""
+        state = compilation()
+        outer, state.effects = state.effects, set()
+        try:
+            with state.scratch_frame(self.function.code, statement.loc.col or 0, self.numba):
+                value = meaning.emit(*map(Value, types))
+                if isinstance(statement, ir.Assign):
+                    value = deferral.settled(value, self.function, statement.target)
+                return value.type, frozenset(state.effects)
+        finally:
+            state.effects = outer
 
     def _type_of(self, variable: ir.Var) -> Type:
         if variable.name not in self.types:
@@ -237,7 +274,7 @@ def _reaches_a_group(type_: Type) -> bool:
 def _told_apart(first: Type, second: Type) -> list[str]:
     """Descriptions that differ, if the types do in any way that a user would know of."""
     plain = [Value(type_).describe() for type_ in (first, second)]
-    if plain[0] == plain[1] and isinstance(first, Array):
+    if plain[0] == plain[1] and isinstance(first, Array) and isinstance(second, Array):
         spaces = (AddressSpace(type_.addrspace).name.lower() for type_ in (first, second))
         return [f"{plain[0]} in {space} memory" for space in spaces]
     if plain[0] == plain[1] and isinstance(first, Compound) and first.kind == "tuple":
@@ -255,10 +292,10 @@ def _conflict(name: str, first: Type, second: Type) -> Refusal:
             f"which {one} {subject} is depends on the path taken",
             "Only numbers, arrays and tuples of them can vary: use it inside each branch.",
         )
-    return Refusal(
-        f"{subject} is {one} on one path and {other} on another",
-        "Give it one kind of value, or use two variables.",
-    )
+    advice = "Give it one kind of value, or use two variables."
+    if Value(first).is_array or Value(second).is_array:
+        advice = "Start it as an array of its final shape and dtype, as with np.zeros(3) or .astype(float)."
+    return Refusal(f"{subject} is {one} on one path and {other} on another", advice)
 
 
 def infer(function: Function, args: tuple[Type, ...], numba: Helper | None) -> Inferred:

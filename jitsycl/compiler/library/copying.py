@@ -4,6 +4,9 @@ from typing import Any
 
 from jitsycl.lang.memory import PrivateArray
 
+#: Orders in which to assign the elements, as bits.
+FORWARDS, BACKWARDS = 1, 2
+
 
 def byte_bounds(view: Any) -> Any:
     """Stands for where a view's bytes begin and end, counted from its first element."""
@@ -80,9 +83,7 @@ def _permute(view: Any, values: Any) -> None:
         if (m := _overwriter(view, values, n)) >= 0:
             is_whole = view.itemsize == values.itemsize and not distance(element(view, m), element(values, n))
             if not is_whole or _number_at(element(view, m), values) != n:
-                raise ValueError(
-                    "these views overlap in a way that needs a temporary: copy through a PrivateArray"
-                )
+                raise ValueError("these views overlap in a way that needs a temporary: call .copy()")
     held: Any = PrivateArray(1, values.dtype)
     for first in range(view.size):
         if _number_at(element(view, first), values) >= 0:
@@ -121,3 +122,19 @@ def refuse_overlap(view: Any, part: Any) -> None:
         for n in range(view.size):
             if _number_at(element(view, n), part) >= 0:
                 raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")
+
+
+def unsafe_orders(view: Any, values: Any) -> int:
+    """Those in which storing to `view` would overwrite an element of `values` that is yet to be read."""
+    is_same = distance(view, values) == 0 and view.strides == values.strides
+    if (is_same and view.itemsize == values.itemsize) or not shares_memory(view, values):
+        return 0
+    # Only the first that an element overlaps is found.
+    may_be_several = False
+    for size, stride in zip(values.shape, values.strides):  # noqa: B905 - both have its ndim
+        may_be_several |= size > 1 and abs(stride) < view.itemsize
+    unsafe = 0
+    for n in range(view.size):
+        if (m := _number_at(element(view, n), values)) >= 0:
+            unsafe |= FORWARDS * (m > n or may_be_several) | BACKWARDS * (m < n)
+    return unsafe

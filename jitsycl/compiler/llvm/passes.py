@@ -34,6 +34,7 @@ def link(module: llvm.ModuleRef, library: llvm.ModuleRef) -> None:
 
 def without_registers(text: str, machine: llvm.TargetMachine, function: str, *first: str) -> Listing:
     """With no phis, and a cell for each value that is used outside its block."""
+    text = re.sub(r"^ *(tail )?call void @llvm\.lifetime.*\n", "", text, flags=re.M)  # they take no such cell
     module = llvm.parse_assembly(text)
     run(module, machine, *first, "register_to_memory")
     return Listing(re.sub(r'^ *%"reg2mem alloca point.*\n', "", str(module), flags=re.M), function)

@@ -22,6 +22,7 @@ from jitsycl.compiler.core.values import (
     builder,
     bundle,
     compilation,
+    frame,
     is_plain,
     rule,
     wrap,
@@ -162,11 +163,6 @@ def modulo(a: Value, b: Value) -> Value:
     return _divmod("%", a, b)[1]
 
 
-@rule(operator.matmul)
-def _matrix_product(a: Value, b: Value) -> Value:
-    raise Refusal(f"kernels have no `@` for {a.describe()} and {b.describe()}", "Sum the products in a loop.")
-
-
 @rule(divmod, fold=True)
 def _both(a: Value, b: Value) -> tuple[Value, Value]:
     return a // b, a % b
@@ -290,6 +286,8 @@ def absolute(a: Value) -> Value:
 def truth(a: Value | None = None) -> Value:
     if a is None or a.kind == "tuple":
         return wrap(a is not None and bool(a.type.parts))
+    if a.kind == "object":
+        return wrap(True)
     if is_plain(a) or (
         a.is_constant and compilation().objects.overridden(a).isdisjoint(("__bool__", "__len__"))
     ):
@@ -351,6 +349,9 @@ def _is(a: Value, b: Value) -> Value:
         return other.equals(known) if other.type == BOOL else wrap(False)
     if known.is_constant and known.kind != "number":
         return wrap(other.is_constant and other.type.value is known.type.value)
+    code = frame().code
+    if "object" in (a.kind, b.kind) and code and (code.co_name, code.co_filename) == ("__eq__", "<string>"):
+        return wrap(False)  # a dataclass's short cut, from Python 3.13
     raise Refusal("in a kernel, `is` only compares with None, True, False or a function", "Use ==.")
 
 

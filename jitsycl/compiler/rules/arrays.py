@@ -10,9 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
+from jitsycl.compiler.core import extents
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import BOOL, I32, I64, INT, Array, Scalar, memory_type
+from jitsycl.compiler.core.extents import Extent
+from jitsycl.compiler.core.types import BOOL, I32, I64, INT, Array, Scalar, Size, memory_type
 from jitsycl.compiler.core.values import (
+    ASSIGN,
+    RULES,
+    SETTLE,
     Value,
     apply,
     attribute,
@@ -45,6 +50,12 @@ class Origin(NamedTuple):
     read_only: str = ""  # why, if it is
 
 
+#: Stands for what other items may have written, which a barrier lets this one see.
+SHARED = Origin("shared", None, "")
+#: The names of captured arrays.
+TABLE, CAPTURED = "a captured NumPy array", "a captured js.Array"
+
+
 def _member(array: Value, name: str) -> ir.Value:
     position = compilation().context.data_model_manager[array.type].get_field_position(name)
     return builder().extract_value(array.ir, position)
@@ -56,10 +67,27 @@ def _integers(array: Value, name: str) -> list[Value]:
 
 
 def shape_of(array: Value) -> list[Value]:
-    return _integers(array, "shape")
+    counts = map(compilation().known, array.type.extents)
+    return [
+        size if n is None else as_int(n) for size, n in zip(_integers(array, "shape"), counts, strict=True)
+    ]
 
 
-def _product(a: Value, b: Value) -> Value:
+def sized(count: Value, extent: Extent) -> Value:
+    """`count`, with a type that says which extent it is."""
+    return Value(Size(extent), as_int(count).ir) if extents.is_exact(extent) else count
+
+
+def sizes_of(array: Value) -> tuple[Value, ...]:
+    return tuple(map(sized, shape_of(array), array.type.extents))
+
+
+def strides_of(array: Value) -> list[Value]:
+    """In elements."""
+    return _integers(array, "strides")
+
+
+def product(a: Value, b: Value) -> Value:
     """Of sizes and offsets, which cannot overflow."""
     return Value(INT, builder().mul(as_int(a).ir, as_int(b).ir, flags=["nsw"]))
 
@@ -74,7 +102,7 @@ def make_array(
     """A view. Without `strides` it is contiguous. `copy` is what `copy_number` is to give."""
     emit, sizes = builder(), [as_int(size) for size in shape]
     if strides is None:
-        strides = [functools.reduce(_product, sizes[n + 1 :], as_int(1)) for n in range(len(sizes))]
+        strides = [functools.reduce(product, sizes[n + 1 :], as_int(1)) for n in range(len(sizes))]
     model = compilation().context.data_model_manager[type_]
     pointer = memory_type(type_.element).as_pointer(type_.addrspace)
     whole = emit.insert_value(
@@ -126,6 +154,8 @@ def mark_written(array: Value) -> None:
     for origin in array.type.origins:
         if origin.read_only:
             raise Refusal(f"cannot write to {origin.name}", origin.read_only)
+    compilation().effects |= array.type.origins
+    compilation().ever_written |= array.type.origins
     if not frame().scratch:
         compilation().written |= array.type.origins
     if array.type.addrspace != AddressSpace.PRIVATE:
@@ -133,9 +163,14 @@ def mark_written(array: Value) -> None:
 
 
 def store(element: Value, value: Value) -> None:
-    emit, dtype, align = builder(), element.type.element, element.type.align
     mark_written(element)
     compilation().stores |= not frame().scratch and element.type.addrspace == AddressSpace.GLOBAL
+    initialize(element, value)
+
+
+def initialize(element: Value, value: Value) -> None:
+    """A store that does not count as a change, as nothing has yet seen the array."""
+    emit, dtype, align = builder(), element.type.element, element.type.align
     if dtype.names:
         return _store_record(element, value)
     require_numbers(f"an element of {name_of(element)}", [value])
@@ -191,10 +226,10 @@ def _fill(view: Value, value: Value) -> None:
     return None
 
 
-def _may_overlap(view: Value, other: Value) -> bool:
+def may_overlap(view: Value, other: Value) -> bool:
     """Whether two arguments do is left to the launch, since few do, and the test would slow all down.
 
-    An argument may also be a view of a device global. A captured table is a copy.
+    An argument or a captured js.Array may be a view of a device global. A captured NumPy array is a copy.
     """
     if other.kind != "array" or view.type.addrspace != other.type.addrspace:
         return False
@@ -206,22 +241,26 @@ def _may_overlap(view: Value, other: Value) -> bool:
     for first, second in itertools.product(view.type.origins, other.type.origins):
         if first.kind == second.kind == "argument" and not state.traits.overlapping:
             state.apart.update(() if frame().scratch else [(first.index, second.index)])
-        elif "argument" in (first.kind, second.kind) and not second.read_only:
+        elif second.name != TABLE and any(
+            o.kind == "argument" or o.name == CAPTURED for o in (first, second)
+        ):
             return True
     return False
 
 
 def _assign(view: Value, value: Value) -> None:
+    if RULES[ASSIGN](view, value):
+        return
     if view.type.ndim and value.kind == "array" and scalar_type(value.type):
         value = load(value)
     if scalar_type(value.type):
         surprises.check_store(value, view.type.element)
-    if view.type.ndim and _may_overlap(view, value) and value.type.ndim <= view.type.ndim:
+    if view.type.ndim and may_overlap(view, value) and value.type.ndim <= view.type.ndim:
         mark_written(view)
         compilation().call(copying.copy, [view, value])
         return
     for part in value.leaves if value.kind == "tuple" and view.type.ndim else ():
-        if _may_overlap(view, part):
+        if may_overlap(view, part):
             compilation().call(copying.refuse_overlap, [view, part])
     _fill(view, value)
 
@@ -250,11 +289,9 @@ def _shares_memory(first: Value, second: Value) -> Value:
 @rule(copying.element)
 def _element(view: Value, number: Value) -> Value:
     offset = as_int(0)
-    for axis, (size, stride) in reversed(
-        list(enumerate(zip(shape_of(view), _integers(view, "strides"), strict=True)))
-    ):
+    for axis, (size, stride) in reversed(list(enumerate(zip(shape_of(view), strides_of(view), strict=True)))):
         offset, number = offset + (number % size if axis else number) * stride, number // size
-    return _view(view, offset, [], [])
+    return view_at(view, offset)
 
 
 def field_view(array: Value, name: str) -> Value:
@@ -271,10 +308,10 @@ def field_view(array: Value, name: str) -> Value:
         [I64(offset)],
         inbounds=True,
     )
-    outer = [stride * (whole.itemsize // dtype.itemsize) for stride in _integers(array, "strides")]
+    outer = [stride * (whole.itemsize // dtype.itemsize) for stride in strides_of(array)]
     inner = [math.prod(described.shape[n + 1 :]) for n in range(described.ndim)]
     align = math.gcd(array.type.align, offset, Array(dtype, 0, array.type.addrspace).align)
-    type_ = array.type.view(array.type.ndim + described.ndim, dtype, align)
+    type_ = array.type.view([*array.type.extents, *described.shape], dtype, align, packed=not array.type.ndim)
     return make_array(
         type_, start, [*shape_of(array), *described.shape], [*outer, *inner], copy_number(array)
     )
@@ -288,7 +325,14 @@ def _loaded(view: Value) -> Value:
     return view if view.type.ndim else load(view)
 
 
-def _position(array: Value, index: Value, axis: int, size: Value) -> Value:
+def position(array: Value, index: Value, axis: int, size: Value) -> Value:
+    """An index as counted from the start, and with `check=True` tested."""
+    if index.is_array:
+        raise Refusal(
+            "in a kernel, an array can be an index only by itself and for reading, as in x = a[indices]",
+            "Write a loop. In place of a mask, use a[...] = np.where(mask, b, a).",
+        )
+    size = as_int(size)
     require_numbers(f"an index of {name_of(array)}", [index], "biu")
     kind = conversion.common_type([index.type]).kind
     if kind == "b":
@@ -324,15 +368,38 @@ def _sliced(bounds: Value, size: Value) -> tuple[Value, Value, Value]:
     return ends[0], apply(len, apply(range, *ends, step)), step
 
 
-def _view(array: Value, offset: Value, shape: list[Value], strides: list[Value]) -> Value:
-    start = builder().gep(address(array), [offset.ir], inbounds=True)
-    return make_array(array.type.view(len(shape)), start, shape, strides, copy_number(array))
+def view_at(
+    array: Value, offset: Value, axes: Sequence[tuple[Value, Value, Extent]] = (), packed: bool = False
+) -> Value:
+    """`axes` has each one's size, stride and extent."""
+    start = builder().gep(address(array), [as_int(offset).ir], inbounds=True)
+    shape, strides, lengths = zip(*axes, strict=True) if axes else ((), (), ())
+    return make_array(array.type.view(lengths, packed=packed), start, shape, strides, copy_number(array))
+
+
+def axes_of(array: Value) -> list[tuple[Value, Value, Extent]]:
+    return list(zip(shape_of(array), strides_of(array), array.type.extents, strict=True))
 
 
 def item(array: Value, position: Value) -> Value:
     """`array[position]`, for a position that is known to be in range."""
-    strides = _integers(array, "strides")
-    return _loaded(_view(array, _product(position, strides[0]), shape_of(array)[1:], strides[1:]))
+    (_, stride, _), *rest = axes_of(array)
+    return _loaded(view_at(array, product(position, stride), rest, array.type.packed))
+
+
+def _sliced_extent(bounds: Value, extent: Extent) -> Extent:
+    """A slice of an argument's first axis does not go by that axis, which would then be compiled in."""
+    span, known = bounds.type.detail, [part.type.value for part in bounds.parts if part.is_constant]
+    if len(known) == 3 and known[2] != 0:
+        start, stop, step = known = [None if bound is None else int(bound) for bound in known]
+        if start is stop is None and step in (None, 1, -1):
+            return extent
+        is_bounded = stop is not None and (step or 1) > 0 and ((start or 0) < 0) == (stop < 0)
+        is_inner = extents.positions(extent) <= compilation().inner_axes
+        if extents.is_exact(extent) and (is_inner or not is_bounded):
+            return extents.derived(extents.sliced, extent, tuple(known))
+        span = len(range(start or 0, stop or 0, step or 1)) if is_bounded else None
+    return None if span is None else extents.at_most(span)
 
 
 def select(array: Value, index: Value) -> Value:
@@ -354,24 +421,24 @@ def select(array: Value, index: Value) -> Value:
             f"{name_of(array)} is {array.type.ndim}-D, got {array.type.ndim - spare} indices",
             "Read a 0-D array with a[()]." if not array.type.ndim else "",
         )
-    axes = list(enumerate(zip(shape_of(array), _integers(array, "strides"), strict=True)))
-    offset, kept = as_int(0), []
+    axes, offset, packed = list(enumerate(axes_of(array))), as_int(0), array.type.packed
+    kept: list[tuple[Value, Value, Extent]] = []
     for part, kind in zip(indices, kinds, strict=True):
         if kind == "None":
-            kept.append((wrap(1), wrap(0)))
+            kept.append((wrap(1), wrap(0), 1))
         elif kind == "ellipsis":
             kept += [axes.pop(0)[1] for _ in range(spare)]
             spare = 0
         else:
-            axis, (size, stride) = axes.pop(0)
+            axis, (size, stride, extent) = axes.pop(0)
             if part.kind == "slice":
-                position, count, step = _sliced(part, size)
-                kept.append((count, _product(stride, step)))
+                start, count, step = _sliced(part, size)
+                packed &= part.part(2).is_none and (not kept or all(bound.is_none for bound in part.parts))
+                kept.append((count, product(stride, step), _sliced_extent(part, extent)))
             else:
-                position = _position(array, part, axis, size)
-            offset = Value(INT, builder().add(offset.ir, _product(position, stride).ir, flags=["nsw"]))
-    kept += [axis for _, axis in axes]
-    return _view(array, offset, [size for size, _ in kept], [stride for _, stride in kept])
+                start, packed = position(array, part, axis, size), packed and not kept
+            offset = Value(INT, builder().add(offset.ir, product(start, stride).ir, flags=["nsw"]))
+    return view_at(array, offset, [*kept, *(axis for _, axis in axes)], packed)
 
 
 def getitem(array: Value, index: Value) -> Value:
@@ -383,32 +450,34 @@ def getitem(array: Value, index: Value) -> Value:
 
 @rule(operator.setitem)
 def _setitem(array: Value, index: Value, value: Value) -> None:
+    array = RULES[SETTLE](array)
     if array.kind != "array":
-        advice = "Use js.PrivateArray(n, dtype) for values that change." if array.kind == "tuple" else ""
+        advice = "Use np.array() for values that change." if array.kind == "tuple" else ""
         raise Refusal(f"cannot assign to an item of {array.describe()}", advice)
     _assign(select(array, index), value)
 
 
-@rule(setattr)
-def _setattr(record: Value, name: Value, value: Value) -> None:
-    if record.kind != "array":
-        raise Refusal(
-            f"cannot assign to an attribute of {record.describe()}", "Only a record's fields can change."
-        )
-    _assign(field_view(record, name.constant("a field's name")), value)
+def set_field(record: Value, name: str, value: Value) -> None:
+    _assign(field_view(record, name), value)
 
 
-attribute("array", "shape")(lambda array: tuple(shape_of(array)))
+attribute("array", "shape")(sizes_of)
 attribute("array", "ndim")(lambda array: array.type.ndim)
 attribute("array", "dtype")(lambda array: array.type.element)
 attribute("array", "itemsize")(lambda array: array.type.element.itemsize)
-attribute("array", "size")(lambda array: functools.reduce(_product, shape_of(array), wrap(1)))
+
 method("array", "fill")(_assign)
+
+
+@attribute("array", "size")
+def _size(array: Value) -> Value:
+    count = functools.reduce(product, shape_of(array), wrap(1))
+    return sized(count, extents.derived(extents.product, *array.type.extents)) if array.type.ndim else count
 
 
 @attribute("array", "strides")
 def _strides(array: Value) -> tuple[Value, ...]:
-    return tuple(stride * array.type.element.itemsize for stride in _integers(array, "strides"))
+    return tuple(stride * array.type.element.itemsize for stride in strides_of(array))
 
 
 def _complex_part(number: int, array: Value) -> Value:
@@ -418,8 +487,8 @@ def _complex_part(number: int, array: Value) -> Value:
             raise Refusal(f"{array.describe()} has no {('real', 'imaginary')[number]} part to view")
         return array
     part = np.finfo(dtype).dtype
-    type_ = array.type.view(array.type.ndim, part, min(array.type.align, part.itemsize))
-    strides = [stride * 2 for stride in _integers(array, "strides")]
+    type_ = array.type.view(array.type.extents, part, min(array.type.align, part.itemsize))
+    strides = [stride * 2 for stride in strides_of(array)]
     return make_array(type_, _component(array, number), shape_of(array), strides, copy_number(array))
 
 
@@ -428,6 +497,5 @@ attribute("array", "imag")(functools.partial(_complex_part, 1))
 
 
 @attribute("array", "T")
-@method("array", "transpose")
-def _transposed(array: Value) -> Value:
-    return _view(array, as_int(0), shape_of(array)[::-1], _integers(array, "strides")[::-1])
+def transposed(array: Value) -> Value:
+    return view_at(array, as_int(0), axes_of(array)[::-1], array.type.packed and array.type.ndim < 2)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from jitsycl.compiler.core.control import when
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Scalar, memory_type
-from jitsycl.compiler.core.values import Value, builder, bundle, compilation, frame, method, rule, wrap
+from jitsycl.compiler.core.values import RULES, Value, builder, bundle, compilation, frame, method, rule, wrap
 from jitsycl.compiler.rules import arrays, surprises
 from jitsycl.compiler.rules.conversion import convert, reinterpret, require_numbers
 from jitsycl.compiler.targets import suspension
@@ -53,8 +53,6 @@ def _atomic_ref(
         raise Refusal(f"AtomicRef needs an array, got {ref.describe()}", "Write AtomicRef(array, index).")
     element = arrays.select(ref, index)
     dtype, space = element.type.element, AddressSpace(element.type.addrspace)
-    if element.type.ndim:
-        raise Refusal(f"AtomicRef needs one element, so {ref.type.ndim} indices for this array")
     if dtype.kind not in "iuf" or dtype.itemsize < 4 or element.type.align < dtype.itemsize:
         raise Refusal(f"there are no atomics on {dtype}", "Use an aligned integer or float of 32 or 64 bits.")
     if space == AddressSpace.PRIVATE:
@@ -101,6 +99,8 @@ def _operand(name: str, ref: Value, value: Value) -> Value:
 
 
 def _update(name: str, ref: Value, val: Value) -> Value:
+    if ref.type.parts[0].ndim:
+        return RULES[Atomic](functools.partial(_update, name), ref, val)
     operand = _operand(name, ref, val)
     if name == "sub":
         name, operand = "add", -operand
@@ -111,13 +111,23 @@ for _name in ("add", "sub", "min", "max", "and", "or", "xor"):
     method("AtomicRef", f"fetch_{_name}")(functools.partial(_update, _name))
 for _name in ("store", "exchange"):
     method("AtomicRef", _name)(functools.partial(_update, _name))
-method("AtomicRef", "load")(lambda ref: operate("load", ref.parts[0], *ref.type.detail))
+
+
+@method("AtomicRef", "load")
+def _load(ref: Value) -> Value:
+    if ref.type.parts[0].ndim:
+        return RULES[Atomic](_load, ref)
+    return operate("load", ref.parts[0], *ref.type.detail)
 
 
 @method("AtomicRef", "compare_exchange")
 def _compare_exchange(ref: Value, expected_ref: Value, desired: Value, expected_idx: Any = 0) -> Value:
     element = ref.parts[0]
     dtype = element.type.element
+    if element.type.ndim:
+        raise Refusal(
+            "compare_exchange() needs an AtomicRef to one element", "Give it an index for each axis."
+        )
     if expected_ref.kind != "array" or expected_ref.type.element != dtype:
         raise Refusal(
             f"compare_exchange() needs the expected value in an array of {dtype}, "

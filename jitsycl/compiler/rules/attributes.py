@@ -1,6 +1,8 @@
 """Attribute look-ups, and the classes of values."""
 
 import abc
+import functools
+import math
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Any
 
@@ -8,14 +10,23 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.resources import PipeSpec
+from jitsycl.abi.source import is_method
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Scalar
 from jitsycl.compiler.core.values import ATTRIBUTES, METHODS, Value, apply, bundle, compilation, rule, wrap
 from jitsycl.compiler.frontend.bytecode import match_class
 from jitsycl.compiler.rules import arrays, calls
 from jitsycl.compiler.rules.conversion import number, scalar_type
+from jitsycl.compiler.rules.objects import is_constructing, own_attribute
+from jitsycl.lang import numerics
 
-_CLASSES = {"array": np.ndarray, "range": range, "slice": slice, "text": str, "function": FunctionType}
+_CLASSES = {
+    **dict.fromkeys(["array", "expression", "either"], np.ndarray),
+    "range": range,
+    "slice": slice,
+    "text": str,
+    "function": FunctionType,
+}
 
 
 def python_class(value: Value) -> type:
@@ -27,7 +38,7 @@ def python_class(value: Value) -> type:
         return builtin[value.type.kind] if value.type.python else value.dtype.type
     if value.kind == "tuple":
         return value.type.detail or tuple
-    return _CLASSES.get(value.kind, object)
+    return value.type.detail.cls if value.kind == "object" else _CLASSES.get(value.kind, object)
 
 
 rule(type)(python_class)
@@ -86,7 +97,14 @@ def bound(member: Any, instance: Value) -> Value:
     if isinstance(member, classmethod):
         return bundle("bound function", [member.__func__, python_class(instance)])
     objects = compilation().objects
-    if isinstance(member, FunctionType) or getattr(objects.helper(member), "is_numba", False):
+    if (helper := objects.helper(member)) and not (helper.is_numba or is_method(helper.function)):
+        return wrap(member)
+    if (
+        helper
+        or isinstance(member, FunctionType)
+        or member is object.__init__
+        or member is object.__setattr__
+    ):
         return bundle("bound function", [member, instance])
     is_builtin = isinstance(member, MethodDescriptorType | WrapperDescriptorType)
     if is_builtin or objects.member(objects.class_of(member), "__get__") is not classes.MISSING:
@@ -100,11 +118,20 @@ def field_names(value: Value) -> tuple[str, ...]:
     return fields if isinstance(fields, tuple) else ()
 
 
-def _tuple_attribute(value: Value, name: str) -> Value | None:
-    objects, cls = compilation().objects, value.type.detail
-    if "__getattribute__" in objects.overridden(value):
+def _instance_attribute(value: Value, name: str) -> Value | None:
+    """Of an object, or of a tuple that has a class of its own."""
+    objects, cls = compilation().objects, python_class(value)
+    if "__getattribute__" in objects.overridden(value) and not isinstance(
+        objects.member(cls, "__getattribute__"), WrapperDescriptorType
+    ):
         raise Refusal(f"kernels cannot call the __getattribute__ of {value.describe()}")
+    if name in (*classes.CONSTRUCTORS, "__setattr__") and not is_constructing():
+        raise Refusal(f"kernels cannot call {name} on an object that is already made")
+    if value.kind == "object" and (found := own_attribute(value, name)) is not None:
+        return found
     member = objects.member(cls, name)
+    if isinstance(member, functools.cached_property) and value.kind == "object":
+        return calls.call(wrap(objects.read(getattr, member, "func")), [value], {})
     if isinstance(member, classes.FIELD):
         return value.part(objects.read(classes.field_number, cls, name))
     if name == "_replace" and classes.is_from_namedtuple(member):
@@ -153,12 +180,15 @@ def _getattr(value: Value, attribute: Value) -> Any:
         and (not value.type.ndim or (kind, name) not in ATTRIBUTES)
     ):
         return arrays.field(value, name)
-    if kind == "tuple" and value.type.detail and (found := _tuple_attribute(value, name)) is not None:
-        return found
+    if kind in ("tuple", "object") and value.type.detail:
+        if (found := _instance_attribute(value, name)) is not None:
+            return found
     is_builtin = (kind, name) in ATTRIBUTES or (kind, name) in METHODS
     if value.is_constant and (not is_builtin or _redefines(value, name)):
         if (answer := compilation().objects.read(getattr, known, name)) is not classes.MISSING:
             return answer
+    if known is math and name == "fma":
+        return numerics.fma
     if (kind, name) in ATTRIBUTES:
         return ATTRIBUTES[kind, name](value)
     if (kind, name) in METHODS:

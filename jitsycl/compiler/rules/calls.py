@@ -1,5 +1,6 @@
 """Calls of functions, methods and classes."""
 
+import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -7,20 +8,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.abi import classes
-from jitsycl.abi.source import Helper, is_of_host_library, numpy_twin, signature_of
+from jitsycl.abi.source import (
+    Helper,
+    is_given_self,
+    is_host_library_class,
+    is_of_host_library,
+    numpy_twin,
+    signature_of,
+    special_function,
+)
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.values import FOLDED, RULES, Value, apply, bundle, compilation, frame, rule, wrap
-from jitsycl.compiler.rules import helpers, messages, surprises
+from jitsycl.compiler.core.types import Instance
+from jitsycl.compiler.core.values import (
+    FOLDED,
+    RULES,
+    SETTLE,
+    WHOLE_ARRAYS,
+    Value,
+    apply,
+    bundle,
+    compilation,
+    frame,
+    rule,
+    wrap,
+)
+from jitsycl.compiler.frontend.comprehensions import COMPREHENSIONS
+from jitsycl.compiler.rules import helpers, messages, sizes, surprises
 from jitsycl.compiler.rules.conversion import common_type
 from jitsycl.lang.dtypes import as_dtype
 
-_PRIVATE_ARRAY = "Use js.PrivateArray(shape, dtype), or pass an array as an argument."
 _ADVICE = {
-    **dict.fromkeys("array asarray empty full ones zeros empty_like zeros_like list".split(), _PRIVATE_ARRAY),
-    **{
-        name: f"Python's own {name}() works on a row or a tuple."
-        for name in ("sum", "min", "max", "any", "all")
-    },
+    "list": "Use a tuple or np.array().",
     "dict": "Use a named tuple, or an array indexed by integers.",
 }
 
@@ -67,6 +85,7 @@ def _bind(name: str, function: Callable[..., Any], args: list[Value], keywords: 
 
 def _arguments(function: Any, args: list[Value], keywords: dict[str, Value]) -> list[Any]:
     """One for each parameter."""
+    args, keywords = list(map(RULES[SETTLE], args)), {name: RULES[SETTLE](x) for name, x in keywords.items()}
     bound = _bind(function.__name__, compilation().objects.function(function), args, keywords)
     bound.apply_defaults()
     return list(bound.arguments.values())
@@ -74,6 +93,8 @@ def _arguments(function: Any, args: list[Value], keywords: dict[str, Value]) -> 
 
 def _call_closure(closure: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     function, parts = closure.type.detail, closure.parts
+    if function.__name__ in COMPREHENSIONS:
+        return bundle("generator", [closure, *args])
     given = [
         parts[a.index] if isinstance(a, Captured) else wrap(a) for a in _arguments(function, args, keywords)
     ]
@@ -110,6 +131,17 @@ def _construct(cls: type, args: list[Value], keywords: dict[str, Value]) -> Valu
     return call(wrap(new), [wrap(cls), *args], keywords)
 
 
+def _is_users(cls: type) -> bool:
+    """Whether all that its objects do is written in Python, and not in a library for the host."""
+    return all(
+        classes.is_written_in_python(base)
+        and not is_host_library_class(base)
+        and classes.package_of(base)
+        not in {"jitsycl", *sys.stdlib_module_names} - {"__main__", "abc", "typing", "types"}
+        for base in cls.__mro__[:-1]
+    )
+
+
 def _refuse_call(callee: Any) -> Refusal:
     name = getattr(callee, "__name__", type(callee).__name__)
     module = getattr(callee, "__module__", None) or ""
@@ -130,13 +162,14 @@ def operate(function: Any, args: list[Value], **keywords: Value) -> Value:
         args = helpers.widened(function, args)
     result = apply(function, *args, **keywords)
     surprises.check(function, args, result)
-    return result
+    return sizes.tracked(function, args, result)
 
 
 def _call_instance(callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     objects = compilation().objects
     if "__call__" in objects.overridden(callee):
         cls = objects.class_of(callee.type.value) if callee.is_constant else callee.type.detail
+        cls = cls.cls if callee.kind == "object" else cls
         if isinstance(method := objects.member(cls, "__call__"), FunctionType):
             if not is_of_host_library(method) and not classes.module_of(cls).startswith("jitsycl."):
                 return call(wrap(method), [callee, *args], keywords)
@@ -148,15 +181,24 @@ def _call_instance(callee: Value, args: list[Value], keywords: dict[str, Value])
 def call(callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     if callee.kind == "method":
         name, implementation = callee.type.detail
-        _bind(name, implementation, [*callee.parts, *args], keywords)
-        return wrap(implementation(*callee.parts, *args, **keywords))
+        given = [*callee.parts, *args]
+        _bind(name, implementation, given, keywords)
+        if any(value.is_array or value.kind == "generator" for value in (*given, *keywords.values())):
+            if (result := RULES[WHOLE_ARRAYS](implementation, given, keywords)) is not None:
+                return result
+        return wrap(implementation(*given, **keywords))
     if callee.kind == "function":
         return _call_closure(callee, args, keywords)
     if callee.kind == "bound function":
-        return call(callee.part(0), [callee.part(1), *args], keywords)
+        method, instance = callee.parts
+        helper = compilation().objects.helper(method.type.value) if method.is_constant else None
+        is_given = helper and not helper.is_numba and is_given_self(helper.function, len(args))
+        return call(method, args if is_given else [instance, *args], keywords)
     if not (callee.is_constant and callable(callee.type.value)):
         return _call_instance(callee, args, keywords)
     function = numpy_twin(callee.type.value)
+    if (twin := special_function(function)) is not None:
+        return RULES[special_function](wrap(twin), *args, **keywords)
     if classes.module_of(type(function)).startswith("numba.core.types"):
         function = constant_dtype(callee).type
     is_library = isinstance(function, type | FunctionType | BuiltinFunctionType)
@@ -167,13 +209,17 @@ def call(callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
     ):
         has_own = any(map(compilation().objects.overridden, args))
         if function not in FOLDED or not all(arg.is_constant for arg in args) or keywords or not args:
-            if not has_own:
+            if not has_own and not (isinstance(function, np.ufunc) and "out" in keywords):
                 _bind(function.__name__, RULES[function], args, keywords)
         return operate(function, args, **keywords)
     if isinstance(function, type) and issubclass(function, BaseException):
         return messages.exception(function, args)
     if isinstance(function, type) and issubclass(function, tuple):
         return _construct(function, args, keywords)
+    if function is object.__init__ or function is object.__setattr__:
+        return wrap(RULES[function](*args, **keywords))
+    if isinstance(function, type) and _is_users(function):
+        return RULES[Instance](function, args, keywords)
     helper = compilation().objects.helper(function)
     if helper is None and isinstance(function, FunctionType):
         helper = Helper(function, (), False, {})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi import classes
-from jitsycl.abi.resources import GlobalSpec
+from jitsycl.abi.resources import DeviceArray, GlobalSpec
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Constant, has_data
 from jitsycl.compiler.core.values import Value, apply, bundle, compilation, is_number, rule
@@ -34,7 +34,7 @@ def _captured(thing: Any) -> Value:
         return _tuple(thing, thing, classes.tuple_class(thing))
     if type(thing) is list:
         return _tuple(thing, read(tuple, thing), list)
-    if isinstance(thing, np.ndarray | GlobalSpec):
+    if isinstance(thing, np.ndarray | GlobalSpec | DeviceArray):
         return storage.resource(thing)
     if isinstance(thing, np.void) and (names := read(getattr, thing, "dtype").names):
         return bundle(
@@ -50,7 +50,7 @@ def _captured(thing: Any) -> Value:
         )
     if hasattr(type(thing), "__array__") and not is_number(thing):
         raise Refusal(
-            f"kernels cannot capture this {type(thing).__name__}, only a NumPy array",
-            "Pass it as an argument, or use a js.DeviceGlobal.",
+            f"kernels cannot capture this {type(thing).__name__}, only a NumPy array or a js.Array",
+            "Pass it as an argument, or capture js.asarray() of it.",
         )
     return Value(Constant(thing))

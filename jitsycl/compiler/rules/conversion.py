@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
+from jitsycl.compiler.core import extents
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import (
     BIT,
@@ -16,11 +17,13 @@ from jitsycl.compiler.core.types import (
     I64,
     INT,
     MIXED,
+    NOTHING,
     WIDE,
     Array,
     Compound,
     Constant,
     Scalar,
+    Size,
     Type,
     register_type,
 )
@@ -43,7 +46,7 @@ def _is_int_literal(type_: Type) -> bool:
 def scalar_type(type_: Type) -> Scalar | None:
     """The type that a number has on its own, or None for anything else."""
     if isinstance(type_, Scalar):
-        return type_
+        return INT if isinstance(type_, Size) else type_
     if isinstance(type_, Array) and not type_.ndim and not type_.element.names:
         return Scalar(type_.element)  # a 0-D view is read when it is used
     if not (isinstance(type_, Constant) and is_number(type_.value)):
@@ -96,18 +99,72 @@ def unify(first: Type, second: Type) -> Type | None:
     """The type of a variable that is `first` on one path and `second` on another."""
     if first == second:
         return first
+    if NOTHING in (first, second):
+        return second if first == NOTHING else first
     if isinstance(first, Array) and isinstance(second, Array) and first.key[:3] == second.key[:3]:  # type: ignore[index]
         origins, align = first.origins | second.origins, min(first.align, second.align)
-        return Array(first.element, first.ndim, AddressSpace(first.addrspace), origins, align)
+        lengths, packed = (
+            tuple(map(extents.joined, first.extents, second.extents)),
+            first.packed and second.packed,
+        )
+        return Array(
+            first.element, first.ndim, AddressSpace(first.addrspace), origins, align, lengths, packed
+        )
+    if Value(first).is_array and Value(second).is_array:
+        return _either(first, second)
     if scalar_type(first) and scalar_type(second):
         # A number of a class with its own operators would lose them.
         is_plain = not any(map(has_own_operators, (first, second)))
         return shared_type([first, second]) if is_plain else None
     if isinstance(first, Compound) and isinstance(second, Compound):
+        if first.kind == second.kind == "object" and first.detail.cls is second.detail.cls:
+            first, second = _with_attributes_of(first, second), _with_attributes_of(second, first)
         parts = tuple(map(unify, first.parts, second.parts))
         if first.is_like(second) and not any(part is None for part in parts):
             return Compound(first.kind, parts, first.detail)
     return None
+
+
+def _with_attributes_of(own: Compound, other: Compound) -> Compound:
+    """An argument lacks those that the kernel never reads, so an object that meets one needs none of them."""
+    names = own.detail.names
+    kept = tuple(name for name in names if name in other.detail.names or not other.detail.is_argument)
+    detail = own.detail._replace(names=kept, is_argument=own.detail.is_argument or other.detail.is_argument)
+    return Compound("object", tuple(own.parts[names.index(name)] for name in kept), detail)
+
+
+def _either(first: Type, second: Type) -> Type | None:
+    """A view on one path and a small array on another, as in `x = p[i]` and later `x = x + dx`.
+
+    No pointer can reach both kinds of memory quickly, so it is a flag, the view and the small array.
+    """
+    halves: list[Type] = [NOTHING, NOTHING]
+    for type_ in first, second:
+        if isinstance(type_, Compound) and type_.kind != "either":
+            return None
+        given = (
+            type_.parts[1:]
+            if isinstance(type_, Compound)
+            else [type_, NOTHING][:: -1 if _is_private(type_) else 1]
+        )
+        for n, half in enumerate(given):
+            if NOTHING not in (half, halves[n]) and half.addrspace != halves[n].addrspace:
+                return None
+            if NOTHING not in (half, halves[n]) and not _are_alike(half, halves[n]):
+                return None
+            halves[n] = unify(halves[n], half)
+    view, own = halves
+    if NOTHING in halves or not _are_alike(view, own) or not all(type(e) is int for e in own.extents):
+        return None
+    return None if own.element.names else Compound("either", (BOOL, view, own))
+
+
+def _are_alike(first: Type, second: Type) -> bool:
+    return bool(first.element == second.element and first.ndim == second.ndim)
+
+
+def _is_private(array: Array) -> bool:
+    return array.addrspace == AddressSpace.PRIVATE
 
 
 def has_own_operators(type_: Type) -> bool:
@@ -124,8 +181,8 @@ def require_numbers(what: str, values: Sequence[Value], kinds: str = "biufc") ->
             wanted = "numbers" if "c" in kinds else "real numbers" if "f" in kinds else "integers"
             given = " and ".join(v.describe() for v in values)
             advice = ""
-            if value.kind == "array":
-                advice = "A kernel works on one element at a time: index the array, or loop over it."
+            if value.is_array:
+                advice = "Index the array, or reduce it, as with a.sum() or a.any()."
             elif wanted == "integers" and scalar is not None:
                 advice = (
                     "For a power, write **." if "^" in what else "Convert with int(x), or divide with //."
@@ -224,10 +281,20 @@ def convert(value: Value | complex, to: Type) -> Value:
     source, emit = value.type, builder()
     if source == to:
         return value
+    if source == NOTHING:
+        return RULES[NOTHING](to)
     if isinstance(to, Array):
         return Value(to, value.ir)
+    if isinstance(source, Array) and isinstance(to, Compound):  # an "either"
+        halves = [Value(NOTHING), value] if _is_private(source) else [value, Value(NOTHING)]
+        value = bundle("either", [not _is_private(source), *halves])
     if isinstance(to, Compound):
-        return bundle(to.kind, list(map(convert, value.parts, to.parts)), to.detail)
+        parts = (
+            [value.part(source.detail.names.index(n)) for n in to.detail.names]
+            if to.kind == "object"
+            else value.parts
+        )
+        return bundle(to.kind, list(map(convert, parts, to.parts)), to.detail)
     if not isinstance(source, Scalar):
         require_numbers(f"a conversion to {to}", [value])
     if common_type([source]).kind == "c" and to.kind not in "cb":
@@ -320,6 +387,8 @@ def choose(condition: Value, yes: Any, no: Any) -> Value:
             "Make them the same kind of value, or pick with a constant.",
         )
     if isinstance(type_, Compound):
+        if type_.kind in ("either", "object") or NOTHING in (yes.type, no.type):
+            yes, no = convert(yes, type_), convert(no, type_)
         parts = [choose(condition, *pair) for pair in zip(yes.parts, no.parts, strict=True)]
         return bundle(type_.kind, parts, type_.detail)
     if isinstance(type_, Constant):

@@ -17,6 +17,7 @@ from jitsycl.compiler.library import routines
 from jitsycl.compiler.rules import complexes, conversion, floats, sequences
 from jitsycl.compiler.rules.conversion import as_int, choose, complex_parts, convert, number, real_type
 from jitsycl.compiler.rules.floats import device_math
+from jitsycl.lang import numerics
 
 SAME_NAME = (
     "acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh erf erfc exp exp2 expm1 fabs fma "
@@ -46,6 +47,8 @@ def _define(module: Any, name: str, implementation: Callable[..., Any], count: i
 
     if hasattr(module, name):  # some came with later Pythons
         rule(getattr(module, name), fold=True)(emit)
+    if name == "fma":
+        rule(numerics.fma, fold=True)(emit)
 
 
 def split_exponent(x: Value) -> tuple[Value, Value]:

@@ -13,7 +13,7 @@ from numba.core import cgutils, types
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.compiler.core.control import Variable, when
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.types import I64, INT, Scalar
+from jitsycl.compiler.core.types import I64, INT, Scalar, Size
 from jitsycl.compiler.core.values import (
     MAX_TUPLE,
     Value,
@@ -28,7 +28,7 @@ from jitsycl.compiler.core.values import (
 )
 from jitsycl.compiler.frontend.bytecode import is_sequence
 from jitsycl.compiler.library import routines
-from jitsycl.compiler.rules import arrays, conversion, messages, pipes, tuples
+from jitsycl.compiler.rules import arrays, conversion, messages, pipes, sizes, tuples
 from jitsycl.compiler.rules.conversion import as_int, bounded, choose, convert, exceeds_int
 
 _COUNTER = types.CPointer(INT, addrspace=0)
@@ -63,6 +63,8 @@ def _range(*bounds: Value) -> Value:
 def _bound(bound: Value) -> Value:
     if bound.is_constant and exceeds_int(bound) and not -(2**63) <= bound.type.value < 2**63:
         raise Refusal(f"range() cannot reach {bound.type.value} in a kernel", "Use a `while` loop.")
+    if isinstance(bound.type, Size):
+        return bound
     return wrap(int(bound.type.value)) if bound.is_constant else as_int(bound)
 
 
@@ -91,6 +93,14 @@ def range_length(start: Value, stop: Value, step: Value) -> Value:
     return choose((low < high) & step.differs(0), count, 0)
 
 
+def _count_of_range(start: int, stop: int, step: int) -> int:
+    return len(range(start, stop, step)) if step else 0
+
+
+def _least(*counts: int) -> int:
+    return min(counts)
+
+
 def length(sequence: Value) -> Value:
     match sequence.kind:
         case "tuple":
@@ -98,13 +108,16 @@ def length(sequence: Value) -> Value:
                 raise Refusal(f"kernels cannot call the __iter__ of {sequence.describe()}", "Use its fields.")
             return wrap(len(sequence.type.parts))
         case "range":
-            return range_length(*sequence.parts)
+            return sizes.following(range_length(*sequence.parts), _count_of_range, sequence.parts)
         case "array" if sequence.type.ndim:
-            return arrays.shape_of(sequence)[0]
+            return arrays.sizes_of(sequence)[0]
+        case "either":
+            return apply(len, sequence)
         case "enumerate" | "reversed":
             return length(sequence.parts[0])
         case "zip":
-            return apply(min, tuple(map(length, sequence.parts)))
+            counts = list(map(length, sequence.parts))
+            return sizes.following(apply(min, tuple(counts)), _least, counts)
     raise Refusal(f"{sequence.describe()} has no length, and cannot be looped over")
 
 
@@ -123,6 +136,8 @@ def item(sequence: Value, position: Value) -> Value:
             return Value(INT, builder().add(start, offset, flags=["nsw"]))
         case "array":
             return arrays.item(sequence, position)
+        case "either":
+            return apply(operator.getitem, sequence, position)
         case "enumerate":
             inner, first = sequence.parts
             return wrap((first + position, item(inner, position)))
@@ -153,7 +168,7 @@ def _zip(*sequences: Value, strict: Value | None = None) -> Value:
 
 
 def iterator(sequence: Value) -> Value:
-    if sequence.is_constant and isinstance(sequence.type.value, PipeSpec):
+    if sequence.kind == "iterator" or (sequence.is_constant and isinstance(sequence.type.value, PipeSpec)):
         return sequence
     if sequence.kind == "range" and not sequence.parts[2].is_constant:
         # Its length would take a 64-bit division, so the loop counts the distance down instead.

@@ -4,6 +4,7 @@ Such a method is compiled like a helper. If it cannot be, and all operands are c
 Otherwise the kernel is refused: the built-in class's meaning never stands in for it.
 """
 
+import dataclasses
 import math
 import operator
 import sys
@@ -15,7 +16,7 @@ import numpy as np
 from jitsycl.abi import classes
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.values import Value, apply, compilation, rule, wrap
-from jitsycl.compiler.frontend.bytecode import format_field, is_sequence, match_class
+from jitsycl.compiler.frontend.bytecode import format_field, initialized, is_sequence, match_class, store_back
 from jitsycl.compiler.rules import attributes, calls
 from jitsycl.lang import groups
 
@@ -53,7 +54,7 @@ _TRUTH = bool, operator.truth, operator.not_
 _INDIFFERENT = frozenset(
     [
         *(getattr, isinstance, type, super, print, operator.is_, operator.is_not, format_field),
-        *(is_sequence, match_class, tuple.__new__),
+        *(is_sequence, match_class, tuple.__new__, initialized, store_back, dataclasses.replace),
         *(f for f in vars(groups).values() if getattr(f, "__module__", None) == groups.__name__),
     ]
 )
@@ -82,6 +83,10 @@ def _is_compilable(method: Any) -> bool:
 
 def _call(value: Value, name: str, *others: Value, **keywords: Value) -> Value:
     method = _method(value, name)
+    if _module(method) == "scipy":
+        raise Refusal(
+            f"kernels cannot call the {name} of {value.describe()}", "Read .data, .indices and .indptr."
+        )
     if not isinstance(method, FunctionType | staticmethod) and compilation().objects.helper(method) is None:
         raise Refusal(f"kernels cannot call the {name} of {value.describe()}")
     return calls.call(attributes.bound(method, value), list(others), keywords)
@@ -93,6 +98,9 @@ def _is_declined(result: Value) -> bool:
 
 def _builtin_answers(function: Any, left: Value, right: Value) -> bool:
     """Whether the left operand's built-in method takes the right one, which is then not asked."""
+    if left.is_array:
+        own = attributes.python_class(right)
+        return compilation().objects.member(own, "__array_ufunc__") is not None
     if left.kind == right.kind == "tuple":
         return function in classes.COMPARISONS
     if left.kind == right.kind == "number":
@@ -121,6 +129,10 @@ def _binary(function: Any, left: Value, right: Value) -> Value | None:
         elif _builtin_answers(function, owner, other):
             return None
     if function in (operator.eq, operator.ne):
+        if left.kind == right.kind == "object" and first is second:
+            raise Refusal(
+                f"`==` would compare two {first.__name__} objects by identity", "Give it an __eq__."
+            )
         is_same = left.is_constant and left.type == right.type
         return wrap(is_same == (function is operator.eq))
     if _method(left, name) is None:
@@ -165,7 +177,7 @@ def _refuse_hidden_contents(function: Any, values: list[Value]) -> None:
 @rule(classes.SPECIAL_METHODS)
 def _dispatch(function: Any, values: list[Value], keywords: dict[str, Value]) -> Value | None:
     """None if the built-in rule applies."""
-    if function in _INDIFFERENT:
+    if function in _INDIFFERENT or (function is setattr and values[0].kind == "object"):
         return None
     is_operator = any(function in table for table in (_BINARY, _IN_PLACE, _UNARY, _TRUTH))
     can_ask = is_operator and function not in (*_IN_PLACE, setattr, operator.setitem) and not keywords

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.abi.resources import GlobalSpec, table_dtype
+from jitsycl.abi.resources import DeviceArray, GlobalSpec, array_spec, table_dtype
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import I64, INT, Array, Type, leaf_types, memory_type
@@ -22,10 +22,13 @@ from jitsycl.lang.memory import AddressSpace, LocalAccessor, PrivateArray
 _MADE = "private", "local"
 
 
-def allocate(space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype) -> Value:
+def allocate(
+    space: AddressSpace, shape: tuple[int, ...], dtype: np.dtype, origin: arrays.Origin | None = None
+) -> Value:
     kind, here, state = space.name.lower(), frame(), compilation()
-    origin = arrays.Origin(kind, (id(here.code), here.offset), f"a {kind} array")
-    type_, count = Array(dtype, len(shape), space, frozenset([origin])), max(1, math.prod(shape))
+    origin = origin or arrays.Origin(kind, (id(here.code), here.offset), f"a {kind} array")
+    type_ = Array(dtype, len(shape), space, frozenset([origin]), extents=shape, packed=True)
+    count = max(1, math.prod(shape))
     start = state.provided(
         Slot(kind, count, memory_type(dtype).as_pointer(int(space)), dtype.itemsize, origin)
     )
@@ -54,7 +57,12 @@ def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
     first, block, before = len(state.slots), emit.block, emit.block.instructions[-1:]
     yield
     made = [n for n in range(first, len(state.slots)) if state.slots[n].kind in _MADE]
-    needed = earlier() if made else []
+    if not made:
+        return
+    resume = emit.block
+    emit.position_after(before[0]) if before else emit.position_at_start(block)
+    needed = earlier()  # here, as taking them out of their bundles emits code
+    restores = []
     for number in made:
         slot = state.slots[number]
         same = [array for array in needed if slot.origin in array.type.origins]
@@ -64,8 +72,7 @@ def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
                 "Make two ahead of the loop, and swap them.",
             )
         if same:
-            resume, count = emit.block, len(same) + 1
-            emit.position_after(before[0]) if before else emit.position_at_start(block)
+            count = len(same) + 1
             taken = [arrays.copy_number(array) // slot.copies % count for array in same]
             free = as_int(0)
             for digit in range(1, count):
@@ -73,9 +80,11 @@ def avoiding(earlier: Callable[[], list[Value]]) -> Iterator[None]:
             cell = state.table_entry(number + 1)
             outer = Value(INT, emit.load(cell))
             emit.store((outer + free * slot.copies).ir, cell)
-            emit.position_at_end(resume)
-            emit.store(outer.ir, cell)
+            restores.append((outer.ir, cell))
             state.slots[number] = slot._replace(copies=slot.copies * count)
+    emit.position_at_end(resume)
+    for outer_copy, cell in restores:
+        emit.store(outer_copy, cell)
 
 
 @rule(PrivateArray)
@@ -100,15 +109,26 @@ def _local(shape: Value, dtype: Value) -> Value:
 def resource(resource: Any) -> Value:
     """The launch passes its address, so that cached code holds none."""
     index = compilation().resource_index(resource)
+    strides = None
     if isinstance(resource, GlobalSpec):
         dtype, name = resource.dtype, "a device global"
         read_only = 'It was declared with region="constant".' if resource.region == "constant" else ""
+    elif isinstance(resource, DeviceArray):
+        (dtype, shape, steps, is_frozen), name = array_spec(resource), arrays.CAPTURED
+        read_only = "It is a read-only view." * is_frozen
+        if steps is None:
+            raise Refusal("a kernel needs aligned elements at whole strides, which this js.Array lacks")
+        if any(
+            n > 1 and step != dtype.itemsize * math.prod(shape[k + 1 :])
+            for k, (n, step) in enumerate(zip(shape, steps, strict=True))
+        ):
+            strides = [step // dtype.itemsize for step in steps]
     else:
-        dtype, name = table_dtype(resource.dtype, compilation().fp64), "a captured NumPy array"
-        read_only = "Captured arrays are read-only: pass it as an argument, or use a js.DeviceGlobal."
+        dtype, name = table_dtype(resource.dtype, compilation().fp64), arrays.TABLE
+        read_only = "Captured NumPy arrays are read-only: pass it as an argument, or capture a js.Array."
         if not dtypes.is_storable(dtype):
             raise Refusal(f"a device cannot hold this captured array of {dtype}")
-    origins = frozenset([arrays.Origin("resource", index, name, read_only)])
+    origins, shape = frozenset([arrays.Origin("resource", index, name, read_only)]), tuple(resource.shape)
     slot = Slot("resource", index, memory_type(dtype).as_pointer(int(AddressSpace.GLOBAL)))
-    type_ = Array(dtype, len(resource.shape), AddressSpace.GLOBAL, origins)
-    return arrays.make_array(type_, compilation().provided(slot), resource.shape)
+    type_ = Array(dtype, len(shape), AddressSpace.GLOBAL, origins, extents=shape, packed=strides is None)
+    return arrays.make_array(type_, compilation().provided(slot), shape, strides)

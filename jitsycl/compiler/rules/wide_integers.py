@@ -143,7 +143,9 @@ def _typed(result: Value, operands: tuple[Value, ...]) -> Value:
 def _has_large_literal(values: tuple[Value, ...]) -> bool:
     """Whether all are Python's ints, and one is a constant that only a uint64 holds."""
     literals = [value for value in values if value.is_constant and type(value.type.value) is int]
-    are_ints = len(literals) + sum(value.type == INT for value in values) == len(values)
+    are_ints = len(literals) + sum(
+        not value.is_constant and scalar_type(value.type) == INT for value in values
+    ) == len(values)
     return are_ints and any(scalar_type(value.type) == _WORD for value in literals)
 
 

@@ -8,9 +8,10 @@ from llvmlite import ir
 
 from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.compiler.core.diagnostics import Refusal
-from jitsycl.compiler.core.values import Value, attribute, compilation, frame, method, rule
+from jitsycl.compiler.core.values import Value, attribute, compilation, frame, method, rule, wrap
 from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.rules import atomics, messages, tuples
+from jitsycl.compiler.rules.arrays import SHARED
 from jitsycl.compiler.rules.conversion import as_int, bounded, require_numbers
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
 from jitsycl.lang.atomics import group_barrier
@@ -43,7 +44,8 @@ def _note_read(query: str, axes: Iterable[int]) -> None:
 def _along(query: str, item: Value, idx: Value | None = None, *, dim: Value | None = None) -> Value:
     dim = dim if idx is None else idx
     if dim is None:
-        raise Refusal("this needs a dimension", "Write get_id(0), or use get_linear_id().")
+        _note_read(query, range(item.type.ndim))
+        return wrap(tuple(_all_dimensions(query)))
     require_numbers("a dimension", [dim], "iu")
     ndim = item.type.ndim
     if dim.is_constant:
@@ -104,6 +106,7 @@ def converge() -> None:
 @rule(group_barrier)
 def _barrier(group: Value, fence_scope: Value | None = None) -> None:
     among = scope_of(group, "group_barrier()")
+    compilation().effects.add(SHARED)
     fence = among if fence_scope is None else atomics.member(MemoryScope, fence_scope)
     if among == MemoryScope.WORK_GROUP:
         converge()

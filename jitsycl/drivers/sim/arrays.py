@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
@@ -29,12 +30,19 @@ def at_address(
     return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 
+#: Those of whole arrays, by name, operators too. `ndarrays` fills it.
+METHODS: dict[str, Callable[..., Any]] = {}
+
+
 class Space:
     """Memory with one record of accesses: all global memory, or one local or private array."""
 
     def __init__(self, kind: str, wraparound: bool) -> None:
         self.kind, self.wraparound = kind, wraparound
         self.histories: dict[int, History] = {}
+
+
+_MADE = Space("private", True)
 
 
 class SimArray(View):
@@ -52,14 +60,25 @@ class SimArray(View):
     ) -> SimArray:
         return cls(np.zeros(shape, dtype), name, Space(kind, wraparound))
 
-    def _like(self, view: np.ndarray, name: str | None = None) -> SimArray:
+    @classmethod
+    def holding(cls, contents: np.ndarray) -> SimArray:
+        """A small array that an operation has made. No other item can reach it, and all of it is written."""
+        return cls(np.array(contents, order="C"), "a small array", _MADE, tracked=False)
+
+    def contents(self) -> np.ndarray:
+        """A copy, which counts as a read of every element."""
+        for index in np.ndindex(self.view_of.shape) if self._tracked and not self.view_of.dtype.names else ():
+            self.select(index).access(writes=False)
+        return self.view_of.copy()
+
+    def like(self, view: np.ndarray, name: str | None = None) -> SimArray:
         return SimArray(view, name or self._name, self._space, self._tracked)
 
     def select(self, index: Any) -> SimArray:
         view = self.view_of
         if view.dtype.names and (isinstance(index, str) or (not view.ndim and index != ())):
             field = index if isinstance(index, str) else view.dtype.names[index]
-            return self._like(view[field], f"{self._name}.{field}")
+            return self.like(view[field], f"{self._name}.{field}")
         parts = [
             p
             if p is None or p is ...
@@ -78,7 +97,7 @@ class SimArray(View):
                 )
             axis += spare if part is ... else part is not None
         chosen = view[(*parts, *([] if ... in parts else [...]))]
-        return self._like(chosen, None if chosen.ndim else f"{self._name}{parts}")
+        return self.like(chosen, None if chosen.ndim else f"{self._name}{parts}")
 
     def access(self, writes: bool, atomic: bool = False, reads: bool = True) -> History:
         """Check and note an access to this single element."""
@@ -114,6 +133,8 @@ class SimArray(View):
     def fill(self, value: Any) -> None:
         view, value = self.view_of, number(value) if is_number(value) else value
         value = tuple(value) if isinstance(value, list) else value
+        if isinstance(value, SimArray) and value.view_of.ndim and not value.view_of.dtype.names:
+            return self._assign(value.contents())
         if view.ndim and self._overlaps(value):
             if isinstance(value, tuple):
                 raise ValueError("a tuple of views overlaps what it is assigned to: assign them one by one")
@@ -137,9 +158,21 @@ class SimArray(View):
             self.access(writes=True, reads=False)
             surprises.check_conversion(value, view.dtype)
             view[()] = cast(value, view.dtype)
+        return None
+
+    def _assign(self, contents: np.ndarray) -> None:
+        shape = self.view_of.shape
+        for given, count in zip(contents.shape[::-1], (*shape[::-1], *[1] * contents.ndim), strict=False):
+            if given not in (1, count):
+                raise ValueError(f"cannot assign {given} values to {count} elements")
+        stretched = np.broadcast_to(contents.reshape(contents.shape[-len(shape) :]), shape)
+        for index in np.ndindex(shape):
+            self.select(index).fill(Number(stretched[index], False))
 
     def __getitem__(self, index: Any) -> Any:
         """With `...`, NumPy gives a view even of one element."""
+        if is_array(index):
+            return METHODS["take"](self, index)
         is_view = any(part is ... for part in (index if isinstance(index, tuple) else (index,)))
         return self.select(index) if is_view else self.select(index)._value()  # noqa: SLF001
 
@@ -157,18 +190,17 @@ class SimArray(View):
         if name == "dtype":
             return SimDtype(view.dtype)
         if name == "T":
-            return self.transpose()
+            return self.like(view.T, f"{self._name}.T")
+        if name in METHODS and not (is_number(self) and hasattr(Number, name)):
+            return functools.partial(METHODS[name], self)
         if name in ("real", "imag"):
-            return self._like(getattr(view, name), f"{self._name}.{name}")
+            return self.like(getattr(view, name), f"{self._name}.{name}")
         if is_number(self):
             return getattr(number(self), name)
         raise AttributeError(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
-
-    def transpose(self) -> SimArray:
-        return self._like(self.view_of.T, f"{self._name}.T")
 
     def __len__(self) -> int:
         return len(self.view_of) if self.view_of.ndim else len(self.view_of.dtype)  # type: ignore[arg-type]
@@ -180,8 +212,14 @@ class SimArray(View):
         return repr(number(self) if is_number(self) else self.view_of)
 
 
+def is_array(thing: Any) -> bool:
+    return issubclass(type(thing), SimArray) and bool(thing.view_of.ndim)
+
+
 def _on_the_element(name: str) -> Callable[..., Any]:
     def apply(self: SimArray, *others: Any) -> Any:
+        if name in METHODS and (self.view_of.ndim or any(map(is_array, others))):
+            return METHODS[name](self, *others)
         if not is_number(self):
             return getattr(object, name)(self, *others) if hasattr(object, name) else NotImplemented
         result = getattr(number(self), name)(*others)
@@ -193,7 +231,8 @@ def _on_the_element(name: str) -> Callable[..., Any]:
     return apply
 
 
-for _name in SPECIAL_METHODS.intersection(vars(Number)) - {"__repr__", "__array_ufunc__"}:
+_MATMUL = {"__matmul__", "__rmatmul__", "__imatmul__"}
+for _name in SPECIAL_METHODS.intersection(vars(Number)) - {"__repr__", "__array_ufunc__"} | _MATMUL:
     setattr(SimArray, _name, _on_the_element(_name))
 
 

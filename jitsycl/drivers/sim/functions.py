@@ -186,7 +186,7 @@ def _extreme(function: Any) -> Callable[..., Any]:
     return call
 
 
-class _Range:
+class Range:
     def __init__(self, *bounds: Any) -> None:
         self._range = range(*bounds)
         self.start, self.stop, self.step = map(
@@ -224,7 +224,9 @@ class _StandsFor(type):
 
 @functools.cache
 def number_type(original: type) -> Any:
-    def convert(x: Any = 0) -> Number:
+    def convert(x: Any = 0) -> Any:
+        if isinstance(x, numbers.View) and not is_number(x):
+            return x if x.view_of.dtype == original else x.astype(original)  # type: ignore[attr-defined]
         return number(float(x) if isinstance(x, str) else x).astype(original)
 
     is_python = original in (int, float, complex)
@@ -274,7 +276,7 @@ REPLACED: dict[Any, Any] = {
     pow: lambda base, exp, mod=None: number(base) ** exp if mod is None else like_math(pow)(base, exp, mod),
     min: _extreme(min),
     max: _extreme(max),
-    range: _Range,
+    range: Range,
     len: lambda sized: number(len(sized)) if isinstance(sized, tuple | list) else integer(len(sized)),
     enumerate: lambda items, start=0: ((integer(n + int(start)), item) for n, item in enumerate(items)),
     isinstance: _isinstance,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.resources import PipeSpec
-from jitsycl.drivers.sim import races, scheduler, surprises
-from jitsycl.drivers.sim.arrays import SimArray, at_address
+from jitsycl.drivers.sim import mirrors, ndarrays, races, scheduler, surprises
+from jitsycl.drivers.sim.arrays import SimArray, at_address, is_array
 from jitsycl.drivers.sim.numbers import INT, Number, cast, integer, is_number, is_wide, number, wide_integer
 from jitsycl.errors import PipeClosed
 from jitsycl.lang import atomics, groups, items
@@ -39,7 +39,12 @@ class Place:
         member = getattr(self._subject, name)
         if not callable(member):
             return number(member)
-        return lambda *args, **keywords: integer(member(*args, **keywords))
+
+        def answer(*args: Any, **keywords: Any) -> Any:
+            found = member(*args, **keywords)
+            return tuple(map(integer, found)) if isinstance(found, tuple) else integer(found)
+
+        return answer
 
     def __repr__(self) -> str:
         return f"<{type(self._subject).__name__} of work-item {scheduler.current().actor.ids}>"
@@ -92,6 +97,31 @@ class AtomicRef(atomics.AtomicRef):
         return bool(found.value.tobytes() == expected)
 
 
+def _on_each_element(name: str) -> Callable[..., Any]:
+    """A method that also serves a reference to several elements."""
+    single = getattr(AtomicRef, name)
+
+    def call(ref: AtomicRef, *operands: Any, **keywords: Any) -> Any:
+        view = ref._array.select(ref._index)  # noqa: SLF001
+        if not is_array(view):
+            return single(ref, *operands, **keywords)
+        given, old = (
+            [ndarrays.contents(x) for x in (*operands, *keywords.values())],
+            np.zeros_like(view.view_of),
+        )
+        for index in np.ndindex(old.shape):
+            element = AtomicRef(view, index, ref.memory_order, ref.memory_scope)
+            found = single(element, *(Number(np.broadcast_to(x, old.shape)[index], False) for x in given))
+            old[index] = 0 if found is None else found.value
+        return SimArray.holding(old)
+
+    return call
+
+
+for _name in ("load", "store", "exchange", *(name for name in dir(AtomicRef) if name.startswith("fetch_"))):
+    setattr(AtomicRef, _name, _on_each_element(_name))
+
+
 def atomic_fence(memory_order: Any, memory_scope: Any) -> None:
     actor = scheduler.current().actor
     if int(memory_order) in _ACQUIRING:
@@ -114,6 +144,14 @@ def _typed(x: Any, like: Any = None) -> Any:
     like = x if like is None else like
     if isinstance(x, tuple):
         return tuple.__new__(type(like), map(_typed, tuple.__iter__(x), tuple.__iter__(like)))
+    if isinstance(like, list):
+        return list(map(_typed, x, like))
+    if is_array(like):
+        return SimArray.holding(np.broadcast_to(ndarrays.contents(x, like.view_of.dtype), like.view_of.shape))
+    if not is_number(like):
+        return mirrors.instance(
+            type(like), {name: _typed(getattr(x, name), part) for name, part in vars(like).items()}
+        )
     if is_wide(number(like)):
         return wide_integer(int(x))
     return Number(cast(number(x), number(like).dtype), number(like).python)
@@ -122,15 +160,18 @@ def _typed(x: Any, like: Any = None) -> Any:
 def _running(group: Any, x: Any, op: Any, finish: Callable[[list[Any], Any], list[Any]]) -> Any:
     function = groups.OPERATIONS[op] if isinstance(op, str) else op
     x = _typed(x)
-    if function is operator.add and is_number(x) and x.dtype.kind == "b":
-        x = Number(cast(x, INT), True)
+    if function is operator.add and (is_number(x) or is_array(x)) and x.dtype.kind == "b":
+        x = x.astype(INT) if is_array(x) else Number(cast(x, INT), True)
+    if is_array(x) and function in groups.OPERATIONS.values():
+        function = ndarrays.on_each(function)
 
     def combine(a: Any, b: Any) -> Any:
         return _typed(function(a, b), x)
 
-    return scheduler.arrive(
-        group.team, x, lambda values: finish(list(itertools.accumulate(values, combine)), combine)
-    )
+    def results(values: list[Any]) -> list[Any]:
+        return list(map(_typed, finish(list(itertools.accumulate(values, combine)), combine)))  # unshared
+
+    return scheduler.arrive(group.team, x, results)
 
 
 def _exclusive_scan(group: Any, x: Any, op: Any = "add", init: Any = None) -> Any:
@@ -140,7 +181,7 @@ def _exclusive_scan(group: Any, x: Any, op: Any = "add", init: Any = None) -> An
             return [start, *(combine(start, total) for total in totals[:-1])]
         names = {function.__name__: name for name, function in groups.OPERATIONS.items()}
         name = op if isinstance(op, str) else names[op.__name__]
-        return [_typed(groups.identity(name, totals[0].dtype), totals[0]), *totals[:-1]]
+        return [_typed(groups.identity(name, np.dtype(totals[0].dtype)), totals[0]), *totals[:-1]]
 
     return _running(group, x, op, finish)
 
@@ -148,7 +189,7 @@ def _exclusive_scan(group: Any, x: Any, op: Any = "add", init: Any = None) -> An
 def _shuffle(source: Callable[[int, int], int]) -> Callable[..., Any]:
     def exchange(offers: list[Any]) -> list[Any]:
         values = {own: x for own, x, _ in offers}  # none from items that have returned
-        return [values.get(source(own, operand), x) for own, x, operand in offers]
+        return [_typed(values.get(source(own, operand), x)) for own, x, operand in offers]
 
     def shuffle(group: Any, x: Any, *operand: Any, **named: Any) -> Any:
         default = int(source in (operator.add, operator.sub))

@@ -16,12 +16,12 @@ from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi import signature as abi
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.resources import PipeSpec, Report, table_dtype
-from jitsycl.abi.source import kernel_error, signature_of, warn_once
+from jitsycl.abi.resources import DeviceArray, PipeSpec, Report, array_spec, table_dtype
+from jitsycl.abi.source import item_first, kernel_error, signature_of, warn_once
 from jitsycl.drivers.sim import functions, numbers, races, scheduler, surprises
 from jitsycl.drivers.sim.arrays import SimArray, Space, at_address
 from jitsycl.drivers.sim.kernel_api import Cancelled, PipeEnd, Place
-from jitsycl.drivers.sim.mirrors import Record
+from jitsycl.drivers.sim.mirrors import Record, instance
 from jitsycl.drivers.sim.numbers import Number
 from jitsycl.drivers.sim.translation import Translator
 from jitsycl.lang import dtypes, items
@@ -29,6 +29,7 @@ from jitsycl.lang.dtypes import Shape
 from jitsycl.lang.memory import LocalAccessor, PrivateArray
 
 _SUB_GROUP_SIZE = 8
+_NUMPY = f"{np.__path__[0]}/"
 #: Gives an argument to the running item.
 Maker = Callable[[], object]
 
@@ -37,6 +38,10 @@ def _branch(translate: Translator, arg: abi.TupleArg, parts: Sequence[Maker]) ->
     if (fields := arg.fields) and not arg.cls:
         return lambda: Record(fields, (part() for part in parts))
     cls = translate(arg.cls or tuple)
+    if arg.is_object:
+        return lambda: instance(cls, {name: part() for name, part in zip(fields or (), parts, strict=True)})
+    if cls is list:
+        return lambda: [part() for part in parts]
     return lambda: tuple.__new__(cls, (part() for part in parts))
 
 
@@ -93,6 +98,10 @@ class Launch:
                 known[id(resource)] = PipeEnd(
                     resource, address, lambda: report is not None and bool(report[Report.CANCELLED])
                 )
+            elif isinstance(resource, DeviceArray):
+                view = at_address(address, *array_spec(resource)[:3])
+                is_written = index in self._image.resources_written
+                known[id(resource)] = self._global_array(view, "a captured js.Array", is_written)
             elif resource is not None:
                 name = "a captured NumPy array" if isinstance(resource, np.ndarray) else "a device global"
                 view = at_address(address, table_dtype(resource.dtype, True), resource.shape)
@@ -145,11 +154,13 @@ class Launch:
         kernel, signature = translate(function), signature_of(function)
         takes_item = self._signature.takes_item
         leaf, branch = functools.partial(self._leaf, translate), functools.partial(_branch, translate)
-        makers = abi.rebuild(self._signature.args, leaf, branch, list(signature.parameters)[takes_item:])
+        makers = abi.rebuild(
+            self._signature.args, leaf, branch, item_first(function, list(signature.parameters))[takes_item:]
+        )
         self._stop_tracking_the_unwritten()
 
         def body(place: Place) -> None:
-            values = [place] * takes_item + [make() for make in makers]
+            values = item_first(function, [place] * takes_item + [make() for make in makers])
             bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, values, strict=True)))
             kernel(*bound.args, **bound.kwargs)
 
@@ -177,7 +188,9 @@ class Launch:
                 raise error from None
             if not isinstance(error, Cancelled):
                 frames = [
-                    f for f in traceback.extract_tb(error.__traceback__) if not races.is_ours(f.filename)
+                    f
+                    for f in traceback.extract_tb(error.__traceback__)
+                    if not (races.is_ours(f.filename) or f.filename.startswith(_NUMPY))
                 ]
                 filename, line = (frames[-1].filename, frames[-1].lineno or 0) if frames else failure.place
                 kind = error.kind if isinstance(error, races.Fault) else type(error).__name__

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -68,9 +70,17 @@ class Mirror(type):
 
 def mirror(cls: type, translate: Translate) -> Mirror:
     is_standard = classes.package_of(cls) in sys.stdlib_module_names and not issubclass(cls, tuple)
-    members: dict[str, Any] = {"_original_": cls, "_translate_": staticmethod(translate), "__slots__": ()}
+    members: dict[str, Any] = {"_original_": cls, "_translate_": staticmethod(translate)}
+    if issubclass(cls, tuple):
+        members["__slots__"] = ()
     for name, member in () if is_standard else vars(cls).items():
-        if classes.is_from_namedtuple(member) or isinstance(member, classes.FIELD):
+        if isinstance(member, functools.cached_property):
+            member = property(member.func)
+        if isinstance(member, MemberDescriptorType):  # a slot, for which the copy's objects have a dict
+            continue
+        if name in classes.CONSTRUCTORS and not issubclass(cls, tuple):
+            members[name] = _Member(name, member, translate)
+        elif classes.is_from_namedtuple(member) or isinstance(member, classes.FIELD):
             members[name] = member
         elif issubclass(cls, tuple) if name == "__new__" else name in _MIRRORED or not name.startswith("__"):
             members[name] = _Member(name, member, translate)
@@ -124,12 +134,30 @@ def constant(thing: Any, translate: Translate) -> Any:
     }
     members |= {"_original_": cls, "_translate_": staticmethod(translate), "__hash__": lambda _: hash(thing)}
     bases = (translate(cls),) if isinstance(translate(cls), Mirror) else ()
+    members["__init__"] = (Number if is_number(thing) else StandIn).__init__
     if not is_number(thing):
         return Mirror(cls.__name__, (*bases, StandIn), members)(thing, translate)
     for name in classes.SPECIAL_METHODS & {f"__i{name[2:]}" for name in members} - members.keys():
         members[name] = lambda *_: NotImplemented  # so that `+=` goes on to its own `+`
     members["__getattr__"] = lambda _, name: translate(getattr(thing, name))
     return Mirror(cls.__name__, (*bases, Number), members)(thing, not isinstance(thing, np.generic))
+
+
+def instance(cls: type, attributes: dict[str, Any]) -> Any:
+    """An object of a class's copy."""
+    made: Any = object.__new__(cls)
+    vars(made).update(attributes)
+    return made
+
+
+def _replace(obj: Any, /, **changes: Any) -> Any:
+    """An argument lacks the fields that the kernel does not read."""
+    cls = original(type(obj))
+    kept = {name: getattr(obj, name, None) for name in classes.dataclass_fields(cls)}
+    return type(obj)._translate_(cls)(**kept | changes)
+
+
+REPLACED: dict[Any, Any] = {dataclasses.replace: _replace}
 
 
 class Record(tuple[Any, ...]):

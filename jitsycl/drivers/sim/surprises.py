@@ -18,7 +18,7 @@ _PACKAGE = f"{Path(__file__).parents[2]}/"
 _OPERATIONS = (
     *(
         str(Path(__file__).with_name(name))
-        for name in ("numbers.py", "functions.py", "arrays.py", "kernel_api.py")
+        for name in ("numbers.py", "functions.py", "arrays.py", "ndarrays.py", "kernel_api.py")
     ),
     f"{_PACKAGE}lang/atomics.py",
 )

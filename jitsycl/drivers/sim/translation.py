@@ -18,10 +18,20 @@ import numpy as np
 
 from jitsycl.abi import classes
 from jitsycl.abi.signature import is_value
-from jitsycl.abi.source import Declared, Helper, closest_signature, helper_of, numpy_twin, signature_of
-from jitsycl.drivers.sim import functions, kernel_api, mirrors, numbers
+from jitsycl.abi.source import (
+    Declared,
+    Helper,
+    closest_signature,
+    helper_of,
+    is_given_self,
+    numpy_twin,
+    signature_of,
+    special_function,
+)
+from jitsycl.drivers.sim import functions, kernel_api, mirrors, ndarrays, numbers
 from jitsycl.drivers.sim.arrays import SimDtype
 from jitsycl.drivers.sim.numbers import is_number, number
+from jitsycl.lang import numerics
 from jitsycl.lang.dtypes import NUMBERS, numba_dtype
 
 _NUMPY_NUMBERS = frozenset([np.longlong, np.ulonglong, *(dtype.type for dtype in NUMBERS)])
@@ -74,6 +84,10 @@ class Translator:
             return self(type(thing))(*map(self, (thing.start, thing.stop, thing.step)))
         if isinstance(thing, np.void) and thing.dtype.names:
             return mirrors.Record(thing.dtype.names, [self(thing[name]) for name in thing.dtype.names])
+        if thing is math:
+            known = object.__getattribute__(module := mirrors.constant(thing, self), "__dict__")
+            known["fma"] = functions.like_math(numerics.fma)
+            return module
         if isinstance(thing, np.dtype):
             return SimDtype(thing)
         if isinstance(thing, CodeType):
@@ -88,13 +102,18 @@ class Translator:
         return self._callable(numpy_twin(thing)) if callable(thing) else mirrors.constant(thing, self)
 
     def _callable(self, thing: Any) -> Any:
-        for replaced in (functions.REPLACED, kernel_api.REPLACED):
+        if (function := numerics.sinc if thing is np.sinc else special_function(thing)) is not None:
+            return ndarrays.special(self(function))
+        for known, (function, varying) in ndarrays.NUMERICAL.items():
+            if thing is known:
+                return ndarrays.numerical(self(function), tuple(signature_of(function).parameters), varying)
+        for replaced in (ndarrays.REPLACED, functions.REPLACED, kernel_api.REPLACED, mirrors.REPLACED):
             if type(thing).__hash__ is not None and thing in replaced:
                 return replaced[thing]
         if classes.module_of(type(thing)).startswith("numba.core.types"):
             thing = functions.as_dtype(thing).type
         if isinstance(thing, np.ufunc):
-            return functions.like_ufunc(thing)
+            return ndarrays.on_each(functions.like_ufunc(thing), thing.nin)
         if getattr(thing, "__self__", None) in (math, cmath):
             return functions.like_math(thing)
         if isinstance(thing, type):
@@ -113,6 +132,7 @@ class Translator:
 
         def call(*args: Any, **keywords: Any) -> Any:
             function, result = self(helper.function), None
+            args = args[is_given_self(function, len(args) - 1) :]
             if helper.signatures:
                 bound = signature_of(function).bind(*args, **keywords)
                 bound.apply_defaults()

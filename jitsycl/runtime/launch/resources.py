@@ -1,4 +1,4 @@
-"""Finds the memory of what a kernel uses by name: device globals, captured NumPy arrays and pipes."""
+"""Finds the memory of what a kernel uses by name: device globals, captured arrays and pipes."""
 
 import math
 import weakref
@@ -6,17 +6,19 @@ import weakref
 import numpy as np
 
 from jitsycl.abi.image import KernelImage
-from jitsycl.abi.resources import GlobalSpec, PipeSpec, table_dtype
+from jitsycl.abi.resources import DeviceArray, GlobalSpec, PipeSpec, table_dtype
 from jitsycl.abi.signature import Value
 from jitsycl.abi.source import Source
 from jitsycl.errors import LaunchValueError
 from jitsycl.runtime.contexts.command_queue import CommandQueue
 from jitsycl.runtime.contexts.recording import not_recording
 from jitsycl.runtime.contexts.state import GlobalStorage
+from jitsycl.runtime.devices.queue import commands_of
 from jitsycl.runtime.memory.allocator import Allocation
 from jitsycl.runtime.memory.host import address_of
 from jitsycl.runtime.memory.ring import End, Ring
 from jitsycl.runtime.scheduling.hazards import TrackedMemory
+from jitsycl.runtime.view import View
 
 #: The ring in which a kernel or the host last used each pipe.
 last_rings = weakref.WeakKeyDictionary[PipeSpec, weakref.ref[Ring]]()
@@ -76,6 +78,20 @@ def ring_of(queue: CommandQueue, pipe: PipeSpec) -> Ring:
     return ring
 
 
+def _captured(queue: CommandQueue, image: KernelImage, array: DeviceArray) -> View:
+    view: View = array._view  # noqa: SLF001
+    view.check_usable()
+    if not (
+        commands_of(view.queue).context is queue.context
+        and (view.memory.kind != "device" or commands_of(view.queue).device is queue.device)
+    ):
+        raise LaunchValueError(
+            f"kernel '{image.name}' captures an array of another context or device ({view.device.name}) "
+            f"than the launch's ({queue.device.info.name}). Launch with .on(array.queue)."
+        )
+    return view
+
+
 def resolve(
     queue: CommandQueue,
     image: KernelImage,
@@ -91,6 +107,10 @@ def resolve(
         if isinstance(resource, PipeSpec):
             ends.append(End(ring_of(queue, resource), index in image.pipes_read, index))
             values[position] = ends[-1].ring.memory.address
+        elif isinstance(resource, DeviceArray):
+            view = _captured(queue, image, resource)
+            (writes if index in image.resources_written else reads).append(view.memory)
+            values[position] = view.address
         elif resource is not None:
             memory = (
                 _table(queue, resource)

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, xyz
+from jitsycl.compiler.core.control import Identity, hint_loop
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, memory_type
 from jitsycl.compiler.core.values import builder, compilation
@@ -67,19 +68,6 @@ def _geometry(which: int) -> ir.Value:
 def _block(axis: int) -> ir.Value:
     fixed = compilation().signature.local_size
     return I32(xyz(fixed)[axis]) if fixed else _register(f"ntid.{'xyz'[axis]}")
-
-
-class _Distinct(ir.MDValue):
-    """Metadata with an identity, which llvmlite lacks."""
-
-    def __init__(self, module: ir.Module) -> None:
-        super().__init__(module, (), name=str(len(module.metadata)))
-
-    def descr(self, buf: list[str]) -> None:
-        buf.append("distinct ")
-        super().descr(buf)
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
 
 
 class Ptx(Target):
@@ -149,20 +137,19 @@ class Ptx(Target):
         count = emit.trunc(emit.ashr(emit.add(emit.sub(size, start), I64(_WARP - 1)), I64(5)), I32)
         for most in rounds, I32(INTERLEAVED_ITEMS):
             count = emit.select(emit.icmp_signed("<", count, most), count, most)
-        accesses, identity = _Distinct(emit.module), _Distinct(emit.module)
+        accesses = Identity(emit.module)
         with cgutils.for_range(emit, emit.sext(count, I64)) as loop:
             column = emit.add(start, emit.mul(loop.index, I64(_WARP)))
             run(column).set_metadata("llvm.access.group", accesses)
             latch = emit.block
-        hints = [
+        hint_loop(
+            latch,
             ["llvm.loop.parallel_accesses", accesses],
             ["llvm.loop.vectorize.enable", BIT(1)],
             ["llvm.loop.vectorize.width", I32(1)],
             ["llvm.loop.interleave.count", I32(INTERLEAVED_ITEMS)],
             ["llvm.loop.unroll.disable"],
-        ]
-        identity.operands = identity, *map(emit.module.add_metadata, hints)
-        latch.terminator.set_metadata("llvm.loop", identity)
+        )
 
     def _position(self, axis: int) -> ir.Value:
         """Of this thread in the whole grid."""

@@ -36,6 +36,48 @@ def _replace(listing: Listing, block: list[Instruction], whole: Instruction, fou
     block.sort(key=lambda instruction: instruction.opcode != "phi")
 
 
+def _operands(instruction: Instruction) -> tuple[list[str], list[str]]:
+    """Those of an `insertvalue` or an `extractvalue` without their types, and its indices."""
+    parts = split_outside(instruction.rest, ",")
+    count = 1 + (instruction.opcode == "insertvalue")
+    return [split_outside(part, " ")[-1] for part in parts[:count]], [p for p in parts[count:] if p[0] != "!"]
+
+
+def _member(made: dict[str, Instruction], value: str, path: list[str]) -> str | None:
+    """What was put there, if that is plain."""
+    while path and value in made:
+        (whole, *put), at = _operands(made[value])
+        if not put:
+            value, path = whole, at + path
+        elif path[: len(at)] == at:
+            value, path = put[0], path[len(at) :]
+        elif at[: len(path)] == path:
+            return None
+        else:
+            value = whole
+    while path and value[0] in "[{":  # a constant
+        value, path = split_outside(split_outside(value[1:-1], ",")[int(path[0])], " ")[-1], path[1:]
+    return value if not path or value in ("zeroinitializer", "undef", "poison") else None
+
+
+def _forward_members(listing: Listing) -> None:
+    """So that no struct is left to hold a pointer, whose type the back end gets wrong."""
+    made = {i.name: i for i in listing if i.opcode in ("insertvalue", "extractvalue")}
+    forwarded = {}
+    for name, instruction in made.items():
+        (whole, *put), path = _operands(instruction)
+        if not put and (found := _member(made, whole, path)) is not None:
+            forwarded[name] = found
+    for instruction in listing:
+        while names := forwarded.keys() & set(instruction.uses):
+            for name in names:
+                instruction.rest = re.sub(rf"{re.escape(name)}(?![\w.$-])", forwarded[name], instruction.rest)
+    while dead := made.keys() - {name for instruction in listing for name in instruction.uses}:
+        for block in listing.blocks.values():
+            block[:] = [instruction for instruction in block if instruction.name not in dead]
+        made = {name: instruction for name, instruction in made.items() if name not in dead}
+
+
 def split(text: str, entry: str) -> str:
     if not re.search(f"= {_OF_AN_AGGREGATE}", text):
         return text
@@ -44,4 +86,5 @@ def split(text: str, entry: str) -> str:
         for instruction in list(block):
             if found := re.fullmatch(_OF_AN_AGGREGATE, f"{instruction.opcode} {instruction.rest}"):
                 _replace(listing, block, instruction, found)
+    _forward_members(listing)
     return str(listing)

@@ -32,6 +32,14 @@ class SpirvBackend(Backend):
         )
         # The back end takes a signed bool for 1, where it is -1.
         text = re.sub(r"= sitofp i1 (\S+) to (\w+)", r"= select i1 \1, \2 -1.0, \2 0.0", text)
+        # Older compilers for Intel's GPUs lack OpPtrEqual.
+        text = re.sub(
+            r"^( *%([\w.$-]+)) = icmp (eq|ne) (ptr(?: addrspace\(\d\))?) (\S+), ([^\s,]+)",
+            r"  %left.\2 = ptrtoint \4 \5 to i64\n  %right.\2 = ptrtoint \4 \6 to i64\n"
+            r"\1 = icmp \3 i64 %left.\2, %right.\2",
+            text,
+            flags=re.M,
+        )
         for flag in self.job.hidden_flags:
             text = re.sub(f"(?<= ){flag} ", "", text)
         text = aggregates.split(text, self.job.entry)

@@ -1,0 +1,1 @@
+"""NumPy's operations on whole arrays. `dispatch` finds them, and `expressions` works them out."""

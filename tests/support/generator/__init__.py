@@ -7,6 +7,6 @@ kernel has numbers, branches, loops and helpers. Each of the `shapes` adds a fam
 """
 
 from tests.support.generator.comparison import check
-from tests.support.generator.shapes import SHAPES, shapes_of
+from tests.support.generator.shapes import NDARRAYS, SHAPES, shapes_of
 
-__all__ = ["SHAPES", "check", "shapes_of"]
+__all__ = ["NDARRAYS", "SHAPES", "check", "shapes_of"]

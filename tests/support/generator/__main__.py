@@ -9,11 +9,12 @@ import sys
 import time
 from collections import Counter
 
-from tests.support.generator import SHAPES, runner, shapes_of
+from tests.support.generator import NDARRAYS, SHAPES, runner, shapes_of
 from tests.support.generator.program import Program
 
 
 def shape_names(text):
+    text = text.replace("ndarrays", ",".join(NDARRAYS))
     names = () if text == "plain" else tuple(dict.fromkeys(text.split(",")))
     if unknown := [name for name in names if name not in SHAPES]:
         raise argparse.ArgumentTypeError(f"no shape is called {unknown[0]!r}; there are {', '.join(SHAPES)}")
@@ -38,7 +39,8 @@ def parse(argv):
         type=shape_names,
         default=tuple(SHAPES),
         metavar="A,B",
-        help=f"'plain', or some of {', '.join(SHAPES)}. Up to three are all used in each seed",
+        help=f"'plain', or some of {', '.join(SHAPES)}. Up to three are all used in each seed. "
+        f"'ndarrays' stands for the last {len(NDARRAYS)}",
     )
     add("--no-pipes", action="store_true", help="no seed waits on a pipe")
     add("--brief", action="store_true", help="print one line for each failure")

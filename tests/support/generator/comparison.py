@@ -37,9 +37,9 @@ def check(seed, target=None, waits=False, shapes=()):
 
 
 def compare(program, writes, target, checked):
-    function, args = program.instantiate("kernel", js=js, pipe=program.pipe)
+    kernel, args = program.instantiate("kernel", js.kernel(check=checked), js=js, pipe=program.pipe)
     size = js.NdRange(program.items, program.group) if program.group else program.items
-    launch = js.kernel(function, check=checked)[size]
+    launch = kernel[size]
     event = launch(*args)
     assert sorted(program.pipe.read(len(writes), WAIT) if writes else ()) == writes, (
         "wrong values in the pipe"
@@ -47,7 +47,10 @@ def compare(program, writes, target, checked):
     event.wait(WAIT)
     for name, (wanted, got) in program.results.items():
         got = got if isinstance(got, np.ndarray) else got.numpy()
-        wrong = np.argwhere((got != wanted) & ~(np.isnan(got) & np.isnan(wanted)))
+        agree = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+        if tolerance := program.tolerances.get(name):
+            agree = np.isclose(got, wanted, tolerance, tolerance)
+        wrong = np.argwhere(~agree)
         if len(wrong):
             at = tuple(wrong[0].tolist())
             raise WrongValue(

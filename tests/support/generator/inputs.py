@@ -54,5 +54,5 @@ def on_device(rng, host):
         case 1:
             return js.asarray(np.repeat(host[::-1], 2, 1))[::-1, ::2]
         case 2:
-            return js.asarray(np.pad(host, 1))[1:-1, 1:-1]
+            return js.asarray(np.pad(host, 1))[(slice(1, -1),) * host.ndim]
     return js.asarray(host)

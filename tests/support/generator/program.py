@@ -38,6 +38,8 @@ class Program(Expressions, Statements):
         self.variables, self.indices, self.scope = {}, ["i"], []
         self.lines, self.definitions, self.enclosing, self.names = [], [], [], 0
         self.arguments, self.results = {}, {}
+        self.tolerances = {}  # of the results that need not be exact
+        self.captured, self.attributes = {}, {}  # globals, and those of `self` if the kernel is a method
         self.items, self.group, self.shapes = 8, None, []
         self.uniform = True  # whether all items of a work-group reach the code that is being made
         self.room = math.inf  # for further statements that nest: it bounds the cost of a seed
@@ -155,7 +157,8 @@ class Program(Expressions, Statements):
         return f"{name}({', '.join([*given.values(), *names])})"
 
     def text(self, side):
-        kernel = [same(f"def generated(item, {', '.join(self.arguments)}):", None)]
+        parameters = [*["self"] * bool(self.attributes), "item", *self.arguments]
+        kernel = [same(f"def generated({', '.join(parameters)}):", None)]
         kernel += [same("    i = item.get_id(0)", None), *self.lines]
         if self.enclosing:
             inner = [form("    {}", None, line) for line in (*self.enclosing, *kernel)]
@@ -167,9 +170,19 @@ class Program(Expressions, Statements):
         bounded = "def bounded(x, otherwise):\n    return x if abs(x) < 30000 else otherwise"
         return "\n".join([bounded, *(getattr(line, side) for line in (*self.definitions, *kernel))])
 
-    def instantiate(self, side, **names):
+    def instantiate(self, side, decorate=lambda function: function, **names):
         """The function and its arguments. One that is given as text is made of the program's classes."""
         scope = {"__name__": "generated", "np": np, "NamedTuple": NamedTuple, **names}
+        scope |= {name: getattr(array, side) for name, array in self.captured.items()}
         exec(self.text(side), scope)
-        given = [getattr(argument, side) for argument in self.arguments.values()]
-        return scope["generated"], [eval(one, scope) if isinstance(one, str) else one for one in given]
+
+        def value(argument):
+            given = getattr(argument, side)
+            return eval(given, scope) if isinstance(given, str) else given
+
+        function = decorate(scope["generated"])
+        if self.attributes:
+            owner = type("Owner", (), {"generated": function})()
+            vars(owner).update({name: value(attribute) for name, attribute in self.attributes.items()})
+            function = owner.generated
+        return function, list(map(value, self.arguments.values()))

@@ -1,5 +1,6 @@
 """Runs a program's twin in CPython. It shares no code with the simulator, so that it can judge that too."""
 
+import copy
 import functools
 import math
 import operator
@@ -14,8 +15,8 @@ from tests.support.generator.text import cast
 OPERATIONS = {
     "add": operator.add,
     "mul": operator.mul,
-    "min": min,
-    "max": max,
+    "min": np.minimum,
+    "max": np.maximum,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -28,8 +29,8 @@ class Item:
     def __init__(self, index, lid, memory):
         self.index, self.lid, self.memory = index, lid, memory
 
-    def get_id(self, _):
-        return self.index
+    def get_id(self, axis=None):
+        return (self.index,) if axis is None else self.index
 
     def get_local_id(self, _):
         return self.lid
@@ -47,28 +48,39 @@ def gather(value):
     while frame:
         lines.append(frame.f_lineno)
         frame = frame.f_back
-    return getcurrent().parent.switch((lines, value))
+    return getcurrent().parent.switch((lines, copy.copy(value)))
 
 
 def combined(values, op, stop=math.inf, init=None):
     earlier = [value for lid, value in values.items() if lid < stop]
-    return functools.reduce(OPERATIONS.get(op, op), earlier if init is None else [init, *earlier])
+    return copy.copy(functools.reduce(OPERATIONS.get(op, op), earlier if init is None else [init, *earlier]))
 
 
 def exclusive_scan(group, x, op="add", init=None):
     if init is None:
         limits = np.iinfo(x.dtype)
         init = cast({"mul": 1, "min": limits.max, "max": limits.min, "and": -1}.get(op, 0), x.dtype)
-    return combined(gather(x), op, group.lid, init)
+    return combined(gather(x), op, group.lid, np.full_like(x, init)[()])
+
+
+def atomic_ref(array, index):
+    def update(operation, value):
+        array[index] = operation(array[index], value)
+
+    operations = OPERATIONS | {"sub": operator.sub}
+    return SimpleNamespace(
+        **{f"fetch_{name}": functools.partial(update, op) for name, op in operations.items()}
+    )
 
 
 LANGUAGE = SimpleNamespace(
     PrivateArray=lambda shape, dtype, fill_zeros=False: np.zeros(shape, dtype),
+    AtomicRef=atomic_ref,
     group_barrier=lambda group: gather(None) and None,
     any_of_group=lambda group, x: np.bool_(any(gather(x).values())),
     all_of_group=lambda group, x: np.bool_(all(gather(x).values())),
     none_of_group=lambda group, x: np.bool_(not any(gather(x).values())),
-    group_broadcast=lambda group, x, source=0: gather(x).get(source, x),
+    group_broadcast=lambda group, x, source=0: copy.copy(gather(x).get(source, x)),
     reduce_over_group=lambda group, x, op="add": combined(gather(x), op),
     inclusive_scan_over_group=lambda group, x, op="add": combined(gather(x), op, group.lid + 1),
     exclusive_scan_over_group=exclusive_scan,

@@ -12,7 +12,28 @@ from tests.support.generator.shapes import (
     njit,
     recurrences,
 )
+from tests.support.generator.shapes.ndarrays import (
+    collectives,
+    comprehensions,
+    inexact,
+    lengths,
+    names,
+    objects,
+    values,
+)
 
+NDARRAYS = {
+    "operations": values.Operations,
+    "named": names.NamedArrays,
+    "either": names.ViewsOrNew,
+    "lengths": lengths.AnyLength,
+    "generators": comprehensions.Comprehensions,
+    "atomics": collectives.Atomics,
+    "collectives": collectives.GroupArrays,
+    "linalg": inexact.LinearAlgebra,
+    "special": inexact.SpecialFunctions,
+    "dataclasses": objects.Dataclasses,
+}
 SHAPES = {
     "groups": groups.Groups,
     "returns": groups.Returns,
@@ -29,6 +50,7 @@ SHAPES = {
     "huge": integers.HugeConstants,
     "uint64": integers.Unsigned,
     "njit": njit.NumbaHelpers,
+    **NDARRAYS,
 }
 MOST = 3
 # Control flow has the most ways to go wrong. Numba's own compiler makes a seed slow.

@@ -1,0 +1,1 @@
+"""Shapes that use NumPy's operations on whole arrays."""

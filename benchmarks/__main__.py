@@ -1,15 +1,28 @@
-"""python -m benchmarks [kernels] [blocks] [overheads] [ranges] [pipes] [scaling] [instructions] [vectorizer]
+"""python -m benchmarks [name ...]
 
-With no names, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
+The names are kernels, vectors, blocks, overheads, ranges, pipes, scaling, instructions and vectorizer.
+With none, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
 """
 
 import sys
 
 import jitsycl as js
-from benchmarks import blocks, instructions, kernels, overheads, pipes, ranges, scaling, timing, vectorizer
+from benchmarks import (
+    blocks,
+    instructions,
+    kernels,
+    overheads,
+    pipes,
+    ranges,
+    scaling,
+    timing,
+    vectorizer,
+    vectors,
+)
 
 TIMED = {
     "kernels": kernels,
+    "vectors": vectors,
     "blocks": blocks,
     "overheads": overheads,
     "ranges": ranges,

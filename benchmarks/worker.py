@@ -1,4 +1,4 @@
-"""Contenders that need a process of their own: stock numba-dpex, in its own environment, and Taichi.
+"""Contenders that need a process of their own: stock numba-dpex, in its own environment, Taichi and Warp.
 
 The parent sends one line for each thing to do, so that their runs interleave with the others'.
 """
@@ -97,7 +97,12 @@ def _with_stock(name, scale):
 
 
 def _serve(peer, name, scale):
-    if peer == "stock":
+    if scale == "vectors":
+        from benchmarks import vector_peers, vector_workloads
+
+        workload = vector_workloads.make(name)
+        run, fetch = vector_peers.PEERS[peer][1](name, workload)
+    elif peer == "stock":
         workload, run, fetch = _with_stock(name, float(scale))
     else:
         from benchmarks import cpu_peers, workloads

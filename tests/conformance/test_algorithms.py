@@ -165,7 +165,7 @@ def test_histograms_at_the_limits_of_a_type(x, bins, span):
     assert_array_equal(algorithms.histogram(x, bins, span).numpy(), np.histogram(x, bins, span)[0])
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i2", "u8"])
+@pytest.mark.parametrize("dtype", ["i2", *(pytest.param(t, marks=pytest.mark.slow) for t in ("f4", "u8"))])
 def test_sorting_is_stable(dtype, sizes, device):
     for n in (0, 1, 40) if device.backend == "sim" else sizes:
         keys = data(n, dtype)

@@ -133,6 +133,7 @@ def rearrange(item, a, records, z):
     a[3, 3] = corner * 2
 
 
+@pytest.mark.slow
 def test_rows_fields_and_parts_of_one_array():
     def made():
         records = np.array(

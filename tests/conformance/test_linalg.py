@@ -94,6 +94,7 @@ def test_eigh_with_repeated_eigenvalues(n, dtype):
     [(3, 3), *(pytest.param(s, marks=pytest.mark.slow) for s in [(1, 1), (2, 2), (2, 5), (6, 3), (8, 8)])],
 )
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.slow
 def test_svd_with_lost_rank(shape, dtype):
     a, n = matrices(*shape, dtype, singular=True), min(shape)
     ((u, s, vh),), ((_, wanted, _),) = on_rows([lambda a: np.linalg.svd(a)], a)
@@ -105,6 +106,7 @@ def test_svd_with_lost_rank(shape, dtype):
 
 @pytest.mark.parametrize("n", SIZES)
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.slow
 def test_cholesky(n, dtype):
     a = matrices(n, n, dtype, hermitian=True)
     ((lower, upper),), _ = on_rows([lambda a: (np.linalg.cholesky(a), np.linalg.cholesky(a, upper=True))], a)
@@ -113,6 +115,7 @@ def test_cholesky(n, dtype):
     assert_small(np.matmul(*wide(adjoint(upper), upper)) - a, a)
 
 
+@pytest.mark.slow
 def test_norms_and_options():
     norm = np.linalg.norm
     functions = [

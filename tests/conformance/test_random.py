@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
@@ -57,6 +58,7 @@ def test_skipping_is_the_same_as_drawing():
     assert [rng.bits() for _ in range(5)] == [js.random.generator(1, 2, skip).bits() for skip in range(5)]
 
 
+@pytest.mark.slow
 def test_the_distributions(device):
     n = 300 if device.backend == "sim" else 400_000
     out = np.zeros((n, 4), "f4")

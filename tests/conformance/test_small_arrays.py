@@ -42,6 +42,7 @@ def test_operators_and_ufuncs_broadcast():
     agree(functions, *floats((3,), (3,), (3, 3), (1,)))
 
 
+@pytest.mark.slow
 def test_integers_keep_their_types():
     functions = [
         lambda a, b: (a + b, a * 2, a << 1, a ^ b, -a // b, a**2, a > 3, a + TABLE, a[0] * TABLE),
@@ -51,6 +52,7 @@ def test_integers_keep_their_types():
     agree(functions, *integers((3,), (3,)))
 
 
+@pytest.mark.slow
 def test_complex_numbers():
     a, b = (x + 1j * x[::-1] for x in floats((3,), (3, 3)))
     functions = [
@@ -114,6 +116,7 @@ def test_reductions():
     agree(functions, *floats((2, 3), (2, 2, 3)))
 
 
+@pytest.mark.slow
 def test_sorting_is_stable_and_puts_nan_last():
     short, long, m = floats((5,), (21,), (3, 4))
     short[0, 1] = long[0, 7] = long[1, 3] = m[0, 1, 1] = np.nan
@@ -158,6 +161,7 @@ def test_products():
     agree(functions, *floats((3,), (3,), (3, 3), (2, 3, 3)))
 
 
+@pytest.mark.slow
 def test_reshaping_gives_a_view_where_numpy_does():
     def through_views(a, m):
         a.reshape(2, 3)[1] = 7
@@ -332,6 +336,7 @@ def test_views_of_any_length_share_one_variant(device):
 
 
 @pytest.mark.parametrize("length", [3, 40])
+@pytest.mark.slow
 def test_overlapping_views_of_any_length(length):
     def shifts(item, a, b, m):
         a[1:] += a[:-1]

@@ -70,6 +70,7 @@ def every(item, x, y, out):
         pytest.param("f4", "float64", marks=[pytest.mark.needs("fp64"), pytest.mark.slow]),
     ],
 )
+@pytest.mark.slow
 def test_results_are_scipys(dtype, real, device):
     count = 20 if device.backend == "sim" else 10_000
     args = {name: [np.resize(a, count + 72) for a in points(name, dtype, count)] for name in FUNCTIONS}

@@ -63,6 +63,7 @@ def test_the_installed_release_is_known_and_has_the_symbols_that_are_spelled_out
     assert [symbol for symbol in symbols if not hasattr(ctypes.CDLL(library), symbol)] == []
 
 
+@pytest.mark.slow
 def test_an_option_that_another_release_lacks_is_left_out_with_a_warning(untested):
     script = """
         import warnings
@@ -90,6 +91,7 @@ def test_another_release_on_a_gpu(untested, backend):
     rig.run("dg2", WITHOUT_PRIVATE_SYMBOLS + options, backend, **untested | {"LD_LIBRARY_PATH": libraries})
 
 
+@pytest.mark.slow
 def test_a_cpu_that_has_started_without_our_settings_is_refused_with_a_cure_that_works(untested):
     started = "import dpctl; dpctl.SyclQueue('cpu')\n"
     launch = "add_one[1], a := np.zeros(1, 'f4')"
@@ -99,6 +101,7 @@ def test_a_cpu_that_has_started_without_our_settings_is_refused_with_a_cure_that
     children.run(script, CL_CONFIG_LLVM_OPTIONS=cure, **untested)
 
 
+@pytest.mark.slow
 def test_the_doctor_names_it(untested):
     told = children.run("from jitsycl.doctor import examine\nprint(*examine())", **untested).stdout
     assert "release 2099." in told and "compiled and ran a kernel" in told

@@ -48,6 +48,7 @@ def old_loader(tmp_path_factory, no_loader):
     }
 
 
+@pytest.mark.slow
 def test_debian_12s_loader_is_left_alone_and_explained(old_loader):
     script = "import dpctl; dpctl.get_devices()\n" + LIST + DOCTOR
     listed, report = rig.run("dg2", script, "opencl", **old_loader).stdout.split("\n", 1)
@@ -55,6 +56,7 @@ def test_debian_12s_loader_is_left_alone_and_explained(old_loader):
     assert "libze_loader.so.1.8.0 is too old" in report and "Install libze1 1.20 or later" in report
 
 
+@pytest.mark.slow
 def test_an_old_loader_that_is_not_known_is_tried_in_a_child(old_loader):
     script = "del os.environ['SYCL_UR_L0_LOADER_SKIPLIST']\n" + LIST
     assert rig.run("dg2", script, "opencl", **old_loader).stdout == "opencl:gpu opencl:cpu\n"
@@ -70,6 +72,7 @@ def test_a_loader_that_works_is_kept_and_a_trusted_one_costs_no_process():
     assert rig.run("dg2", script).stdout == "level_zero:gpu opencl:gpu opencl:cpu\n"
 
 
+@pytest.mark.slow
 def test_a_missing_loader_is_explained(no_loader):
     report = rig.run("dg2", DOCTOR, "opencl", **no_loader).stdout
     assert "through OpenCL alone" in report and "libze_loader.so.1, is missing" in report

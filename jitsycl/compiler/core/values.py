@@ -33,7 +33,8 @@ METHODS: dict[tuple[str, str], Callable[..., Any]] = {}
 FOLDED: set[Any] = set()
 #: Keys in `RULES`: what applies any function to whole arrays, stores one, and works out a deferred value.
 WHOLE_ARRAYS, ASSIGN, SETTLE = object(), object(), object()
-_SEQUENCES = frozenset(["tuple", "generator", "object"])
+_LIKE_ARRAYS = frozenset(["expression", "either"])
+_MAY_HOLD_ARRAYS = _LIKE_ARRAYS | {"tuple", "generator", "object"}
 #: Values in one tuple, at all depths together.
 MAX_TUPLE = 16_384
 
@@ -118,6 +119,11 @@ def _operator(function: Any, reflected: bool = False) -> Callable[..., Value]:
     return emit
 
 
+def _is_array_or(type_: Type, kinds: frozenset[str]) -> bool:
+    """Every operation asks, and `isinstance` is slow for Numba's types."""
+    return bool(type_.ndim if type(type_) is Array else type(type_) is Compound and type_.kind in kinds)
+
+
 class Value:
     """A typed LLVM value. Python's operators on it emit code that follows the number rules."""
 
@@ -137,7 +143,7 @@ class Value:
 
     @property
     def is_constant(self) -> bool:
-        return isinstance(self.type, Constant)
+        return type(self.type) is Constant
 
     @property
     def is_none(self) -> bool:
@@ -146,12 +152,12 @@ class Value:
     @property
     def is_array(self) -> bool:
         """Whether it has axes. It may not be worked out yet, or be either of two arrays."""
-        return self.type.ndim > 0 if isinstance(self.type, Array) else self.kind in ("expression", "either")
+        return _is_array_or(self.type, _LIKE_ARRAYS)
 
     @property
     def kind(self) -> str:
         """What methods and attributes are looked up under."""
-        if isinstance(self.type, Compound):
+        if type(self.type) is Compound:
             return self.type.kind
         if isinstance(self.type, Scalar) or (self.is_constant and is_number(self.type.value)):
             return "number"
@@ -176,7 +182,7 @@ class Value:
     @property
     def leaves(self) -> list[Value]:
         """The numbers and arrays that it is made of at run time."""
-        if isinstance(self.type, Compound):
+        if type(self.type) is Compound:
             return [leaf for n in self.type.stored for leaf in self.part(n).leaves]
         return [] if self.is_constant else [self]
 
@@ -290,7 +296,7 @@ def apply(function: Any, *args: Any, **keywords: Any) -> Value:
     if any(map(compilation().objects.overridden, (*values, *named.values()))):
         if (result := RULES[SPECIAL_METHODS](function, values, named)) is not None:
             return result
-    if any(value.is_array or value.kind in _SEQUENCES for value in (*values, *named.values())):
+    if any(_is_array_or(value.type, _MAY_HOLD_ARRAYS) for value in (*values, *named.values())):
         if (result := RULES[WHOLE_ARRAYS](function, values, named)) is not None:
             return result
     folded = _fold(function, values) if function in FOLDED and not keywords else None

@@ -3,6 +3,7 @@
 import numpy as np
 
 import jitsycl as js
+from tests.support.aspects import real
 
 
 def _each(item, function, inputs, out):
@@ -60,6 +61,8 @@ def on_rows(functions, *inputs, **options):
                 for i in range(len(inputs[0]))
             ]
         wanted.append([np.stack(column) for column in zip(*map(_leaves, results), strict=True)])
+        if real() == "f4":  # where NumPy gives Python's floats 64 bits
+            wanted[-1] = [column.astype("f4") if column.dtype == "f8" else column for column in wanted[-1]]
         got.append([np.zeros_like(column) for column in wanted[-1]])
         scope[f"f{n}"] = function
         lines.append(f"r{n} = f{n}({', '.join(f'inputs[{n}][{k}][i]' for k in range(len(used)))})")

@@ -133,7 +133,7 @@ class Groups(GroupShape):
                         test = form(
                             f"{{}} {rng.choice(['and', 'or'])} {{}}", "bool", *map(p.condition, (0, 0))
                         )
-                    result = form(f"js.{rng.choice(VOTES)}(group, {{}})", "bool", test)
+                    result = form(f"np.bool_(js.{rng.choice(VOTES)}(group, {{}}))", "bool", test)
                 case 1:
                     for line in (form("if {}:", None, p.condition(0)), same("else:", None)):
                         p.emit(depth, line)

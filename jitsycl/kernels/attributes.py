@@ -89,7 +89,7 @@ def _plan(cls: type, names: Collection[str]) -> Plan:
             fetched.append(name)
         elif not inspect.isdatadescriptor(member):
             own.add(name)
-            if classes.is_data(member) and not name.startswith("__") and all(f.name != name for f in fields):
+            if classes.has_default(cls, name) and all(f.name != name for f in fields):
                 shared.append(name)
     return Plan(own, tuple(fetched), tuple(shared), frozenset(f.name for f in fields if is_const(f.type)))
 

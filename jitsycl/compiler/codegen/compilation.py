@@ -97,6 +97,11 @@ class Compilation:
         with Frame(self, scratch, function.args[0], True, code, offset, numba).entered():
             yield
 
+    def scratch_here(self) -> contextlib.AbstractContextManager[None]:
+        """For a rule that must learn a type before it emits anything."""
+        here = frame()
+        return self.scratch_frame(here.code, here.offset, here.numba)
+
     @property
     def has_private_arrays(self) -> bool:
         return any(slot.kind == "private" for slot in self.slots)

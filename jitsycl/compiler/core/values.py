@@ -206,7 +206,7 @@ class Value:
         )
 
     def describe(self) -> str:
-        if self.kind in ("expression", "either"):
+        if self.kind in _LIKE_ARRAYS:
             return "an array" if self.kind == "expression" else self.part(1).describe()
         if not self.is_constant:
             return str(self.type)

@@ -8,7 +8,7 @@ import numpy as np
 
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import REGISTERS
-from jitsycl.compiler.core.values import ASSIGN, Value, apply, compilation, frame, rule, wrap
+from jitsycl.compiler.core.values import ASSIGN, Value, apply, compilation, rule, wrap
 from jitsycl.compiler.frontend.bytecode import store_back
 from jitsycl.compiler.library import copying
 from jitsycl.compiler.rules import arrays, floats, messages, objects, surprises
@@ -155,9 +155,9 @@ def _accumulate(total: Value, terms: Value, combine: Combine, subtracts: bool) -
 @rule(store_back)
 def _store_back(assign: Value, owner: Value, key: Value, value: Value) -> None:
     """An array that was updated in place is already there."""
-    setter, here = assign.type.value, frame()
+    setter = assign.type.value
     if value.is_array and (owner.kind in ("array", "either") or objects.holds(owner, setter, key)):
-        with compilation().scratch_frame(here.code, here.offset, here.numba):
+        with compilation().scratch_here():
             getter = getattr if setter is setattr else operator.getitem
             if apply(getter, Value(owner.type), Value(key.type)).is_array:
                 return

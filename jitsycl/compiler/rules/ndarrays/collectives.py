@@ -8,7 +8,7 @@ from typing import Any
 from jitsycl.abi.source import signature_of
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Scalar, Type
-from jitsycl.compiler.core.values import RULES, Value, apply, bundle, compilation, frame, rule, wrap
+from jitsycl.compiler.core.values import RULES, Value, apply, bundle, compilation, rule, wrap
 from jitsycl.compiler.rules import arrays, calls
 from jitsycl.compiler.rules.conversion import convert
 from jitsycl.compiler.rules.ndarrays import broadcasting, elements, expressions
@@ -24,8 +24,7 @@ _MOVING = (
 
 
 def _mapped(shape: list[int], element: Callable[[Index], Value]) -> Value:
-    here = frame()
-    with compilation().scratch_frame(here.code, here.offset, here.numba):
+    with compilation().scratch_here():
         sample = element([wrap(0)] * len(shape))
     if sample.is_none:
         elements.each(elements.fixed(*shape), element)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jitsycl.compiler.core.control import Variable, when
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import BOOL, has_data
-from jitsycl.compiler.core.values import Value, builder, compilation, frame, wrap
+from jitsycl.compiler.core.values import Value, builder, compilation, wrap
 from jitsycl.compiler.rules.conversion import convert, unify
 from jitsycl.compiler.rules.ndarrays import broadcasting, elements
 
@@ -27,8 +27,8 @@ def snapshot(value: Value) -> Value:
 
 def distribute(value: Value, operation: Callable[[Value], Value]) -> Value:
     """Apply an operation that writes it, or gives a view of it, to whichever it is."""
-    (is_view, *halves), here = value.parts, frame()
-    with compilation().scratch_frame(here.code, here.offset, here.numba):
+    is_view, *halves = value.parts
+    with compilation().scratch_here():
         results = [wrap(operation(Value(half.type))) for half in halves]
     if (type_ := unify(*(result.type for result in results))) is None:
         raise Refusal(

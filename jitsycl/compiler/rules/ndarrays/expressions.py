@@ -90,8 +90,7 @@ def reader(value: Value) -> Reader:
 
 def deferred(opener: Callable[..., Reader], options: tuple[Hashable, ...], *operands: Value) -> Value:
     """With no axes, it is a number, and is worked out at once."""
-    here = frame()
-    with compilation().scratch_frame(here.code, here.offset, here.numba):
+    with compilation().scratch_here():
         axes, at = opener(*options, *(Value(each.type) for each in operands))
         dtype = dtype_of(at([Value(INT)] * len(axes)))
     if not axes:

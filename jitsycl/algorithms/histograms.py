@@ -15,6 +15,7 @@ from jitsycl.lang.atomics import AtomicRef, group_barrier
 from jitsycl.lang.dtypes import ArrayLike
 from jitsycl.lang.memory import LocalAccessor, MemoryScope, PrivateArray
 from jitsycl.lang.ranges import NdRange
+from jitsycl.primitives import cutting
 
 _MOST_LOCAL_BINS, _BATCH = 8192, 256
 _ONE = np.uint32(1)
@@ -171,11 +172,11 @@ def histogram(values: ArrayLike, bins: int = 10, range: tuple[float, float] | No
         doubt = 1
     with np.errstate(over="ignore"):
         guide = real(low), real(scale), real(doubt), real(bins), np.int32(len(thresholds) - 2)
-    cut, on_device = common.chunks(x, vector_width=1), creation.asarray(thresholds, queue=x.queue)
+    cut, on_device = cutting.chunks(x.device, x.size, 1), creation.asarray(thresholds, queue=x.queue)
     # Enough rows that no 32-bit count can overflow.
-    row_count = cut.count if common.takes_long_runs(x) else -(-x.size // 2**31)
+    row_count = cut.count if cutting.takes_long_runs(x.device) else -(-x.size // 2**31)
     rows = creation.zeros((row_count, bins), np.uint32, queue=x.queue)
-    if common.takes_long_runs(x):
+    if cutting.takes_long_runs(x.device):
         _count_serially[NdRange(cut.count, 1)](x, on_device, guide, cut.size, rows)
     else:
         shared = LocalAccessor(bins, np.uint32) if bins <= _MOST_LOCAL_BINS else None

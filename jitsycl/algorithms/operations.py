@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +15,9 @@ from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import definition_of, kernel
 from jitsycl.lang import dtypes
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
+from jitsycl.primitives.reducing import Combine
 from jitsycl.runtime.memory.host import host_array
 from jitsycl.runtime.view import supported_dtype
-
-#: An associative function of two values.
-Combine = Callable[..., object]
 
 #: The minimum and maximum are NumPy's, which pass a nan on.
 _NAMED: dict[str, np.ufunc] = {

@@ -1,83 +1,22 @@
-"""Prefix scans, and stream compaction on top of them.
-
-A scan reduces each chunk, scans those totals, and then scans each chunk from its total. No
-work-group ever waits for another, so it needs no promise of forward progress.
-"""
+"""Prefix scans, and stream compaction on top of them."""
 
 from typing import Any
 
 import numpy as np
 
-from jitsycl.algorithms import common, operations, reductions
-from jitsycl.algorithms.operations import Combine
+from jitsycl.algorithms import common, operations
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
-from jitsycl.lang import groups
-from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
-from jitsycl.lang.memory import Const, LocalAccessor
-from jitsycl.lang.ranges import NdRange
+from jitsycl.primitives import cutting
+from jitsycl.primitives.reducing import Combine
+from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.transfers.fills import fill_async
-
-#: Elements that an item scans alone in a tile. An odd number spreads them over local memory's banks.
-_RUN = 7
-
-
-@kernel(wraparound=False)
-def _scan_serially(item: Any, x: Any, out: Any, before: Any, size: int, combine: Any) -> None:
-    chunk = item.get_global_id(0)
-    total = out.dtype.type(x[chunk * size])
-    if chunk:
-        total = combine(before[chunk - 1], total)
-    out[chunk * size] = total
-    for i in range(chunk * size + 1, min(len(x), (chunk + 1) * size)):
-        total = combine(total, out.dtype.type(x[i]))
-        out[i] = total
-
-
-@kernel(wraparound=False)
-def _scan_in_tiles(item: Any, x: Any, out: Any, before: Any, size: int, combine: Any, width: Const) -> None:
-    group, member = item.get_group(), item.get_local_id(0)
-    chunk, tile = group.get_group_id(0), LocalAccessor(width * _RUN, out.dtype)
-    ends, stop = LocalAccessor(width, out.dtype), min(len(x), (chunk + 1) * size)
-    carry = before[chunk - 1] if chunk else out.dtype.type(x[0])
-    for start in range(chunk * size, stop, width * _RUN):
-        for k in range(_RUN):  # past the end, copies of the last element do no harm
-            tile[k * width + member] = x[min(start + k * width + member, stop - 1)]
-        group_barrier(group)
-        own = tile[member * _RUN :]
-        if member == 0 and start:
-            own[0] = combine(carry, own[0])
-        total = own[0]
-        for k in range(1, _RUN):
-            total = combine(total, own[k])
-        ends[member] = groups.inclusive_scan_over_group(group, out.dtype.type(total), combine)
-        group_barrier(group)
-        running = combine(ends[member - 1], own[0]) if member else own[0]
-        own[0] = running
-        for k in range(1, _RUN):
-            running = combine(running, own[k])
-            own[k] = running
-        group_barrier(group)
-        carry = tile[width * _RUN - 1]
-        for k in range(_RUN):
-            if start + k * width + member < stop:
-                out[start + k * width + member] = tile[k * width + member]
-        group_barrier(group)
 
 
 def inclusive(x: Array, out: Array, combine: Combine, commutes: bool) -> None:
-    cut = common.chunks(x, vector_width=16, least_each=2 * _RUN)
-    before = out
-    if cut.count > 1:
-        (totals,) = reductions.chunk_totals((x,), [out.dtype], cut, reductions.element, combine, commutes)
-        before = common.beside(x, cut.count, out.dtype)
-        inclusive(totals, before, combine, commutes)
-    if common.takes_long_runs(x):
-        _scan_serially[NdRange(cut.count, 1)](x, out, before, cut.size, combine)
-    else:
-        _scan_in_tiles[cut.space](x, out, before, cut.size, combine, cut.width)
+    scan_along(common.view(x), common.view(out), 0, combine, commutes)
 
 
 def scan(
@@ -148,17 +87,6 @@ def _compact_runs(item: Any, x: Any, tested: Any, keep: Any, run: int, counts: A
             counts[number] = position
 
 
-def runs(x: Array, gpu_run: int) -> tuple[int, int, NdRange]:
-    """Consecutive elements for each item, how many items that takes, and a range that covers them."""
-    run, width = (
-        (common.chunks(x, vector_width=1).size, 1)
-        if common.takes_long_runs(x)
-        else (gpu_run, common.group_size(x))
-    )
-    count = -(-x.size // run)
-    return run, count, NdRange(-(-count // width) * width, width)
-
-
 def compact(values: ArrayLike, keep: Combine | ArrayLike) -> Array:
     """Keep some of the elements of an array, as `a[mask]` does.
 
@@ -182,7 +110,7 @@ def compact(values: ArrayLike, keep: Combine | ArrayLike) -> Array:
         raise InvalidValueError(f"expected a mask of {x.size} elements, got {tested.size}")
     if not x.size:
         return common.beside(x, 0, x.dtype)
-    run, count, space = runs(x, gpu_run=8)
+    run, count, space = cutting.runs(x.device, x.size, gpu_run=8)
     counts = common.beside(x, count, np.int64)
     _compact_runs[space](x, tested, test, run, counts, None)
     ends = scan(counts)

@@ -10,6 +10,7 @@ from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.dtypes import ArrayLike
 from jitsycl.lang.memory import Const, PrivateArray
+from jitsycl.primitives import cutting
 
 
 def _ordered(key: Any, unsigned: Any) -> Any:
@@ -72,7 +73,8 @@ def sort(keys: ArrayLike, values: ArrayLike | None = None) -> Array | tuple[Arra
     buffers = [tuple(common.beside(x, x.size, array.dtype) for array in source) for _ in range(2)]
     if x.size:
         # A GPU item has few registers for its counters, so it takes smaller digits.
-        bits, (run, count, space) = 8 if common.takes_long_runs(x) else 4, scans.runs(x, gpu_run=32)
+        bits = 8 if cutting.takes_long_runs(x.device) else 4
+        run, count, space = cutting.runs(x.device, x.size, gpu_run=32)
         unsigned, index = np.dtype(f"u{x.itemsize}").type, np.uint32 if x.size < 2**32 else np.uint64
         counts = common.beside(x, (1 << bits, count), index)
         for shift in range(0, 8 * x.itemsize, bits):

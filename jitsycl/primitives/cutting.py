@@ -1,0 +1,59 @@
+"""How work is cut up among a device's work-groups and items."""
+
+import functools
+from typing import NamedTuple
+
+from jitsycl.lang.ranges import NdRange
+from jitsycl.runtime.devices.device import Device, native_of
+
+#: The width of a group whose items a CPU runs as the lanes of a vector.
+VECTOR_WIDTH = 16
+
+_space = functools.lru_cache(maxsize=64)(NdRange)
+
+
+class Chunks(NamedTuple):
+    """`count` work-groups of `width` items, each with `size` consecutive elements but the last."""
+
+    count: int  # type: ignore[assignment]
+    width: int
+    size: int
+
+    @property
+    def space(self) -> NdRange:
+        return _space(self.count * self.width, self.width)
+
+
+def takes_long_runs(device: Device) -> bool:
+    """Whether an item should work through consecutive elements alone, as a CPU's does."""
+    return native_of(device).prefers_long_runs
+
+
+def group_size(device: Device) -> int:
+    return min(native_of(device).usual_group_size, device.info.max_work_group_size)
+
+
+def busy_groups(device: Device) -> int:
+    """How many work-groups keep it busy: a few for each compute unit."""
+    return 8 * device.info.max_compute_units
+
+
+def chunks(device: Device, total: int, vector_width: int, least_each: int = 16) -> Chunks:
+    """A few large chunks for each compute unit. On a CPU, `vector_width` is 1 or a vector's width."""
+    width = vector_width if takes_long_runs(device) else group_size(device)
+    unit = width * least_each * (64 if takes_long_runs(device) else 1)
+    size = max(1, -(-total // (busy_groups(device) * unit))) * unit
+    return Chunks(-(-total // size), width, size)
+
+
+def covering(device: Device, count: int) -> NdRange:
+    """At least `count` items. On a CPU each is a group by itself, so that its loops are vectorized."""
+    width = 1 if takes_long_runs(device) else group_size(device)
+    return _space(-(-count // width) * width, width)
+
+
+def runs(device: Device, total: int, gpu_run: int) -> tuple[int, int, NdRange]:
+    """Consecutive elements for each item, how many items that takes, and a range that covers them."""
+    run = chunks(device, total, vector_width=1).size if takes_long_runs(device) else gpu_run
+    count = -(-total // run)
+    return run, count, covering(device, count)

@@ -11,6 +11,7 @@ import numpy as np
 from jitsycl.algorithms import common, operations
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
+from jitsycl.fusion.elements import first_max, first_min
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.primitives import cutting
 from jitsycl.primitives.reducing import Combine, chunk_totals, element
@@ -26,18 +27,6 @@ def _product(inputs: Any, outputs: Any, i: int) -> Any:
 
 def _with_index(inputs: Any, outputs: Any, i: int) -> Any:
     return inputs[0][i], np.int64(i) if len(inputs) == 1 else inputs[1][i]
-
-
-def _first_extreme(beats: Any) -> Any:
-    def better(a: Any, b: Any) -> Any:
-        a_is_nan, b_is_nan = a[0] != a[0], b[0] != b[0]
-        tied = (a[0] == b[0]) | (a_is_nan & b_is_nan)
-        return b if (b[1] < a[1] if tied else beats(b[0], a[0]) | b_is_nan) else a
-
-    return better
-
-
-_FIRST_MAX, _FIRST_MIN = _first_extreme(operator.gt), _first_extreme(operator.lt)
 
 
 def _reduce(
@@ -172,7 +161,7 @@ def argmax(values: ArrayLike) -> np.generic:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return _index_of(values, _FIRST_MAX)
+    return _index_of(values, first_max)
 
 
 def argmin(values: ArrayLike) -> np.generic:
@@ -188,7 +177,7 @@ def argmin(values: ArrayLike) -> np.generic:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return _index_of(values, _FIRST_MIN)
+    return _index_of(values, first_min)
 
 
 def dot(first: ArrayLike, second: ArrayLike) -> np.generic:

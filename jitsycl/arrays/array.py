@@ -1,14 +1,17 @@
-"""Arrays in device, shared or host memory. They are storage, not a second NumPy."""
+"""Arrays in device, shared or host memory."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jitsycl.abi.driver import DLPACK_CPU
-from jitsycl.arrays import updates
+from jitsycl.arrays import eager
+from jitsycl.arrays.arithmetic import Arithmetic
+from jitsycl.fusion import indexing
+from jitsycl.fusion.views import sliced
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike, Shape, ShapeLike
@@ -17,43 +20,23 @@ from jitsycl.runtime.devices.device import Device
 from jitsycl.runtime.devices.queue import Queue, current_queue
 from jitsycl.runtime.interop import exporting
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import HasView, View, viewed
+from jitsycl.runtime.view import View, viewed
 
 if TYPE_CHECKING:
     import dpctl
-
-
-def _absent(name: str, alternative: str, arguments: str = "") -> property:
-    """An `AttributeError` also sends `np.sum(a)` and its like on to a host copy."""
-
-    def refuse(array: Array) -> None:
-        raise AttributeError(
-            f"an Array has no .{name}(): use .numpy().{name}({arguments}) for a host copy, or {alternative}"
-        )
-
-    return property(refuse, doc=f"An Array has no `{name}`. Use `{alternative}`.")
 
 
 def _protocol(name: str) -> property:
     return property(lambda self: exporting.protocol(self._view, name))
 
 
-def _in_place(ufunc: np.ufunc, symbol: str) -> Callable[[Array, ArrayLike], Array | np.generic]:
-    def operator(self: Array, other: ArrayLike) -> Array | np.generic:
-        if self._is_element:  # as in NumPy, `x = a[0]` and `x += 1` leave `a` alone
-            return ufunc(self.numpy(), other)
-        updates.in_place(ufunc, symbol, self._view, other)
-        return self
-
-    return operator
-
-
-class Array(HasView):
+class Array(Arithmetic):
     """An array in a device's memory. Make one with `js.asarray`, `js.empty`, `js.zeros` and their like.
 
     Kernels use it where it is, and work on it runs in the order in which it was started. Indexing gives
-    views, as in NumPy. Assignment and the in-place operators run on the device. Comparisons, printing and
-    NumPy's functions use a copy on the host.
+    views, as in NumPy. Assignment, arithmetic and methods such as `sum` run on the device, one by one:
+    `@js.dpjit` fuses them. Comparisons, printing, NumPy's functions, and arithmetic with an array or a
+    scalar of NumPy's use a copy on the host.
 
     Unlike in NumPy, a single element such as `a[0]` is a view too, which shows later changes. `a[0].item()`
     gives a number. So swap two elements with `a[0], a[1] = a[1].item(), a[0].item()`.
@@ -139,29 +122,28 @@ class Array(HasView):
         return self._view.queue
 
     def __getitem__(self, index: object) -> Array:
-        """A view, by integers, slices, None, `...` or a field's name. It is 0-D for a single element."""
+        """A view, by integers, slices, None, `...` or a field's name. It is 0-D for a single element.
+
+        With an array of integers or a mask, it is a copy. A mask waits, to learn the result's size.
+        """
         if isinstance(index, str):
             if index not in (self.dtype.names or ()):
                 raise InvalidIndexError(f"no field {index!r} in dtype {self.dtype}")
             return Array(viewed(self._view, lambda array: array[index]))
-        parts = index if isinstance(index, tuple) else (index,)
-        for part in parts:
-            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
-            if not (is_integer or part is None or part is ... or isinstance(part, slice)):
-                raise InvalidTypeError(
-                    "an Array takes integers, slices, None and ... as indices, got "
-                    f"{type(part).__name__}: use .numpy() first"
-                )
-        try:
-            # The ellipsis keeps NumPy from reading a single element.
-            view = viewed(self._view, lambda array: array[(*parts, *([] if ... in parts else [...]))])
-        except IndexError as error:
-            raise InvalidIndexError(str(error)) from None
+        if (parts := eager.basic_index(index)) is None:
+            return Array(eager.evaluate(indexing.get, self, index))
+        view = sliced(self._view, parts)
         return Array(view, is_element=not view.shape and ... not in parts)
 
     def __setitem__(self, index: object, values: ArrayLike) -> None:
-        """Assign to a view. The values are converted and broadcast as NumPy does."""
-        updates.assign(self[index]._view, values)  # noqa: SLF001
+        """The values are converted and broadcast as NumPy does."""
+        if isinstance(index, str) or eager.basic_index(index) is not None:
+            eager.assign(self[index]._view, values)  # noqa: SLF001
+        else:
+            eager.change(indexing.put, self._view, index, values)
+
+    def _of(self, view: View) -> Array:
+        return Array(view)
 
     def reshape(self, *shape: ShapeLike) -> Array:
         """View it with another shape.
@@ -341,47 +323,6 @@ class Array(HasView):
 
     def __complex__(self) -> complex:
         return complex(self.numpy().item())
-
-    def __eq__(self, other: object) -> np.ndarray:  # type: ignore[override]
-        """On the host, element by element. Comparing identities would make `a[0] == 1` quietly false."""
-        return self.numpy() == other
-
-    def __ne__(self, other: object) -> np.ndarray:  # type: ignore[override]
-        return self.numpy() != other
-
-    def __lt__(self, other: np.ndarray) -> np.ndarray:
-        return self.numpy() < other
-
-    def __le__(self, other: np.ndarray) -> np.ndarray:
-        return self.numpy() <= other
-
-    def __gt__(self, other: np.ndarray) -> np.ndarray:
-        return self.numpy() > other
-
-    def __ge__(self, other: np.ndarray) -> np.ndarray:
-        return self.numpy() >= other
-
-    __iadd__ = _in_place(np.add, "+=")
-    __isub__ = _in_place(np.subtract, "-=")
-    __imul__ = _in_place(np.multiply, "*=")
-    __itruediv__ = _in_place(np.divide, "/=")
-    __ifloordiv__ = _in_place(np.floor_divide, "//=")
-    __imod__ = _in_place(np.remainder, "%=")
-    __ipow__ = _in_place(np.power, "**=")
-    __imatmul__ = _in_place(np.matmul, "@=")
-    __ilshift__ = _in_place(np.left_shift, "<<=")
-    __irshift__ = _in_place(np.right_shift, ">>=")
-    __ixor__ = _in_place(np.bitwise_xor, "^=")
-    __iand__ = _in_place(np.bitwise_and, "&=")
-    __ior__ = _in_place(np.bitwise_or, "|=")
-
-    sum = _absent("sum", "js.algorithms.sum(a)")
-    min = _absent("min", "js.algorithms.min(a)")
-    max = _absent("max", "js.algorithms.max(a)")
-    mean = _absent("mean", "js.algorithms.sum(a) / a.size")
-    astype = _absent("astype", "js.asarray(a, dtype)", "dtype")
-
-    __hash__ = None  # type: ignore[assignment]
 
     def __len__(self) -> int:
         if not self.shape:

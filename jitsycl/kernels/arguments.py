@@ -59,6 +59,14 @@ def _exact(number: Value) -> Value:
     return number if number or math.copysign(1, number) > 0 else _NEGATIVE_ZERO
 
 
+def values_of(number: complex | np.generic) -> tuple[Value, ...]:
+    """What a launch passes for it."""
+    plain: Any = number
+    if isinstance(number, np.generic):
+        plain = float(number) if isinstance(number, np.floating) else number.item()  # which is slower
+    return (_exact(plain.real), _exact(plain.imag)) if type(plain) is complex else (plain or _exact(plain),)
+
+
 class _Refused(Exception):
     """Its arguments are an error, and the path to what was refused, such as "state.mass[2]"."""
 
@@ -94,7 +102,18 @@ def _types(
     return tuple(types)
 
 
-class Arguments:
+class Flattened:
+    """All that a launch needs in order to find an earlier one. A caller who knows the kinds can make it."""
+
+    views: Sequence[View] = ()
+
+    def __init__(
+        self, definition: Definition, kinds: list[Kind], values: list[Value], memories: list[Allocation]
+    ) -> None:
+        self.definition, self.kinds, self.values, self.memories = definition, kinds, values, memories
+
+
+class Arguments(Flattened):
     constants: tuple[object, ...] = ()
     #: Arrays that have to be staged before a kernel can use them.
     hosts: tuple[HostArray, ...] = ()
@@ -258,10 +277,9 @@ class Arguments:
             self.kinds.append(
                 type(number) if type(number) in _NUMBERS else ScalarArg(dtypes.as_dtype(number.dtype), False)
             )
-            plain = number.item()
         else:
-            self.kinds.append(type(plain := classes.plain_number(number)))
-        self.values += map(_exact, (plain.real, plain.imag) if type(plain) is complex else (plain,))
+            self.kinds.append(type(number := classes.plain_number(number)))
+        self.values += values_of(number)
 
     def _add_host_array(self, item: object) -> None:
         item = unwrapped(item)

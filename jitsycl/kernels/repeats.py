@@ -9,7 +9,7 @@ import functools
 import weakref
 from collections.abc import Hashable
 
-from jitsycl.kernels.arguments import Arguments
+from jitsycl.kernels.arguments import Flattened
 from jitsycl.kernels.binding import Binding
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.dtypes import Shape
@@ -39,7 +39,7 @@ def remember(binding: Binding) -> None:
         queue.launches[key] = queue.launches[*key, *arguments.values] = reference, prepared
 
 
-def submit(arguments: Arguments, size: Shape, local: Shape | None, chosen: Queue | None) -> Task | None:
+def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue | None) -> Task | None:
     """Launch, or give None if this call has to be bound."""
     if chosen is None:  # `default_queue`, without its calls
         if entered := entered_queues.get():

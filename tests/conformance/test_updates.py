@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
-from jitsycl.arrays import updates
+from jitsycl.fusion import trace, writing
 
 ARITHMETIC = "iadd isub imul ifloordiv imod ipow".split()
 BITWISE = "iand ior ixor ilshift irshift".split()
@@ -115,7 +115,8 @@ def test_a_field_of_a_packed_record():
 
 
 def test_more_elements_than_a_range_has_items(monkeypatch):
-    monkeypatch.setattr(updates, "INDEX_LIMIT", 8)
+    monkeypatch.setattr(writing, "INDEX_LIMIT", 8)
+    monkeypatch.setattr(trace, "_plans", {})
     check("iadd", data((7, 3), "i2"), data(3, "i2"), on_device=True)
 
 
@@ -180,14 +181,3 @@ def test_assignment_of_raw_bytes():
     a = js.zeros(2, "f4")
     a[:] = js.asarray(np.float32([1, 2]).view("u1"))
     assert a.tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"), [("sum", 6), ("min", 1), ("max", 3), ("mean", 2), ("astype", [1, 2, 3])]
-)
-def test_the_advice_for_a_missing_method_works(name, expected):
-    a = js.asarray(np.float32([1, 2, 3]))
-    with pytest.raises(AttributeError) as caught:
-        getattr(a, name)
-    for advice in ("a" + str(caught.value).partition("use ")[2]).split(" for a host copy, or "):
-        assert eval(advice, {"a": a, "js": js, "dtype": "i4"}).tolist() == expected

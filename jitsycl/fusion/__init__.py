@@ -1,0 +1,1 @@
+"""Array statements as kernels. A `Trace` records them, and runs them in as few kernels as is safe."""

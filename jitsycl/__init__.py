@@ -25,6 +25,7 @@ from jitsycl.arrays.creation import (
     empty,
     from_dlpack,
     full,
+    linspace,
     malloc,
     malloc_host,
     malloc_pitched,
@@ -32,6 +33,7 @@ from jitsycl.arrays.creation import (
     ones,
     zeros,
 )
+from jitsycl.arrays.like import empty_like, full_like, ones_like, zeros_like
 from jitsycl.arrays.pointers import free, free_async, pointer_attributes
 from jitsycl.errors import (
     CompileError,
@@ -148,6 +150,7 @@ __all__ = [
     "device_func",
     "devices",
     "empty",
+    "empty_like",
     "exclusive_scan_over_group",
     "fill",
     "fill_async",
@@ -158,12 +161,14 @@ __all__ = [
     "free_async",
     "from_dlpack",
     "full",
+    "full_like",
     "group_broadcast",
     "inclusive_scan_over_group",
     "int32",
     "int64",
     "kernel",
     "kernel_api",
+    "linspace",
     "load_ipython_extension",
     "malloc",
     "malloc_host",
@@ -175,6 +180,7 @@ __all__ = [
     "memset_async",
     "none_of_group",
     "ones",
+    "ones_like",
     "permute_group_by_xor",
     "pointer_attributes",
     "prefetch",
@@ -189,5 +195,6 @@ __all__ = [
     "uint64",
     "wait",
     "zeros",
+    "zeros_like",
 ]
 __all__ += kernel_api.__all__

@@ -4,18 +4,20 @@ They take any array that a kernel takes, and run where it is. Arrays come back a
 single results as NumPy scalars.
 """
 
-from jitsycl.algorithms.histograms import histogram
+from jitsycl.algorithms.histograms import histogram, histogram_bin_edges
 from jitsycl.algorithms.reductions import argmax, argmin, dot, max, min, reduce, sum
 from jitsycl.algorithms.scans import compact, scan
-from jitsycl.algorithms.sorting import sort
+from jitsycl.algorithms.sorting import argsort, sort
 from jitsycl.algorithms.transposition import transpose
 
 __all__ = [
     "argmax",
     "argmin",
+    "argsort",
     "compact",
     "dot",
     "histogram",
+    "histogram_bin_edges",
     "max",
     "min",
     "reduce",

@@ -1,186 +1,154 @@
-"""Histograms with evenly spaced bins, equal to NumPy's count for count."""
+"""Histograms, equal to NumPy's count for count."""
 
-import math
 import operator
-from typing import Any
 
 import numpy as np
 
-from jitsycl.algorithms import common, reductions
+from jitsycl.algorithms import binning, common, reductions, tallies
 from jitsycl.arrays import creation
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
-from jitsycl.kernels.kernel import kernel
-from jitsycl.lang.atomics import AtomicRef, group_barrier
 from jitsycl.lang.dtypes import ArrayLike
-from jitsycl.lang.memory import LocalAccessor, MemoryScope, PrivateArray
-from jitsycl.lang.ranges import NdRange
-from jitsycl.primitives import cutting
+from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.memory.host import host_array
+from jitsycl.runtime.transfers.fills import memset_async
+from jitsycl.runtime.view import supported_dtype, viewed
 
-_MOST_LOCAL_BINS, _BATCH = 8192, 256
-_ONE = np.uint32(1)
-
-
-def _sure_bin(value: Any, guide: Any) -> Any:
-    """The bin as arithmetic finds it, or -1 near a boundary and outside. It has no branch."""
-    low, scale, doubt, end, _ = guide
-    place = (value - low) * scale
-    inside = (place >= 0) & (place < end)
-    guess = np.int32(place if inside else 0)
-    fraction = place - place.dtype.type(guess)
-    return guess if inside & (doubt < fraction) & (fraction < 1 - doubt) else np.int32(-1)
+Range = tuple[float, float]
 
 
-def _bin(value: Any, sure: Any, edges: Any, guide: Any) -> int:
-    """Where arithmetic was not `sure`, the edges decide. Outside them all, it is -1."""
-    if sure >= 0:
-        return int(sure)
-    low, scale, _, _, last = guide
-    place = (value - low) * scale
-    if not edges[0] <= value <= edges[last + 1]:
-        return -1
-    guess = min(int(place), last) if 0 <= place < 2 * last + 2 else 0
-    # The guess is mostly within a bin. For large numbers in a narrow range, it can be anywhere.
-    if value < edges[guess]:
-        first, final = guess - 1 if value >= edges[guess - 1] else 0, guess - 1
-    elif guess < last and value >= edges[guess + 1]:
-        first, final = guess + 1, guess + 1 if value < edges[guess + 2] else last
-    else:
-        return int(guess)
-    while first < final:
-        middle = (first + final + 1) >> 1
-        first, final = (middle, final) if value >= edges[middle] else (first, middle - 1)
-    return int(first)
+def _real(values: ArrayLike, beside: Array | None) -> Array:
+    x = common.on_device(values, beside)
+    if x.dtype.kind not in "iuf":
+        raise InvalidTypeError(f"expected real numbers, got {x.dtype}")
+    return x
 
 
-@kernel(wraparound=False)
-def _count_serially(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any) -> None:
-    chunk = item.get_global_id(0)
-    row, end = rows[chunk], min(len(x), (chunk + 1) * size)
-    # In two steps, so that the first is vectorized, and no load of the second waits for arithmetic.
-    sure = PrivateArray(_BATCH, np.int32)
-    for start in range(chunk * size, end, _BATCH):
-        count = min(_BATCH, end - start)
-        for n in range(count):
-            sure[n] = _sure_bin(x[start + n], guide)
-        for n in range(count):
-            number = _bin(x[start + n], sure[n], edges, guide)
-            if number >= 0:
-                row[number] += 1
+def _given_edges(bins: ArrayLike) -> np.ndarray | Array | None:
+    """None if `bins` is a number of bins."""
+    view = None if isinstance(bins, np.ndarray) else view_of(bins)
+    if not (np.iterable(bins) and not isinstance(bins, str) if view is None else view.shape):
+        if not hasattr(bins, "__index__"):
+            raise InvalidTypeError(f"expected a number of bins or their edges, got {type(bins).__name__}")
+        return None
+    edges = host_array(bins) if view is None else Array(view)
+    if edges.dtype.kind not in "iuf":
+        raise InvalidTypeError(f"expected edges that are real numbers, got {edges.dtype}")
+    if edges.ndim != 1:
+        raise InvalidValueError(f"expected a 1-D array of edges, got shape {edges.shape}")
+    if view is None or current_recording.get() is None:
+        seen = np.asarray(edges)
+        if not (seen[:-1] <= seen[1:]).all():
+            raise InvalidValueError(binning.UNORDERED_EDGES)
+    return edges
 
 
-@kernel(wraparound=False)
-def _count_together(item: Any, x: Any, edges: Any, guide: Any, size: int, rows: Any, shared: Any) -> None:
-    group, member, width = item.get_group(), item.get_local_id(0), item.get_local_range(0)
-    chunk = group.get_group_id(0)
-    row = rows[chunk % len(rows)]
-    if shared is not None:
-        for number in range(member, len(row), width):
-            shared[number] = 0
-        group_barrier(group)
-    for i in range(chunk * size + member, min(len(x), (chunk + 1) * size), width):
-        number = _bin(x[i], _sure_bin(x[i], guide), edges, guide)
-        if number >= 0 and shared is not None:
-            AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(_ONE)
-        elif number >= 0:
-            AtomicRef(row, number).fetch_add(_ONE)
-    if shared is not None:
-        group_barrier(group)
-        for number in range(member, len(row), width):
-            if shared[number]:
-                AtomicRef(row, number).fetch_add(shared[number])
+def _even_edges(x: Array, bins: ArrayLike, span: Range | None) -> tuple[np.ndarray, Range | np.ndarray]:
+    """NumPy's edges, and the range that they cover."""
+    extremes = np.array([reductions.min(x), reductions.max(x)] if span is None and x.size else [], x.dtype)
+    try:
+        edges = np.histogram_bin_edges(extremes, operator.index(bins), span)  # type: ignore[arg-type]
+    except (ValueError, TypeError) as error:
+        raise InvalidValueError(str(error)) from None
+    return edges, extremes if span is None else span
 
 
-@kernel
-def _add_rows(item: Any, rows: Any, counts: Any) -> None:
-    total = np.int64(0)
-    for count in rows[:, item.get_id(0)]:
-        total += count
-    counts[item.get_id(0)] = total
+def _weights(weights: ArrayLike, x: Array) -> Array:
+    found = common.on_device(weights, x)
+    if found.dtype.names:
+        raise InvalidTypeError(f"expected weights that are numbers, got {found.dtype}")
+    if found.shape != x.shape:
+        raise InvalidValueError(f"expected weights of the values' shape {x.shape}, got {found.shape}")
+    return common.flat(found)
 
 
-def _least_integer(edge: float) -> int:
-    """The least that is `edge` or more as a float64, which is how NumPy compares them."""
-    if abs(edge) < 2**53:
-        return math.ceil(edge)
-    midway = (int(math.nextafter(edge, -math.inf)) + int(edge)) // 2
-    return midway if float(midway) >= edge else midway + 1
+def _parts(array: Array) -> list[Array]:
+    """Atomics take only real numbers."""
+    if array.dtype.kind != "c":
+        return [array]
+    return [Array(viewed(common.view(array), part)) for part in (np.real, np.imag)]
 
 
-def _thresholds(edges: np.ndarray, dtype: np.dtype, span: tuple[float, float] | np.ndarray) -> np.ndarray:
-    """The least element of each bin, then the greatest of the last. Comparing with those needs no fp64.
-
-    Bins above the greatest integer of `dtype` are left out, and all are if none can hold an element.
-    """
-    if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            near = edges.astype(dtype)
-            rounded = np.where(near < edges, np.nextafter(near, dtype.type(np.inf)), near)
-            rounded[-1] = np.nextafter(near[-1], dtype.type(-np.inf)) if near[-1] > edges[-1] else near[-1]
-        return rounded
-    bounded = np.clip(edges.astype(float), -(2.0**65), 2.0**65).tolist()
-    least, greatest = [*map(_least_integer, bounded[:-1])], -_least_integer(-bounded[-1])
-    if span[0] != span[1]:  # NumPy compares with the ends of the range exactly, if they are integers
-        least[0] = int(span[0]) if np.result_type(span[0]).kind in "iu" else least[0]
-        greatest = int(span[1]) if np.result_type(span[1]).kind in "iu" else greatest
-    low, high = max(least[0], np.iinfo(dtype).min), min(greatest, np.iinfo(dtype).max)
-    kept = [*(max(edge, low) for edge in least if edge <= high), high] if low <= high else []
-    return np.array(kept, "u8" if dtype == "u8" else "i8")
-
-
-def histogram(values: ArrayLike, bins: int = 10, range: tuple[float, float] | None = None) -> Array:
-    """Count the elements that fall in each of some evenly spaced bins.
+def histogram(
+    values: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Range | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    out: ArrayLike | None = None,
+) -> Array:
+    """Count the elements that fall in each of some bins, or add up their weights.
 
     Args:
         values: Any array or list. It is flattened.
-        bins: How many bins.
+        bins: How many evenly spaced bins, or a 1-D array of their edges. A bin includes its lower edge, and
+            the last also its upper one.
         range: The lower edge of the first, and the upper edge of the last. By default, the extreme elements.
+            It is ignored if `bins` has the edges.
+        weights: An array of the same shape as `values`, with what each adds to its bin in place of 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
-        An int64 `Array` with the counts of `np.histogram(values, bins, range)`, and not its edges.
+        An `Array` with the counts of `np.histogram`, as int64 or as the dtype of `weights`.
+        `histogram_bin_edges` gives the edges.
 
     Raises:
-        InvalidTypeError: The elements are not real numbers, or `bins` is not an integer.
-        InvalidValueError: The range is not finite, or is reversed.
+        InvalidTypeError: The elements are not real numbers, `bins` is neither an integer nor edges, or `out`
+            has another dtype.
+        InvalidValueError: The range is not finite or is reversed, the edges fall, or `weights` or `out` has
+            another shape.
 
     Example:
         >>> js.algorithms.histogram([0, 1, 1, 3], bins=2, range=(0, 4)).tolist()
         [3, 1]
+        >>> js.algorithms.histogram([0, 1, 1, 3], bins=[0, 1, 10], weights=[5, 1, 1, 2]).tolist()
+        [5, 4]
     """
-    x = common.flat(values)
-    if x.dtype.kind not in "iuf" or np.ndim(bins) or not hasattr(bins, "__index__"):
-        raise InvalidTypeError(
-            f"expected real numbers and a number of even bins, got {x.dtype} and {type(bins).__name__}"
-        )
-    bins = operator.index(bins)
-    extremes = np.array([reductions.min(x), reductions.max(x)] if range is None and x.size else [], x.dtype)
-    try:
-        edges = np.histogram_bin_edges(extremes, bins, range)
-    except (ValueError, TypeError) as error:
-        raise InvalidValueError(str(error)) from None
-    thresholds = _thresholds(edges, x.dtype, extremes if range is None else range) if x.size else ()
-    if not len(thresholds):
-        return creation.zeros(bins, np.int64, queue=x.queue)
-    real = np.float64 if x.dtype == "f8" else np.float32
-    low, high = float(edges[0]), float(edges[-1])
-    scale = bins / (high - low)
-    # How far rounding, of the edges and of the guess, can move a place, in bins.
-    epsilon = float(max(np.finfo(real).eps, np.finfo(edges.dtype).eps))
-    spacing = float(max(np.finfo(real).smallest_subnormal, np.finfo(edges.dtype).smallest_subnormal))
-    doubt = 8 * max(epsilon * max(abs(low), abs(high), high - low), spacing) * scale
-    if scale < float(np.finfo(real).tiny):  # it has lost digits itself
-        doubt = 1
-    with np.errstate(over="ignore"):
-        guide = real(low), real(scale), real(doubt), real(bins), np.int32(len(thresholds) - 2)
-    cut, on_device = cutting.chunks(x.device, x.size, 1), creation.asarray(thresholds, queue=x.queue)
-    # Enough rows that no 32-bit count can overflow.
-    row_count = cut.count if cutting.takes_long_runs(x.device) else -(-x.size // 2**31)
-    rows = creation.zeros((row_count, bins), np.uint32, queue=x.queue)
-    if cutting.takes_long_runs(x.device):
-        _count_serially[NdRange(cut.count, 1)](x, on_device, guide, cut.size, rows)
+    wanted = common.as_out(out)
+    given = _real(values, wanted)
+    x, amounts = common.flat(given), None if weights is None else _weights(weights, given)
+    edges, span = _given_edges(bins), None
+    if edges is None:
+        edges, span = _even_edges(x, bins, range)
+    shape, dtype = (max(len(edges) - 1, 0),), np.dtype("i8") if amounts is None else amounts.dtype
+    common.check_out(wanted, shape, dtype, x)
+    result = common.workspace(wanted, shape, dtype, x, *([] if amounts is None else [amounts]))
+    found = None
+    if x.size and result.size:
+        found = binning.uneven(x, edges) if span is None else binning.even(x, np.asarray(edges), span)
+    if found is None:
+        memset_async(result, 0)
+    elif amounts is None:
+        tallies.tally(x, None, found, result)
     else:
-        shared = LocalAccessor(bins, np.uint32) if bins <= _MOST_LOCAL_BINS else None
-        _count_together[cut.space](x, on_device, guide, cut.size, rows, shared)
-    counts = common.beside(x, bins, np.int64)
-    _add_rows[bins](rows, counts)
-    return counts
+        for part, totals in zip(_parts(amounts), _parts(result), strict=True):
+            tallies.tally(x, part, found, totals)
+    return common.deliver(result, wanted)
+
+
+def histogram_bin_edges(values: ArrayLike, bins: ArrayLike = 10, range: Range | None = None) -> Array:
+    """Find the edges of the bins that `histogram` uses for the same arguments.
+
+    Args:
+        values: Any array or list. It is flattened.
+        bins: How many evenly spaced bins, or a 1-D array of their edges.
+        range: The lower edge of the first, and the upper edge of the last. By default, the extreme elements.
+
+    Returns:
+        A new `Array`, equal to `np.histogram_bin_edges`. A device without float64 rounds those to float32.
+
+    Raises:
+        InvalidTypeError: The elements are not real numbers, or `bins` is neither an integer nor edges.
+        InvalidValueError: The range is not finite or is reversed, or the edges fall.
+
+    Example:
+        >>> js.algorithms.histogram_bin_edges([0, 1, 1, 3], bins=2).tolist()
+        [0.0, 1.5, 3.0]
+    """
+    x, edges = _real(values, None), _given_edges(bins)
+    if isinstance(edges, Array):
+        return edges.copy()
+    if edges is None:
+        edges, _ = _even_edges(x, bins, range)
+    return creation.asarray(edges, supported_dtype(edges.dtype.newbyteorder("="), x.queue), queue=x.queue)

@@ -5,18 +5,51 @@ from typing import Any
 import numpy as np
 
 from jitsycl.algorithms import common, operations
+from jitsycl.algorithms.operations import Operation
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
-from jitsycl.primitives import cutting
+from jitsycl.lang.memory import Const
+from jitsycl.primitives import cutting, lines
 from jitsycl.primitives.reducing import Combine
 from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.transfers.fills import fill_async
 
 
-def inclusive(x: Array, out: Array, combine: Combine, commutes: bool) -> None:
-    scan_along(common.view(x), common.view(out), 0, combine, commutes)
+@kernel(wraparound=False)
+def _put_in_front(
+    item: Any, x: Any, out: Any, init: Any, combine: Any, exclusive: Const, line: Any, first: int
+) -> None:
+    """Make the elements whose plain scan is that of `x` from `init`. Both arrays are flat."""
+    i, (length, step) = first + item.get_id(0), line
+    is_first = i % (length * step) < step
+    if exclusive:
+        out[i] = init if is_first else out.dtype.type(x[i - step])
+    else:
+        out[i] = combine(init, out.dtype.type(x[i])) if is_first else out.dtype.type(x[i])
+
+
+def _inclusive(x: Array, out: Array, axis: int, operation: Operation) -> None:
+    scan_along(common.view(x), common.view(out), axis, operation.combine, operation.commutes)
+
+
+def _from_init(x: Array, out: Array, axis: int, operation: Operation, exclusive: bool) -> None:
+    source, started = common.flat(x), common.beside(x, x.size, out.dtype)
+    line = lines.around(x.shape, axis)[1:]
+    for first, count in cutting.launches(x.size):
+        _put_in_front[count](source, started, operation.init, operation.combine, exclusive, line, first)
+    _inclusive(common.reshaped(started, x.shape), out, axis, operation)
+
+
+def _from_neutral(x: Array, out: Array, axis: int, operation: Operation) -> None:
+    """The neutral value is not combined with the rest: 0.0 would take the sign from a sum of -0.0."""
+    before = (slice(None),) * axis
+    fill_async(out[*before, :1], operation.neutral)
+    rest = out[*before, 1:]
+    scanned = rest if rest.is_contiguous else common.beside(x, rest.shape, rest.dtype)
+    _inclusive(x[*before, :-1], scanned, axis, operation)
+    common.deliver(scanned, rest)
 
 
 def scan(
@@ -26,50 +59,49 @@ def scan(
     exclusive: bool = False,
     init: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
+    axis: int | None = None,
+    out: ArrayLike | None = None,
 ) -> Array:
     """Compute running results over an array, as `np.cumsum` does for sums.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
         op: "add", "mul", "min", "max", "and", "or", "xor", a NumPy ufunc, or an associative function of two
             values that a kernel can call.
         exclusive: Whether each result leaves its own element out. The first is then `init`, or the identity.
-        init: A value that goes in front of the elements.
+        init: A value that goes in front of the elements, of each line if there is an `axis`.
         dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+        axis: Scan each line along this axis. By default the array is flattened.
+        out: A device array of the result's shape and dtype, which may be `values`.
 
     Returns:
-        A 1-D `Array` of the same size.
+        An `Array` of the same shape, or with no `axis` a 1-D one of the same size.
 
     Raises:
+        InvalidTypeError: `out` has another dtype.
         InvalidValueError: `op` is known not to be associative, or is a function of yours in an exclusive
-            scan with no `init`.
+            scan with no `init`. `out` has another shape, or there is no such axis.
 
     Example:
         >>> js.algorithms.scan([3, 1, 4], exclusive=True).tolist()
         [0, 3, 4]
+        >>> js.algorithms.scan([[1, 2], [3, 4]], axis=0).tolist()
+        [[1, 2], [4, 6]]
     """
-    x, exclusive = common.flat(values), bool(exclusive)
+    wanted, exclusive = common.as_out(out), bool(exclusive)
+    x, axis = common.along(common.on_device(values, wanted), axis)
     operation = operations.resolve(op, x, init, dtype)
-    combine, result, init = operation
     if exclusive and init is None and operation.neutral is None:
         raise InvalidValueError("an exclusive scan with this function needs a first value: pass init=")
-    out = common.beside(x, x.size + (init is not None), result)
+    common.check_out(wanted, x.shape, operation.dtype, x)
+    result = common.workspace(wanted, x.shape, operation.dtype, x)
     if init is not None:
-        fill_async(out[:1], init)
-        if x.size:
-            _convert[x.size](x, out[1:])
-        inclusive(out.copy(), out, combine, operation.commutes)
-        return out[:-1] if exclusive else out[1:]
-    if exclusive and x.size:
-        fill_async(out[:1], operation.neutral)
-    if x.size > exclusive:
-        inclusive(x[: x.size - exclusive], out[int(exclusive) :], combine, operation.commutes)
-    return out
-
-
-@kernel
-def _convert(item: Any, x: Any, out: Any) -> None:
-    out[item.get_id(0)] = x[item.get_id(0)]
+        _from_init(x, result, axis, operation, exclusive)
+    elif exclusive:
+        _from_neutral(x, result, axis, operation)
+    else:
+        _inclusive(x, result, axis, operation)
+    return common.deliver(result, wanted)
 
 
 @kernel(wraparound=False)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from jitsycl.algorithms import common
-from jitsycl.arrays import creation
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
@@ -29,22 +28,26 @@ def _transpose(item: Any, a: Any, out: Any) -> None:
             out[left + r + row, top + column] = tile[column, r + row]
 
 
-def transpose(matrix: ArrayLike) -> Array:
+def transpose(matrix: ArrayLike, *, out: ArrayLike | None = None) -> Array:
     """Transpose a matrix in memory. `a.T` only gives a view.
 
     Args:
         matrix: Any 2-D array.
+        out: A device array of the result's shape and dtype, which may be a square `matrix` itself.
 
     Returns:
-        A contiguous `Array`.
+        A contiguous `Array`, or `out`.
 
     Raises:
-        InvalidValueError: `matrix` is not 2-D.
+        InvalidTypeError: `out` has another dtype.
+        InvalidValueError: `matrix` is not 2-D, or `out` has another shape.
     """
-    a = creation.asarray(matrix)
+    wanted = common.as_out(out)
+    a = common.on_device(matrix, wanted)
     if a.ndim != 2:
         raise InvalidValueError(f"expected a 2-D array, got shape {a.shape}")
-    out = common.beside(a, a.shape[::-1], a.dtype)
+    common.check_out(wanted, a.shape[::-1], a.dtype, a)
+    result = common.workspace(wanted, a.shape[::-1], a.dtype, a)
     down, across = (-(-size // _TILE) for size in a.shape)
-    _transpose[NdRange((down * _ROWS, across * _TILE), (_ROWS, _TILE))](a, out)
-    return out
+    _transpose[NdRange((down * _ROWS, across * _TILE), (_ROWS, _TILE))](a, result)
+    return common.deliver(result, wanted)

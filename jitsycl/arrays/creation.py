@@ -153,6 +153,51 @@ def arange(
     )
 
 
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+    usm: str = "device",
+    queue: Queue | None = None,
+) -> Array:
+    """Make an array of a given number of evenly spaced values, equal to those of `np.linspace`.
+
+    Args:
+        start: The first value, or an array of them.
+        stop: The last value, or an array of them.
+        num: How many values.
+        endpoint: Whether `stop` is among them. If not, it is where the next would be.
+        dtype: By default NumPy's, which is float64 for Python's reals. A device without float64 gets float32.
+        usm: The kind of memory: "device", "shared" or "host".
+        queue: Chooses the context and device. By default, the current queue.
+
+    Returns:
+        An `Array` with `num` values along its first axis.
+
+    Raises:
+        InvalidTypeError: `num` is not an integer, or an end is not a number.
+        InvalidValueError: `num` is negative, or the ends' shapes do not broadcast.
+        OutOfMemoryError: There is no room for it.
+
+    Example:
+        >>> js.linspace(0, 1, 5).tolist()
+        [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    try:
+        # On the host, since NumPy's values take float64 arithmetic, even where they end as float32.
+        values = np.linspace(start, stop, num, endpoint, dtype=wanted)  # type: ignore[call-overload]
+    except (TypeError, ValueError) as error:
+        kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
+        raise kind(f"cannot space {num!r} values from {start!r} to {stop!r}: {error}") from None
+    return asarray(
+        values, supported_dtype(values.dtype, queue) if dtype is None else None, usm=usm, queue=queue
+    )
+
+
 def asarray(
     values: ArrayLike, dtype: DTypeLike | None = None, *, usm: str | None = None, queue: Queue | None = None
 ) -> Array:

@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime.devices.device import Device, native_of
 
@@ -57,3 +58,9 @@ def runs(device: Device, total: int, gpu_run: int) -> tuple[int, int, NdRange]:
     run = chunks(device, total, vector_width=1).size if takes_long_runs(device) else gpu_run
     count = -(-total // run)
     return run, count, covering(device, count)
+
+
+def launches(total: int, items_each: int = 1) -> list[tuple[int, int]]:
+    """The first element and the count for each of the launches that it takes, as a range is limited."""
+    most = max(1, INDEX_LIMIT // 2 // items_each)
+    return [(first, min(most, total - first)) for first in range(0, total, most)]

@@ -121,6 +121,9 @@ class View(HasView):
 
     def may_overlap(self, other: View) -> bool:
         """Whether the ranges of addresses that they span meet."""
+        if self.layout.is_contiguous and other.layout.is_contiguous:  # the usual case, with no need of NumPy
+            end = min(self.address + self.nbytes, other.address + other.nbytes)
+            return max(self.address, other.address) < end
         return np.may_share_memory(self.as_numpy(), other.as_numpy())
 
     def is_same_as(self, other: View) -> bool:

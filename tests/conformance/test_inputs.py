@@ -106,6 +106,6 @@ def test_an_array_prints_and_compares_as_numpys_does():
     assert a[0] > 0 >= a[1] and (a <= -2).tolist() == (a < 0).tolist() == [False, True]
     with pytest.raises(AttributeError, match=r"use \.numpy\(\)\.sum"):
         a.sum()
-    with pytest.raises(js.InvalidTypeError, match="number of even bins"):
-        js.algorithms.histogram(a, np.linspace(0, 1, 3))
+    with pytest.raises(js.InvalidTypeError, match="number of bins or their edges"):
+        js.algorithms.histogram(a, "auto")
     assert np.sum(a) == -0.5

@@ -64,7 +64,9 @@ def _reduction(name: str, what: str, parameters: str) -> _HiddenFromNumpy:
 
 
 def _applied(trace: Trace, ufunc: np.ufunc, *operands: object) -> Value:
-    return methods.matmul(trace, *operands) if ufunc is np.matmul else elementwise.apply(trace, ufunc, *operands)
+    return (
+        methods.matmul(trace, *operands) if ufunc is np.matmul else elementwise.apply(trace, ufunc, *operands)
+    )
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:

@@ -10,9 +10,9 @@ import numpy as np
 from jitsycl.abi.driver import DLPACK_CPU
 from jitsycl.arrays import eager
 from jitsycl.arrays.arithmetic import Arithmetic
+from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.fusion import indexing
 from jitsycl.fusion.views import sliced
-from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.lang import dtypes
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike, Shape, ShapeLike
 from jitsycl.runtime.devices.context import Context

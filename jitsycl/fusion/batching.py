@@ -58,7 +58,9 @@ class Batch:
 
     @functools.cached_property
     def nodes(self) -> list[Node]:
-        return nodes_under(arg for statement in self.statements for arg in (*statement.args, *statement.starts))
+        return nodes_under(
+            arg for statement in self.statements for arg in (*statement.args, *statement.starts)
+        )
 
     @functools.cached_property
     def operands(self) -> dict[Access | Node, Shape]:
@@ -84,7 +86,9 @@ class Batch:
         reduced = self.reductions[0].axes if self.reductions else ()
         steps = list(self.operands.values()) or [(0,) * len(self.shape)]
         axes = geometry.simplified(self.shape, reduced, steps, lone)
-        return geometry.for_reduction(axes, self.machine, self.is_final) if self.reductions else Geometry(axes)
+        return (
+            geometry.for_reduction(axes, self.machine, self.is_final) if self.reductions else Geometry(axes)
+        )
 
     @property
     def has_one_result(self) -> bool:

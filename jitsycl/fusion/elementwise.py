@@ -98,7 +98,9 @@ def call(trace: Trace, function: Function, dtypes: Sequence[np.dtype], *operands
 
 @functools.lru_cache(maxsize=4096)
 def _loops(ufunc: np.ufunc, floats: Floats, wanted: np.dtype | None, *kinds: Kind) -> tuple[Loop, ...]:
-    given = [kind if kind in (int, float, complex) and isinstance(kind, type) else np.dtype(kind) for kind in kinds]
+    given = [
+        kind if kind in (int, float, complex) and isinstance(kind, type) else np.dtype(kind) for kind in kinds
+    ]
     try:
         if ufunc.signature is not None:
             raise TypeError("it works on whole axes")
@@ -116,7 +118,9 @@ def _loops(ufunc: np.ufunc, floats: Floats, wanted: np.dtype | None, *kinds: Kin
     dtypes = [floats.nearest(dtype) for dtype in found]
     function = np.power if ufunc is np.float_power else ufunc  # a kernel's would use its own real type
     picks = range(ufunc.nout) if ufunc.nout > 1 else [None]
-    return tuple(loop_of(function, tuple(dtypes[: ufunc.nin]), dtypes[ufunc.nin + (n or 0)], n) for n in picks)
+    return tuple(
+        loop_of(function, tuple(dtypes[: ufunc.nin]), dtypes[ufunc.nin + (n or 0)], n) for n in picks
+    )
 
 
 def _power(trace: Trace, loop: Loop, base: Operand, exponent: Operand) -> Value:
@@ -173,10 +177,14 @@ def operate(trace: Trace, ufunc: np.ufunc, *things: object) -> Value:
 def required(trace: Trace, condition: Value, value: Value, error: type[Exception], message: str) -> Value:
     """`value`. Where `condition` is false, the kernel fails at the user's line."""
     slots = [trace.slot_of(each) for each in trace.ready(condition, value)]  # type: ignore[arg-type]
-    return trace.computed(value.shape, value.dtype, trace.emit((op.REQUIRE, (error, message, *caller()), *slots)))
+    return trace.computed(
+        value.shape, value.dtype, trace.emit((op.REQUIRE, (error, message, *caller()), *slots))
+    )
 
 
-def converted(trace: Trace, thing: object, dtype: np.dtype | None = None, shape: Shape | None = None) -> Value:
+def converted(
+    trace: Trace, thing: object, dtype: np.dtype | None = None, shape: Shape | None = None
+) -> Value:
     """A copy, which `shape` may broadcast. A complex number that becomes real loses its imaginary part."""
     (operand,) = trace.ready(thing)
     dtype = result_type(trace, operand) if dtype is None else dtype

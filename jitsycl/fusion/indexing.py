@@ -46,7 +46,9 @@ def _parts(trace: Trace, index: object, ndim: int) -> tuple[tuple[Any, ...], boo
     if is_basic:
         return tuple(parts), True
     numbers = [isinstance(p, Value) and p.is_number and p.dtype.kind in "iu" for p in parts]
-    is_element = len(parts) == ndim and all(number or type(p) is int for number, p in zip(numbers, parts, strict=True))
+    is_element = len(parts) == ndim and all(
+        number or type(p) is int for number, p in zip(numbers, parts, strict=True)
+    )
     if not is_element:  # the result may be a view, whose address the host must know
         parts = [int(trace.read(p)) if number else p for number, p in zip(numbers, parts, strict=True)]
     return tuple(parts), not any(isinstance(part, Value) for part in parts)
@@ -59,19 +61,24 @@ def _part(trace: Trace, part: object) -> int | Value:
         part = np.empty(0, INDEX)
     value = as_value(trace, list(part) if isinstance(part, range) else part)
     if value.dtype.kind not in "biu":
-        raise InvalidIndexError(f"expected integers, slices, None, ... or a mask as an index, got {value.dtype}")
+        raise InvalidIndexError(
+            f"expected integers, slices, None, ... or a mask as an index, got {value.dtype}"
+        )
     return int(value.known) if value.known is not None and value.dtype != BOOL else value  # type: ignore[arg-type]
 
 
 def _scatter(
-    trace: Trace, span: View, offsets: Value, values: object, update: Function | None = None, *condition: Value
+    trace: Trace,
+    span: View,
+    offsets: Value,
+    values: object,
+    update: Function | None = None,
+    *condition: Value,
 ) -> None:
     at, source, *conditions = trace.ready(offsets, values, *condition)
     elementwise.writable(trace, span)
     if math.prod(offsets.shape):
-        slots = [
-            elementwise.slot_as(trace, each, span.dtype) for each in (at, source, *conditions)
-        ]
+        slots = [elementwise.slot_as(trace, each, span.dtype) for each in (at, source, *conditions)]
         trace.write((op.SCATTER, trace.number_of(span), update, offsets.shape, *slots))
 
 
@@ -145,7 +152,9 @@ def _selection(trace: Trace, view: View, parts: tuple[Any, ...]) -> _Selection:
         chosen = np.broadcast_shapes(*(index.shape for index in indices.values()))
     except ValueError:
         listed = " ".join(str(index.shape) for index in indices.values())
-        raise InvalidIndexError(f"indexing arrays could not be broadcast together with shapes {listed}") from None
+        raise InvalidIndexError(
+            f"indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
     places = [n for n, part in enumerate(parts) if type(part) is int or isinstance(part, Value)]
     # As in NumPy, their axes stay where they were, unless something else stands between two of them.
     at = min(indices) if places[-1] - places[0] == len(places) - 1 else 0
@@ -166,7 +175,9 @@ def _selection(trace: Trace, view: View, parts: tuple[Any, ...]) -> _Selection:
         choice = apply(trace, np.add, apply(trace, np.multiply, choice, left.shape[axis]), index)
         count *= left.shape[axis]
     span = left.at(left.address + low * left.dtype.itemsize, left.dtype, (sum(map(abs, reaches)) + 1,))
-    can_repeat = math.prod(chosen) > 1 and not any(_is_mask(p) and p.shape for p in parts[:1] * (len(places) == 1))
+    can_repeat = math.prod(chosen) > 1 and not any(
+        _is_mask(p) and p.shape for p in parts[:1] * (len(places) == 1)
+    )
     return _Selection(span, offsets, (choice, count) if can_repeat else None)
 
 
@@ -223,7 +234,13 @@ def put(trace: Trace, target: Value, index: object, thing: object, update: Funct
         raise InvalidTypeError(f"cannot assign {thing!r} to {view.dtype}")
     thing = thing if view.dtype.names else trace.operand(thing)
     is_uniform = not getattr(thing, "shape", ())
-    if is_uniform and not update and not view.dtype.names and len(parts) == 1 and parts[0].shape == view.shape:
+    if (
+        is_uniform
+        and not update
+        and not view.dtype.names
+        and len(parts) == 1
+        and parts[0].shape == view.shape
+    ):
         if _is_mask(parts[0]):  # this needs no count, and so no wait
             value = converted(trace, thing, view.dtype)
             return elementwise.store(trace, target, elementwise.where(trace, parts[0], value, target))

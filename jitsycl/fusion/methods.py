@@ -73,7 +73,9 @@ def _position(is_max: bool) -> Method:
     def method(
         trace: Trace, a: object, axis: int | None = None, out: object = None, *, keepdims: bool = False
     ) -> Value:
-        return into(trace, reductions.position_of_extreme(trace, is_max, as_value(trace, a), axis, keepdims), out)
+        return into(
+            trace, reductions.position_of_extreme(trace, is_max, as_value(trace, a), axis, keepdims), out
+        )
 
     return method
 
@@ -96,7 +98,9 @@ def mean(
     out: object = None,
     keepdims: bool = False,
 ) -> Value:
-    return into(trace, reductions.mean(trace, as_value(trace, a), axis, dtype_for(trace, dtype), keepdims), out)
+    return into(
+        trace, reductions.mean(trace, as_value(trace, a), axis, dtype_for(trace, dtype), keepdims), out
+    )
 
 
 def _spread(is_root: bool) -> Method:
@@ -116,7 +120,12 @@ def _spread(is_root: bool) -> Method:
 
 
 def astype(
-    trace: Trace, a: object, dtype: DTypeLike, order: str = "K", casting: Casting = "unsafe", copy: bool = True
+    trace: Trace,
+    a: object,
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: Casting = "unsafe",
+    copy: bool = True,
 ) -> Value:
     value = as_value(trace, a)
     wanted = dtype_for(trace, float if dtype is None else dtype) or value.dtype
@@ -136,7 +145,9 @@ def ravel(trace: Trace, a: object, order: str = "C") -> Value:
 
 def is_fortran(order: str | None) -> bool:
     if order not in ("C", "F", None):
-        raise InvalidValueError(f'expected the order "C" or "F", as new arrays are all in C order, got {order!r}')
+        raise InvalidValueError(
+            f'expected the order "C" or "F", as new arrays are all in C order, got {order!r}'
+        )
     return order == "F"
 
 
@@ -158,7 +169,11 @@ def clip(
     limits = np.iinfo(value.dtype) if value.dtype.kind in "iu" else None
     result = as_result(trace, converted(trace, value), value.dtype)
     for ufunc, limit in (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max):
-        is_void = limits and type(limit) is int and (limit < limits.min if ufunc is np.maximum else limit > limits.max)
+        is_void = (
+            limits
+            and type(limit) is int
+            and (limit < limits.min if ufunc is np.maximum else limit > limits.max)
+        )
         if limit is not None and not is_void:
             result = apply(trace, ufunc, result, limit)
     return into(trace, result, out)

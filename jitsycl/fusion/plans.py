@@ -75,7 +75,9 @@ def _final(graph: Graph, batch: Batch) -> tuple[dict[Access, Access], Batch]:
         shape = with_parts(each.targets[0].shape, parts)
         totals |= {target: graph.temporary(shape, target.dtype) for target in each.targets}
         loads = [Node(op.LOAD, graph.after(each.position), shape, t.dtype, totals[t]) for t in each.targets]
-        targets = [t._replace(shape=with_parts(t.shape, 1), steps=with_parts(t.steps, 0)) for t in each.targets]
+        targets = [
+            t._replace(shape=with_parts(t.shape, 1), steps=with_parts(t.steps, 0)) for t in each.targets
+        ]
         after = graph.after(each.position)
         statements.append(
             dataclasses.replace(each, position=after, shape=shape, targets=targets, args=loads, axes=(axis,))

@@ -112,8 +112,12 @@ def reduce(
     result, neutral = _types(ufunc, value.dtype, dtype, trace.floats)
     axes = axes_of(axis, len(value.shape))
     if ufunc.identity is None and initial is None and (mask is not True or not count_of(value, axes)):
-        raise InvalidValueError(f"{ufunc.__name__} has no identity, so it may have nothing to reduce: pass initial=")
-    value = value if value.dtype == result or value.dtype == neutral.dtype else converted(trace, value, result)
+        raise InvalidValueError(
+            f"{ufunc.__name__} has no identity, so it may have nothing to reduce: pass initial="
+        )
+    value = (
+        value if value.dtype == result or value.dtype == neutral.dtype else converted(trace, value, result)
+    )
     if mask is not True:
         value = where(trace, converted(trace, mask, BOOL), value, neutral)
     if axes:
@@ -138,7 +142,9 @@ def position_of_extreme(trace: Trace, is_max: bool, value: Value, axis: int | No
     reduced: Shape = tuple(size if n in axes else 1 for n, size in enumerate(value.shape))
     index = positions(trace, reduced, contiguous_strides(reduced, 1))
     starts = _extreme(value.dtype, not is_max), _extreme(INDEX, True)
-    return _reduce(trace, elements.first_max if is_max else elements.first_min, [value, index], starts, axes, keepdims)
+    return _reduce(
+        trace, elements.first_max if is_max else elements.first_min, [value, index], starts, axes, keepdims
+    )
 
 
 def _inexact(trace: Trace, value: Value, dtype: np.dtype | None) -> tuple[np.dtype, np.dtype]:
@@ -171,9 +177,13 @@ def variance(
 
 def norm(trace: Trace, value: Value, order: float | None, axis: Axes, keepdims: bool) -> Value:
     """That of the elements along `axis`, taken as one vector."""
-    value = as_result(trace, value, _inexact(trace, value, None)[0]) if value.dtype.kind not in "fc" else value
+    value = (
+        as_result(trace, value, _inexact(trace, value, None)[0]) if value.dtype.kind not in "fc" else value
+    )
     if order is None or order == 2:
-        return apply(trace, np.sqrt, reduce(trace, np.add, _squared_magnitude(trace, value), axis, None, keepdims))
+        return apply(
+            trace, np.sqrt, reduce(trace, np.add, _squared_magnitude(trace, value), axis, None, keepdims)
+        )
     size = apply(trace, np.absolute, value)
     if math.isinf(order):
         ufunc, initial = (np.maximum, 0) if order > 0 else (np.minimum, None)
@@ -183,7 +193,9 @@ def norm(trace: Trace, value: Value, order: float | None, axis: Axes, keepdims: 
     return total if order in (0, 1) else apply(trace, np.power, total, 1 / order)
 
 
-def accumulate(trace: Trace, ufunc: np.ufunc, value: Value, axis: int | None, dtype: np.dtype | None) -> Value:
+def accumulate(
+    trace: Trace, ufunc: np.ufunc, value: Value, axis: int | None, dtype: np.dtype | None
+) -> Value:
     if axis is None or not value.shape:
         value, axis = views.reshaped(trace, value, -1), axis or 0
     axis = normalize_axis_index(axis, len(value.shape))

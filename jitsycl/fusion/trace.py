@@ -151,7 +151,9 @@ class Trace:
         if view.context is not self.queue.context or view.device is not self.queue.device:
             self._check_reach(view)
         if not self.floats.fp64 and view.dtype.char in "dD":
-            raise UnsupportedError(f"{self.queue.device.name} lacks fp64. Use float32 arrays, not {view.dtype}.")
+            raise UnsupportedError(
+                f"{self.queue.device.name} lacks fp64. Use float32 arrays, not {view.dtype}."
+            )
         views.append(view)
         self._layouts.append((view.kind, view.shape, view.strides, *relatives))
         return len(views) - 1
@@ -259,4 +261,8 @@ def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
 def _meet(first: View, second: View) -> bool:
     """Another library's arrays may share memory without a sign."""
     (low, high), (start, end) = _reach(first.shape, first.strides), _reach(second.shape, second.strides)
-    return low - end - second.dtype.itemsize < second.address - first.address < high - start + first.dtype.itemsize
+    return (
+        low - end - second.dtype.itemsize
+        < second.address - first.address
+        < high - start + first.dtype.itemsize
+    )

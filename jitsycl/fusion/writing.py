@@ -38,7 +38,9 @@ class Written(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernel(source: str, scope: tuple[tuple[str, object], ...], filename: str, lines: tuple[int, ...]) -> Kernel:
+def _kernel(
+    source: str, scope: tuple[tuple[str, object], ...], filename: str, lines: tuple[int, ...]
+) -> Kernel:
     """Each `raise` is given the line of the user's that it speaks for."""
     tree, namespace = ast.parse(source), {"__name__": __name__, **dict(scope)}
     raises = sorted((node for node in ast.walk(tree) if isinstance(node, ast.Raise)), key=lambda n: n.lineno)
@@ -103,7 +105,9 @@ class _Writer:
     def _total(self, target: Access) -> str:
         """Where this part's result goes. The parts are the last axis for groups, and the first for items."""
         parts, is_last = self._geometry.parts, self._geometry.width is not None
-        indices = [(f"i{n}", size, step * (parts if is_last else 1)) for n, size, step in self._moving(target)]
+        indices = [
+            (f"i{n}", size, step * (parts if is_last else 1)) for n, size, step in self._moving(target)
+        ]
         part = "part", parts, 1 if is_last else math.prod(target.shape)
         return self._indexed(self._totals[target], [*indices, part] if is_last else [part, *indices])
 
@@ -160,12 +164,18 @@ class _Writer:
         target, args, function = statement.targets[0], statement.args, statement.function
         if statement.kind == op.REDUCE:
             total = self._name_of(statement)
-            self._line(f"{total} = {self._global(function)}({total}, {self._listed(args, statement.targets)})")
+            self._line(
+                f"{total} = {self._global(function)}({total}, {self._listed(args, statement.targets)})"
+            )
         elif statement.kind != op.SCATTER:
             self._line(f"{self._element(target)} = {self._as(args[0], target.dtype)}")
         else:
             array, at, value = self._array(target), self._values[args[0]], self._as(args[1], target.dtype)
-            text = f"{self._global(function)}({array}, {at}, {value})" if function else f"{array}[{at}] = {value}"
+            text = (
+                f"{self._global(function)}({array}, {at}, {value})"
+                if function
+                else f"{array}[{at}] = {value}"
+            )
             self._line(f"if {self._values[args[2]]}: {text}" if args[2:] else text)
 
     def _body(self, phase: list[Statement]) -> None:

@@ -10,9 +10,8 @@ import numpy as np
 from jitsycl.abi.signature import ConstArg, ScalarArg
 from jitsycl.abi.source import numpy_twin
 from jitsycl.arrays.array import Array
-from jitsycl.compiler.targets.catalog import checking_traits
 from jitsycl.errors import InvalidTypeError, InvalidValueError
-from jitsycl.kernels.kernel import definition_of, kernel
+from jitsycl.kernels.result_types import result_type
 from jitsycl.lang import dtypes
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.primitives.reducing import Combine
@@ -40,7 +39,6 @@ _NOT_ASSOCIATIVE = (
     *(pow, math.pow, math.fmod, math.atan2),
 )
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-_MARK = "the result is "
 
 
 class Operation(NamedTuple):
@@ -92,24 +90,16 @@ def _function(op: str | Combine) -> Combine:
     return op
 
 
-@kernel
-def _combine(item: Any, a: Any, b: Any, combine: Any) -> None:
-    print(f"{_MARK}{combine(a, b) if a else a}")  # the choice gives even a constant result a type
+def _combined(combine: Any, a: Any, b: Any) -> Any:
+    return combine(a, b) if a else a  # the choice gives even a constant result a type
 
 
 def _function_dtype(combine: Combine, dtype: np.dtype, x: Array) -> np.dtype:
-    """The narrowest type that holds both the elements and what a kernel's function makes of them.
-
-    Calling it on the host would tell Python's types, and run the user's code on made-up values. So the
-    compiler is asked: an image records the type of each number that its kernel would print.
-    """
-    traits = checking_traits(x.device.has("fp64"))
+    """The narrowest type that holds both the elements and what a kernel's function makes of them."""
     while not dtype.names:
-        types = ScalarArg(dtype, False), ScalarArg(dtype, False), ConstArg(combine)
-        image = definition_of(_combine).variants.find(1, None, True, types, traits).image
-        shown = [part for site in image.sites if _MARK in site.parts[:1] for part in site.parts]
-        results = [np.dtype(part.dtype.replace("wide", "i8")) for part in shown if not isinstance(part, str)]
-        if len(results) != 1 or (wider := dtypes.promoted_dtype(dtype, results[0])) == dtype:
+        args = ConstArg(combine), ScalarArg(dtype, False), ScalarArg(dtype, False)
+        result = result_type(_combined, args, x.device.has("fp64")).dtype
+        if result is None or (wider := dtypes.promoted_dtype(dtype, result)) == dtype:
             break
         dtype = wider
     return dtype

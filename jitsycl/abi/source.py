@@ -16,23 +16,24 @@ import numpy as np
 
 from jitsycl.abi.classes import module_of, package_of
 from jitsycl.abi.resources import DeviceArray, GlobalSpec, PipeSpec
+from jitsycl.abi.ufuncs import Declared, Form, generalized_form
 from jitsycl.errors import KernelError
 
 _HOST_LIBRARIES = frozenset("numpy scipy dpnp random numba cupy torch".split())
 T = TypeVar("T")
 #: What a kernel reaches by name, and a launch finds the memory of.
 Resource = GlobalSpec | PipeSpec | DeviceArray | np.ndarray
-#: A result's dtype and the arguments', each None unless it is a number's.
-Declared = tuple[np.dtype | None, tuple[np.dtype | None, ...]]
 
 
 class Helper(NamedTuple):
-    """What a `@device_func` or an `@njit` adds to its function."""
+    """What a `@device_func`, an `@njit` or a ufunc's decorator adds to its function."""
 
     function: FunctionType
     signatures: Sequence[Declared]
     is_numba: bool
     local_types: dict[str, str]
+    #: Only a ufunc has one. A generalized one's signatures have its arrays' elements, and no result.
+    form: Form | None = None
 
 
 class Unrecordable(Exception):
@@ -165,10 +166,19 @@ def closest_signature(declared: Sequence[Declared], given: Sequence[np.dtype | N
     return min((s for s in declared if len(s[1]) == len(given)), key=cost, default=None)
 
 
+def dispatcher_of(callee: object) -> Any:
+    """What holds the function of one of Numba's ufuncs, or None.
+
+    With `target="parallel"`, Numba gives a plain `np.ufunc`, which has only machine code.
+    """
+    is_ufunc = module_of(type(callee)).startswith("numba.np.ufunc.")
+    return getattr(callee, "_dispatcher", None) if is_ufunc else None
+
+
 def python_function(callee: object) -> FunctionType | None:
-    """The function behind a plain function, a `@device_func` or an `@njit` dispatcher."""
+    """The function behind a plain function, a `@device_func`, an `@njit` dispatcher or a ufunc."""
     if module_of(type(callee)).startswith(("jitsycl.", "numba.")):
-        callee = getattr(callee, "py_func", None)
+        callee = getattr(dispatcher_of(callee) or callee, "py_func", None)
     return callee if isinstance(callee, FunctionType) else None
 
 
@@ -177,12 +187,31 @@ def _number_dtype(numba_type: Any) -> np.dtype | None:
     return np.dtype(str(numba_type)) if is_number else None
 
 
+def _numba_ufunc(callee: Any, function: FunctionType) -> Helper:
+    """Until it is frozen, as signatures make it, it only lists what the host has called it with."""
+    is_frozen, builder = getattr(callee, "_frozen", False), getattr(callee, "gufunc_builder", None)
+    signatures: list[Declared] = []
+    for loop in callee.ufunc.types if is_frozen else ():
+        # By their texts, since a long and a long long are one type to a kernel.
+        dtypes = tuple(np.dtype(np.dtype(code).str) for code in loop.replace("->", ""))
+        signatures.append((None, dtypes) if builder else (dtypes[-1], dtypes[:-1]))
+    if builder is None:
+        return Helper(function, signatures, True, {}, Form(function.__code__.co_argcount))
+    first = getattr(builder, "_sigs")[0].args if signatures else ()  # noqa: B009 - it has no public name
+    as_arrays = [n for n, type_ in enumerate(first) if hasattr(type_, "ndim")]
+    form = generalized_form(builder.signature, as_arrays, builder.writable_args)
+    return Helper(function, signatures, True, {}, form)
+
+
 def helper_of(callee: Any) -> Helper | None:
     function = python_function(callee)
     if function is None or function is callee:
         return None
     if not module_of(type(callee)).startswith("numba."):
-        return Helper(function, getattr(callee, "declared", ()), False, {})
+        declared, is_numba = getattr(callee, "declared", ()), getattr(callee, "is_numba", False)
+        return Helper(function, declared, is_numba, {}, getattr(callee, "form", None))
+    if dispatcher_of(callee) is not None:
+        return _numba_ufunc(callee, function)
     # Until it is given signatures, a dispatcher only lists what the host has called it with.
     fixed = [] if getattr(callee, "_can_compile", True) else callee.nopython_signatures
     signatures = [(_number_dtype(s.return_type), tuple(map(_number_dtype, s.args))) for s in fixed]
@@ -218,3 +247,11 @@ def special_function(callee: Any) -> Callable[..., Any] | None:
     from jitsycl.lang.special import FUNCTIONS
 
     return next((ours for name, ours in FUNCTIONS.items() if getattr(scipy, name, None) is callee), None)
+
+
+def ufunc_library(ufunc: np.ufunc) -> str | None:
+    """The module that has it, if that is NumPy or `scipy.special`."""
+    for name in "numpy", "scipy.special":
+        if getattr(sys.modules.get(name), ufunc.__name__, None) is ufunc:
+            return name
+    return None

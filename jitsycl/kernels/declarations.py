@@ -26,6 +26,10 @@ _TYPES: dict[str, np.dtype | str] = {
 }
 
 
+def number_dtype(name: str) -> np.dtype | None:
+    return np.dtype(_TYPES[name]) if name in _TYPES else None
+
+
 def is_signature(thing: object) -> bool:
     return isinstance(thing, str) or hasattr(thing, "return_type")
 

@@ -30,11 +30,13 @@ from jitsycl.abi.source import (
     Reader,
     Source,
     Unrecordable,
+    dispatcher_of,
     helper_of,
     is_host_library_class,
     is_of_host_library,
     location,
     numpy_twin,
+    ufunc_library,
 )
 from jitsycl.errors import CompileError
 from jitsycl.kernels.guards import Guards, outcome
@@ -84,7 +86,8 @@ def _library_name(thing: Any) -> str | None:
     elif isinstance(thing, type):
         module, name = module_of(thing), thing.__name__
     elif isinstance(thing, np.ufunc):  # SciPy's too
-        return f"{getattr(thing, '__module__', None) or 'numpy'}.{thing.__name__}"
+        # Anyone can make one with the name of NumPy's or SciPy's, as Numba does, and no kernel can call it.
+        return f"{ufunc_library(thing)}.{thing.__name__}"
     elif callable(thing) and package_of(type(thing)) == "numpy":
         module, name = getattr(thing, "__module__", None) or "numpy", getattr(thing, "__name__", "")
     else:
@@ -370,8 +373,13 @@ class Fingerprint(Reader):
         elif (helper := helper_of(value)) is not None:
             self._helpers[id(value)] = helper
             tokens.append(helper[1:])
-            for name in ("py_func", "_can_compile" if helper.is_numba else "declared"):
-                self._ask(getattr, value, name)
+            if (dispatcher := dispatcher_of(value)) is not None:
+                self._ask(getattr, dispatcher, "py_func")
+                self._ask(getattr, value, "_frozen")
+            else:
+                is_dispatcher = package_of(type(value)) == "numba"
+                for name in ("py_func", "_can_compile" if is_dispatcher else "declared"):
+                    self._ask(getattr, value, name)
             self._value(helper.function, depth)
         elif module_of(type(value)).startswith("numba.core.types") or isinstance(value, np.finfo | np.iinfo):
             tokens.append(repr(value))

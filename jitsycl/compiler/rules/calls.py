@@ -16,7 +16,9 @@ from jitsycl.abi.source import (
     numpy_twin,
     signature_of,
     special_function,
+    ufunc_library,
 )
+from jitsycl.abi.ufuncs import Form
 from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import Instance
 from jitsycl.compiler.core.values import (
@@ -149,6 +151,11 @@ def _refuse_call(callee: Any) -> Refusal:
         return Refusal(
             f"kernels cannot call the host's {name}()", "Use js.random, which works on the device."
         )
+    if isinstance(callee, np.ufunc) and not module and ufunc_library(callee) is None:
+        return Refusal(
+            f"kernels cannot call the ufunc {name}(), which has no Python function",
+            'If Numba made it with target="parallel", leave that out, or use js.vectorize or js.guvectorize.',
+        )
     prefix = "" if module in ("", "builtins", "__main__") else f"{module.split('._')[0]}."
     return Refusal(
         f"kernels cannot call {prefix}{name}()",
@@ -227,4 +234,6 @@ def call(callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
         return _call_instance(callee, args, keywords)
     if is_of_host_library(helper.function):
         raise _refuse_call(function)
+    if helper.form is not None:
+        return RULES[Form](callee, helper, args, keywords)
     return _call_helper(helper, args, keywords)

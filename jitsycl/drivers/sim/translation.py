@@ -28,7 +28,7 @@ from jitsycl.abi.source import (
     signature_of,
     special_function,
 )
-from jitsycl.drivers.sim import functions, kernel_api, mirrors, ndarrays, numbers
+from jitsycl.drivers.sim import functions, kernel_api, mirrors, ndarrays, numbers, vectorized
 from jitsycl.drivers.sim.arrays import SimDtype
 from jitsycl.drivers.sim.numbers import is_number, number
 from jitsycl.lang import numerics
@@ -121,7 +121,7 @@ class Translator:
         if isinstance(thing, FunctionType):
             return self._function(thing)
         if (helper := helper_of(thing)) is not None:
-            return self._helper(helper)
+            return self._helper(helper) if helper.form is None else vectorized.Ufunc(helper, self)
         return mirrors.constant(thing, self) if classes.is_written_in_python(type(thing)) else thing
 
     def _helper(self, helper: Helper) -> Any:

@@ -52,6 +52,8 @@ from jitsycl.errors import (
     UnsupportedError,
     WaitTimeout,
 )
+from jitsycl.frontends.guvectorize import guvectorize
+from jitsycl.frontends.vectorize import vectorize
 from jitsycl.kernel_api import *  # noqa: F403
 from jitsycl.kernels.autotune import autotune
 from jitsycl.kernels.call import call_kernel_async
@@ -163,6 +165,7 @@ __all__ = [
     "full",
     "full_like",
     "group_broadcast",
+    "guvectorize",
     "inclusive_scan_over_group",
     "int32",
     "int64",
@@ -193,6 +196,7 @@ __all__ = [
     "shift_group_right",
     "uint32",
     "uint64",
+    "vectorize",
     "wait",
     "zeros",
     "zeros_like",

@@ -1,0 +1,1 @@
+"""Decorators that write kernels for the user."""

@@ -20,6 +20,7 @@ from tests.support.generator.shapes.ndarrays import (
     names,
     objects,
     values,
+    vectorized,
 )
 
 NDARRAYS = {
@@ -33,6 +34,7 @@ NDARRAYS = {
     "linalg": inexact.LinearAlgebra,
     "special": inexact.SpecialFunctions,
     "dataclasses": objects.Dataclasses,
+    "vectorized": vectorized.Ufuncs,
 }
 SHAPES = {
     "groups": groups.Groups,

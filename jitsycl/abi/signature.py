@@ -186,6 +186,10 @@ class Options(NamedTuple):
     sub_group_size: int | None = None
     #: Those that are on, if only some are.
     fastmath_flags: tuple[str, ...] = ()
+    #: Whether integers widen throughout, as they do in an `@njit` helper.
+    numba_integers: bool = False
+    #: Whether the first parameter is the work-item.
+    takes_item: bool = True
 
     def allows(self, flag: str) -> bool:
         """Whether one of LLVM's fast-math flags is on."""

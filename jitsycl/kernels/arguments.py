@@ -124,6 +124,7 @@ class Arguments(Flattened):
     _plans: object = None
 
     def __init__(self, definition: Definition, args: Sequence[object], takes_item: bool = True) -> None:
+        takes_item = takes_item and definition.takes_item
         self.definition, self.takes_item, self._given = definition, takes_item, args
         #: One for each node, with a branch ahead of its items. Launches with equal kinds are checked alike.
         self.kinds: list[Kind] = []

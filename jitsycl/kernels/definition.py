@@ -28,14 +28,15 @@ class Definition:
         parameters = item_first(function, list(signature_of(function).parameters.values()))
         if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
             raise InvalidTypeError(f"kernel '{self.name}' cannot take **keywords")
-        #: The first is the work-item, unless `call_kernel` finds that there is none.
+        self.takes_item = options.takes_item
+        #: The first is the work-item, unless the options say, or `call_kernel` finds, that there is none.
         self.parameters = tuple(parameter.name for parameter in parameters)
         self.constants = [n for n, parameter in enumerate(parameters) if is_const(parameter.annotation)]
         #: Whether the first is plainly the work-item, so that an argument for it is one too many.
         self.names_an_item = any(map(_is_item, parameters[:1]))
         positional = all(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters)
         #: With this many positional arguments, there is nothing to bind.
-        self.arity = len(parameters) - 1 if positional else -1
+        self.arity = len(parameters) - self.takes_item if positional else -1
         #: Whether its first argument is `self`.
         self.is_method = item_first(function, range(2)) != [0, 1]
         self.attributes = Attributes(function)
@@ -43,19 +44,20 @@ class Definition:
 
     def bind(self, args: Sequence[object], keywords: Mapping[str, object]) -> Sequence[object]:
         """A value for each parameter after the work-item."""
+        given = [None] * self.takes_item + list(args)
         try:
-            bound = signature_of(self.function).bind(*item_first(self.function, [None, *args]), **keywords)
+            bound = signature_of(self.function).bind(*item_first(self.function, given), **keywords)
         except TypeError as error:
-            names = self.parameters[1:]
+            names = self.parameters[self.takes_item :]
             raise LaunchTypeError(
                 f"kernel '{self.name}': expected the {len(names)} "
-                f"argument{'s' * (len(names) != 1)} ({', '.join(names)}) "
-                f"after its first parameter, which is the work-item, got {len(args) + len(keywords)}: {error}"
-                + ". In a method, the first must be called self"
-                * (names[:1] == ("item",))
+                f"argument{'s' * (len(names) != 1)} ({', '.join(names)})"
+                + " after its first parameter, which is the work-item" * self.takes_item
+                + f", got {len(args) + len(keywords)}: {error}"
+                + ". In a method, the first must be called self" * (names[:1] == ("item",))
             ) from None
         bound.apply_defaults()
-        return item_first(self.function, list(bound.arguments.values()))[1:]
+        return item_first(self.function, list(bound.arguments.values()))[self.takes_item :]
 
     def with_constants(self, args: Sequence[object], takes_item: bool) -> list[object]:
         """`args`, where those of `js.Const` parameters are marked to be compiled in."""

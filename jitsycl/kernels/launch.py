@@ -35,7 +35,7 @@ def launch(
         return BoundLaunch(rebind).submit_or_record(after)
     bound = binding.bind(arguments, size, local, queue)
     task = bound.submit(bound.queue, after)
-    if not after and arguments.takes_item:
+    if not after and arguments.takes_item == arguments.definition.takes_item:
         repeats.remember(bound)
     return task
 
@@ -169,7 +169,7 @@ class Launcher:
             aspects = [aspects] if isinstance(aspects, str) else list(aspects)
             traits = traits._replace(fp64="fp64" in aspects)
         image = arguments.definition.variants.find(
-            len(self._size), self._local, True, arguments.types(), traits, arguments.values
+            len(self._size), self._local, arguments.takes_item, arguments.types(), traits, arguments.values
         ).image
         if aspects is not None:
             require_aspects(

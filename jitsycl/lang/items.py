@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jitsycl.errors import InvalidIndexError
+from jitsycl.errors import InvalidIndexError, InvalidStateError
 
 
 def _linear(index: Sequence[int], extent: Sequence[int]) -> int:
@@ -367,3 +367,8 @@ class SubGroup:
 
     get_local_linear_id, get_local_linear_range = get_local_id, get_local_range
     get_group_linear_id, get_group_linear_range = get_group_id, get_group_range
+
+
+def current_item() -> Any:
+    """The running `Item` or `NdItem`, for code that is not handed it."""
+    raise InvalidStateError("ids, sizes and barriers exist only inside a kernel")

@@ -14,7 +14,7 @@ from jitsycl.abi import signature as abi
 from jitsycl.abi.classes import record_class
 from jitsycl.abi.image import Hidden
 from jitsycl.abi.resources import PipeSpec, span
-from jitsycl.abi.source import item_first, signature_of
+from jitsycl.abi.source import Helper, item_first, signature_of
 from jitsycl.abi.suspension import Control, Window, window_word
 from jitsycl.compiler.codegen import resumption
 from jitsycl.compiler.codegen.compilation import Compilation
@@ -24,8 +24,7 @@ from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, INT, NEVER, Array, Constant, Scalar, memory_type
 from jitsycl.compiler.core.values import Frame, Value, builder, bundle, frame, wrap
-from jitsycl.compiler.dpex import parts as dpex
-from jitsycl.compiler.rules import arrays, conversion, objects
+from jitsycl.compiler.rules import arrays, conversion, objects, work_items
 from jitsycl.compiler.rules.conversion import as_int
 from jitsycl.compiler.targets import suspension
 from jitsycl.compiler.targets.base import call_external
@@ -117,13 +116,13 @@ class Entry:
         body.calling_convention = "spir_func"
         with Frame(compilation, ir.IRBuilder(body.append_basic_block()), body.args[0]).entered():
             compilation.target.begin_body()
-            item_type = dpex.NdItemType if signature.grouped else dpex.ItemType
-            values = [Value(item_type(signature.ndim))] if signature.takes_item else []
+            values = [work_items.launch_item()] if signature.takes_item else []
             names = item_first(function, list(signature_of(function).parameters))[len(values) :]
             values += abi.rebuild(
                 signature.args, functools.partial(self._leaf, body.args[1:]), _branch, names
             )
-            result = compilation.call(function, item_first(function, values))
+            numba = Helper(function, (), True, {}) if compilation.options.numba_integers else None
+            result = compilation.call(function, item_first(function, values), numba)
             if result.type not in (Constant(None), NEVER):
                 raise Refusal(
                     f"a kernel cannot return a value, and this one returns {result.describe()}",

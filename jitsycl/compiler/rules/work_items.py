@@ -15,9 +15,16 @@ from jitsycl.compiler.rules.arrays import SHARED
 from jitsycl.compiler.rules.conversion import as_int, bounded, require_numbers
 from jitsycl.compiler.targets.base import CONVERGENT, call_external
 from jitsycl.lang.atomics import group_barrier
+from jitsycl.lang.items import current_item
 from jitsycl.lang.memory import MemoryScope
 
 _RANGE_OF = {"global_id": "global_size", "local_id": "local_size", "group_id": "num_groups"}
+
+
+@rule(current_item)
+def launch_item() -> Value:
+    signature = compilation().signature
+    return Value((dpex.NdItemType if signature.grouped else dpex.ItemType)(signature.ndim))
 
 
 def _all_dimensions(query: str) -> list[Value]:

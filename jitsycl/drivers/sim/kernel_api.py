@@ -206,6 +206,7 @@ def _vote(decide: Callable[[list[bool]], bool]) -> Callable[..., Any]:
 
 
 REPLACED: dict[Any, Any] = {
+    items.current_item: lambda: scheduler.current().item,
     atomics.AtomicRef: AtomicRef,
     atomics.atomic_fence: atomic_fence,
     atomics.group_barrier: group_barrier,

@@ -160,6 +160,7 @@ class Launch:
         self._stop_tracking_the_unwritten()
 
         def body(place: Place) -> None:
+            scheduler.current().item = place
             values = item_first(function, [place] * takes_item + [make() for make in makers])
             bound = inspect.BoundArguments(signature, dict(zip(signature.parameters, values, strict=True)))
             kernel(*bound.args, **bound.kwargs)
@@ -177,6 +178,7 @@ class Launch:
 
     def _run(self) -> None:
         numbers.real.set(np.dtype(self._options.real))
+        numbers.in_numba.set(self._options.numba_integers)
         surprises.warn.set(self._warn)
         try:
             with np.errstate(all="ignore"):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from jitsycl.abi.source import location
 
-_OURS = tuple(str(Path(__file__).parents[2] / part) for part in ("drivers", "lang"))
+_OURS = tuple(str(Path(__file__).parents[2] / part) for part in ("compat", "drivers", "lang"))
 Clock = dict["Actor", int]
 
 

@@ -40,6 +40,8 @@ class WorkItem(greenlet):
         self.actor, self.group, self.sub_group = Actor(ids), group, sub_group
         self.waits_for: Team | None = None
         self.place = ("", 0)
+        #: What the kernel knows it as.
+        self.item: Any = None
         self.result: Any = None
         #: Looks at atomics and pipes since it last gave way.
         self.polls = 0

@@ -12,9 +12,12 @@
 Start with `help(js.kernel)`, `help(js.Array)` and `help(js.algorithms)`.
 """
 
+import typing as _typing
+
 from numpy import bool_, float32, float64, int32, int64, uint32, uint64
 
 from jitsycl import algorithms, kernel_api, notebook, random
+from jitsycl import old_names as _old_names
 from jitsycl import released as _released
 from jitsycl.abi.driver import DeviceInfo, Platform
 from jitsycl.abi.image import KernelImage
@@ -101,6 +104,8 @@ __version__ = "0.1.0"
 
 _released.register()
 notebook.attach_displays()
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
+    __getattr__ = _old_names.refuse
 
 __all__ = [
     "Array",

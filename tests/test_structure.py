@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
+import jitsycl.compat as dpex
 from jitsycl.kernels.launch import Launcher
 from tests.support import children
 
@@ -64,6 +65,12 @@ def public_things():
     named = {"Launcher": Launcher}
     for module in js, js.algorithms, js.random:
         named |= {name: getattr(module, name) for name in module.__all__}
+    named |= {f"dpex.{name}": getattr(dpex, name) for name in dpex.__all__}
+    named |= {
+        "atomic.add": dpex.atomic.add,
+        "atomic.sub": dpex.atomic.sub,
+        "private.array": dpex.private.array,
+    }
     for name, thing in named.items():
         if getattr(thing, "__module__", "").startswith("jitsycl"):
             yield name, thing
@@ -99,7 +106,8 @@ def test_help_gives_every_public_names_parameters_and_result():
         ):
             continue
         elif inspect.isfunction(thing) or (has_own_maker and not hasattr(thing, "__members__")):
-            signature = inspect.signature(thing)
+            is_numbas = type(thing).__module__.startswith("numba.")  # its metaclass hides the parameters
+            signature = inspect.signature(thing.__init__ if is_numbas else thing)
             wanted = [key for key in signature.parameters if key not in ("self", "cls")]
             if sorted(re.findall(r"^    (\w+):", section(text, "Args"), re.MULTILINE)) != sorted(wanted):
                 problems.append(f"{name} does not describe exactly {wanted}")
@@ -122,6 +130,7 @@ def test_the_main_names_have_examples():
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_example_is_true(name):
-    example = doctest.DocTestParser().get_doctest(EXAMPLES[name].__doc__, {"js": js, "np": np}, name, None, 0)
+    scope = {"js": js, "np": np, "dpex": dpex}
+    example = doctest.DocTestParser().get_doctest(EXAMPLES[name].__doc__, scope, name, None, 0)
     run = functools.partial(doctest.DocTestRunner().run, example)
     assert contextvars.copy_context().run(run).failed == 0  # one selects a device

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jitsycl import old_names
 from jitsycl.abi import classes
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.abi.source import is_method
@@ -200,6 +201,8 @@ def _getattr(value: Value, attribute: Value) -> Any:
     advice = f"It has: {', '.join(offered)}." if offered else ""
     if kind == "item" and ("nditem", name) in METHODS:
         advice = "Use get_id(), or launch with kernel[js.NdRange(global_size, local_size)]."
+    if owner == "module jitsycl":
+        advice = old_names.advice(name)
     raise Refusal(f"{owner} has no attribute '{name}' in a kernel", advice)
 
 

@@ -1,0 +1,1 @@
+"""Where numba-dpex had its ranges before `kernel_api`."""

@@ -1,0 +1,1 @@
+"""The types of the kernel API's objects, in a signature."""

@@ -172,6 +172,7 @@ def test_atomics():
 
 
 @pytest.mark.parametrize("target", ["spirv", "ptx"])
+@pytest.mark.slow
 def test_both_targets(target):
     a = np.zeros(10, "i4")
     images = [
@@ -210,6 +211,7 @@ def test_integers_agree_with_numba():
     assert ours.tolist() == theirs.tolist()
 
 
+@pytest.mark.slow
 def test_random_numbers_are_those_of_any_kernel():
     def draw(item, out):
         out[item.get_id(0)] = js.random.generator(7, item.get_id(0)).integers(0, 1000)
@@ -320,6 +322,7 @@ def test_a_launch_that_matches_no_signature_is_refused(space, array, value):
         dpex.call_kernel(store, space, array, value)
 
 
+@pytest.mark.slow
 def test_signatures_with_local_memory_layouts_and_helpers():
     @dpex.func([int32(usm_ndarray(2, "A", float32), int64), (int32,)])
     def first(a, i):
@@ -355,6 +358,7 @@ def test_bad_signatures(signature, message):
         dpex.kernel(signature)(lambda item, a: None)
 
 
+@pytest.mark.slow
 def test_pickling():
     @dpex.kernel(void(usm_ndarray(1, "C", np.uint8), INTS))
     def square(small, out):

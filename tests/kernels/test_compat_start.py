@@ -1,5 +1,7 @@
 """What a program that uses `jitsycl.compat` loads, and what it finds in the disk cache."""
 
+import pytest
+
 from tests.support import children
 
 PROGRAM = """
@@ -20,6 +22,7 @@ print(out, js.cache_info().compiles, "numba" in sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_second_run_needs_no_compiler(tmp_path):
     runs = [children.run(PROGRAM, prelude="", JITSYCL_CACHE_DIR=tmp_path).stdout.strip() for _ in range(2)]
     assert runs == ["[0 1 2] 1 True", "[0 1 2] 0 False"]

@@ -55,6 +55,7 @@ from jitsycl.errors import (
     UnsupportedError,
     WaitTimeout,
 )
+from jitsycl.frontends.dpjit.function import dpjit
 from jitsycl.frontends.guvectorize import guvectorize
 from jitsycl.frontends.vectorize import vectorize
 from jitsycl.kernel_api import *  # noqa: F403
@@ -76,6 +77,7 @@ from jitsycl.lang.groups import (
 )
 from jitsycl.lang.items import SubGroup
 from jitsycl.lang.memory import Const
+from jitsycl.lang.ranges import prange
 from jitsycl.notebook import load_ipython_extension
 from jitsycl.runtime.cache.images import cache_info
 from jitsycl.runtime.device_global import DeviceGlobal
@@ -156,6 +158,7 @@ __all__ = [
     "device_count",
     "device_func",
     "devices",
+    "dpjit",
     "empty",
     "empty_like",
     "exclusive_scan_over_group",
@@ -191,6 +194,7 @@ __all__ = [
     "ones_like",
     "permute_group_by_xor",
     "pointer_attributes",
+    "prange",
     "prefetch",
     "profile",
     "random",

@@ -18,6 +18,7 @@ from jitsycl.abi.classes import module_of, package_of
 from jitsycl.abi.resources import DeviceArray, GlobalSpec, PipeSpec
 from jitsycl.abi.ufuncs import Declared, Form, generalized_form
 from jitsycl.errors import KernelError
+from jitsycl.lang.ranges import prange
 
 _HOST_LIBRARIES = frozenset("numpy scipy dpnp random numba cupy torch".split())
 T = TypeVar("T")
@@ -229,8 +230,20 @@ def is_host_library_class(cls: type) -> bool:
     return package_of(cls) in _HOST_LIBRARIES
 
 
+def is_prange(thing: object) -> bool:
+    """Ours or Numba's."""
+    return thing is prange or (
+        type(thing) is type and package_of(thing) == "numba" and thing.__name__ == "prange"
+    )
+
+
 def numpy_twin(callee: Any) -> Any:
-    """The NumPy function that means what a dpnp function means on scalars, or else `callee`."""
+    """The NumPy function that means what a dpnp function means on scalars, or else `callee`.
+
+    Within one work-item, `prange` is `range`.
+    """
+    if is_prange(callee):
+        return range
     module = getattr(callee, "__module__", None) if callable(callee) else None
     if isinstance(module, str) and module.split(".")[0] == "dpnp" and "dpnp" in sys.modules:
         for name, member in vars(sys.modules["dpnp"]).items():

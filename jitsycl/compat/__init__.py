@@ -34,7 +34,8 @@ from jitsycl.compat.ids import (
 )
 from jitsycl.compat.offload import offload_to_sycl_device
 from jitsycl.compat.ranges import DEFAULT_LOCAL_SIZE
-from jitsycl.lang.ranges import NdRange, Range
+from jitsycl.frontends.dpjit.function import dpjit
+from jitsycl.lang.ranges import NdRange, Range, prange
 
 #: The release whose API this is, for programs that print or compare it.
 __version__ = "0.23.0+jitsycl"
@@ -62,6 +63,7 @@ __all__ = [
     "call_kernel_async",
     "core",
     "device_func",
+    "dpjit",
     "experimental",
     "func",
     "get_global_id",
@@ -76,6 +78,7 @@ __all__ = [
     "local",
     "mem_fence",
     "offload_to_sycl_device",
+    "prange",
     "private",
     "sub_group_barrier",
 ]

@@ -148,3 +148,29 @@ class NdRange:
 
 #: What a kernel can be launched over.
 Space = ShapeLike | NdRange
+
+
+def prange(*bounds: int) -> range:
+    """Mark a `for` loop of a `dpjit` function as one whose iterations may all run at once.
+
+    Args:
+        bounds: The stop, or the start, the stop and optionally the step, as for `range`.
+
+    Returns:
+        That `range`. Anywhere else, in a kernel too, the loop is an ordinary one.
+
+    Raises:
+        TypeError: A bound is not an integer.
+
+    Example:
+        >>> @js.dpjit
+        ... def count_above(a, limit):
+        ...     count = 0
+        ...     for i in js.prange(len(a)):
+        ...         if a[i] > limit:
+        ...             count += 1
+        ...     return count
+        >>> count_above(js.arange(10), 6)
+        3
+    """
+    return range(*bounds)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jitsycl.arrays.array import Array
 from jitsycl.errors import CompileError, KernelError, LaunchError
+from jitsycl.frontends.dpjit.explanation import Explanation
 from jitsycl.kernels.autotune import TunedKernel
 from jitsycl.kernels.kernel import Kernel
 from jitsycl.runtime.cache.images import CacheInfo
@@ -19,7 +20,19 @@ from jitsycl.runtime.profiling import Profile
 if TYPE_CHECKING:
     from IPython import InteractiveShell
 
-_SHOWN = Array, CacheInfo, Context, Device, DeviceGlobal, DeviceList, Kernel, Pipe, Profile, TunedKernel
+_SHOWN = (
+    Array,
+    CacheInfo,
+    Context,
+    Device,
+    DeviceGlobal,
+    DeviceList,
+    Explanation,
+    Kernel,
+    Pipe,
+    Profile,
+    TunedKernel,
+)
 
 
 def _repr_html_(thing: object) -> str:

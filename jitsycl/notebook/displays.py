@@ -8,6 +8,7 @@ import numpy as np
 
 from jitsycl import config
 from jitsycl.arrays.array import Array
+from jitsycl.frontends.dpjit.explanation import Explanation
 from jitsycl.kernels.autotune import TunedKernel
 from jitsycl.kernels.kernel import Kernel
 from jitsycl.notebook import chart
@@ -51,6 +52,20 @@ def _device(device: Device) -> Markup:
         "floats": ", ".join(f"float{n}" for n in (16, 32, 64) if n == 32 or device.has(f"fp{n}")),
     }
     return card(device.name, facts(described), folded("aspects", "\n".join(device.aspects)))
+
+
+@html.register
+def _explanation(explanation: Explanation) -> Markup:
+    rows = [
+        (
+            tag("pre", "\n".join(f"{number:>4}  {text}" for number, text in step.lines)),
+            step.kind,
+            folded(step.name, step.source) if step.source else step.name,
+            step.runs,
+        )
+        for step in explanation.steps
+    ]
+    return card(f"dpjit function {explanation.function}", table(["lines", "became", "name", "runs"], rows))
 
 
 @html.register

@@ -1,0 +1,81 @@
+"""Shares memory with another library for a while, with one ordering at each end.
+
+Each launch on another library's array is otherwise ordered with that library's queue, both ways, which
+costs many times the launch.
+"""
+
+import weakref
+from collections.abc import Hashable, Sequence
+
+from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.devices.queue import Queue, commands_of
+from jitsycl.runtime.memory.allocator import Allocation, Loan
+from jitsycl.runtime.scheduling.task import Task
+from jitsycl.runtime.view import View
+
+#: Each of these keeps an array of theirs alive.
+_MAX_BORROWED = 32
+
+
+class _Twin(Allocation):
+    """The same addresses, with a record of its own of who uses them."""
+
+    __slots__ = "loan", "original"
+    original: Allocation
+    loan: Loan
+
+
+def _over(memory: Allocation, view: View) -> View:
+    layout = view.address, view.dtype, view.shape, view.strides, view.read_only
+    return View(memory, view.context, view.device, view.own_queue, *layout)
+
+
+def original_of(view: View) -> View:
+    return _over(view.memory.original, view) if isinstance(view.memory, _Twin) else view
+
+
+class Borrowed:
+    def __init__(self) -> None:
+        self._twins: list[_Twin] = []
+        #: For each of their queues, the point in ours that follows its work.
+        self._entries: dict[Hashable, Task] = {}
+
+    def take(self, view: View, queue: Queue) -> View:
+        commands, memory = commands_of(queue), view.memory
+        # Two of their arrays may overlap, and only the order of one stream keeps those uses apart.
+        if not commands.in_order or current_recording.get() is not None or not view.is_reached_by(queue):
+            return view
+        if len(self._twins) >= _MAX_BORROWED:
+            self.give_back(queue)
+        if (entry := self._entries.get(key := tuple(memory.foreign))) is None:
+            entry = self._entries[key] = commands.marker((), [memory])
+        self._twins.append(twin := _Twin(memory.block, None, commands.streams[0], entry))
+        twin.original = memory
+        return _over(twin, view)
+
+    def give_back(self, queue: Queue) -> None:
+        """Order the two both ways. Those that are still in use stay borrowed."""
+        if self._twins:
+            originals = [twin.original for twin in self._twins]
+            shared = {tuple(memory.foreign): memory for memory in originals}.values()
+            commands_of(queue).submit(
+                lambda native, natives: native.marker(natives), (), (), [*shared, *self._twins], originals
+            )
+            references = [weakref.ref(twin) for twin in self._twins]
+            self._twins.clear()
+            self._twins = [twin for reference in references if (twin := reference()) is not None]
+        self._entries.clear()
+
+
+def lent(view: View) -> View:
+    """For one call of theirs. Handing out `view` itself would slow its launches for good."""
+    view.wait(writing=True)
+    twin = _Twin(view.memory.block, None, None)
+    twin.original, twin.loan = view.memory, Loan(view.memory)
+    return _over(twin, view)
+
+
+def take_back(views: Sequence[View], queue: Queue) -> None:
+    """Make our later work on what was `lent` follow theirs."""
+    if views:
+        commands_of(queue).marker((), [m for view in views for m in (view.memory, original_of(view).memory)])

@@ -1,0 +1,135 @@
+"""Calls dpnp or CuPy, on the device's memory as it is, for what jitsycl has no kernel of its own."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import math
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from jitsycl.abi.classes import package_of
+from jitsycl.arrays.array import Array
+from jitsycl.errors import UnsupportedError
+from jitsycl.frontends.dpjit import borrowing
+from jitsycl.frontends.dpjit.call import Call, is_array, leaves, mapped
+from jitsycl.frontends.dpjit.deferred import plain
+from jitsycl.fusion import elementwise, methods
+from jitsycl.lang.special import FUNCTIONS as SPECIAL
+from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.view import View
+
+#: By back end. Each is also the name of our extra that installs it.
+_LIBRARIES = {"opencl": "dpnp", "level_zero": "dpnp", "cuda": "cupy", "sim": "numpy"}
+_NAMESPACES = "", ".linalg", ".fft"
+#: These write to their first argument.
+_IN_PLACE = frozenset("fill_diagonal place put put_along_axis putmask".split())
+#: Below this many multiplications, a call of theirs takes longer than our own product.
+_LARGE_PRODUCT = 2**21
+
+
+def _members(module: str) -> dict[str, object]:
+    return vars(sys.modules[module]) if module in sys.modules else {}
+
+
+def numpy_meaning(function: Any) -> Any:
+    """NumPy's function for one of dpnp's or CuPy's, and ours for a special function."""
+    for library in ("dpnp", "cupy") if package_of(type(function)) != "numpy" else ():
+        for namespace in _NAMESPACES:
+            for name, member in _members(library + namespace).items():
+                if member is function and hasattr(ours := importlib.import_module("numpy" + namespace), name):
+                    return getattr(ours, name)
+    for module in "scipy.special", "dpnp.scipy.special", "cupyx.scipy.special":
+        for name, ours in SPECIAL.items():
+            if _members(module).get(name) is function:
+                return ours
+    return function
+
+
+def path_of(function: Any) -> str | None:
+    """Such as ".linalg.solve", for one of NumPy's functions."""
+    name = getattr(function, "__name__", "")
+    return next((f"{at}.{name}" for at in _NAMESPACES if _members("numpy" + at).get(name) is function), None)
+
+
+@functools.cache
+def _is_installed(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
+
+
+def _library(call: Call, path: str) -> ModuleType:
+    name = _LIBRARIES[call.queue.device.backend]
+    if not _is_installed(name):
+        raise UnsupportedError(
+            f"np{path}() with these arguments needs {name} on {call.queue.device.name}. "
+            f"Install it with: pip install 'jitsycl[{name}]'"
+        )
+    return importlib.import_module(name)
+
+
+def _handed(library: ModuleType, view: View) -> Any:
+    """The simulator's library is NumPy, and its memory is the host's."""
+    return view.as_numpy(lend=True) if library is np else library.asarray(Array(view))
+
+
+def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
+    """NotImplemented if the library has no such function."""
+    library = _library(call, path)
+    if (
+        function := functools.reduce(lambda at, name: getattr(at, name, None), path.split(".")[1:], library)
+    ) is None:
+        return NotImplemented
+    arrays = {id(each): each for each in leaves([args, keywords]) if is_array(each)}
+    views = {key: call.view(call.ready(each)[0]) for key, each in arrays.items()}  # type: ignore[arg-type]
+    call.flush()
+    call.note("library", library.__name__ + path)
+    lent = {key: borrowing.lent(view) for key, view in views.items()}
+    theirs = {key: _handed(library, view) for key, view in lent.items()}
+    given, named = mapped(
+        lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords)
+    )
+    try:
+        results = function(*given, **named)  # type: ignore[operator]
+    finally:
+        borrowing.take_back(list(lent.values()), call.queue)
+    for target in leaves([keywords.get("out"), args[: path[1:] in _IN_PLACE]]):
+        if is_array(target):
+            call.changed(views[id(target)])
+    ours = {id(array): arrays[key] for key, array in theirs.items()}
+    return mapped(lambda each: ours[id(each)] if id(each) in ours else _result(call, each), results)
+
+
+def _result(call: Call, thing: Any) -> Any:
+    if isinstance(thing, np.ndarray):
+        return call.uploaded(thing)
+    if not hasattr(thing, "__dlpack_device__") or (view := view_of(thing)) is None:
+        return thing
+    value = call.borrowed(view)
+    value.is_number = not value.shape
+    return value
+
+
+def _product(own: methods.Method, path: str) -> Any:
+    def product(call: Call, a: Any, b: Any, out: Any = None) -> Any:
+        left, right = elementwise.as_value(call, a), elementwise.as_value(call, b)
+        is_large = len(left.shape) > 1 and len(right.shape) > 1 and left.shape[-1] == right.shape[-2]
+        is_large = is_large and math.prod(left.shape) * right.shape[-1] >= _LARGE_PRODUCT
+        dtype = elementwise.result_type(call, left, right)
+        if is_large and dtype.char in "fdFD" and current_recording.get() is None:
+            if _is_installed(_LIBRARIES[call.queue.device.backend]):
+                operands = [methods.astype(call, each, dtype, copy=False) for each in (left, right)]
+                return methods.into(call, called(call, path, operands, {}), out)
+        return own(call, left, right, out)
+
+    return product
+
+
+PRODUCTS: dict[object, Any] = {
+    np.matmul: _product(methods.matmul, ".matmul"),
+    np.dot: _product(methods.dot, ".dot"),
+}

@@ -1,0 +1,1 @@
+"""NumPy's functions, as a `dpjit` function finds them."""

@@ -1,0 +1,1 @@
+"""Reads a function's source, and rewrites it for the host."""

@@ -8,7 +8,7 @@ from tests.support import numba_dpex_wheel
 
 LOADER = numba_dpex_wheel.Loader("jitsycl.compat")
 #: How many programs each folder has.
-FOLDERS = {"kernel": 14}
+FOLDERS = {"kernel": 14, "dpjit": 3}
 EXAMPLES = [
     str(path.relative_to(LOADER.root))
     for folder in FOLDERS

@@ -102,7 +102,7 @@ class Call(Trace):
         self.is_over = False
         #: Grows whenever an array may have been written.
         self.changes = 0
-        hosts, first = [], None
+        hosts, first = list[Any](), None
         for thing in arguments:
             for each in leaves(thing) if type(thing) is tuple else (thing,):
                 if type(each) in _HOST_ARRAYS:
@@ -195,10 +195,8 @@ class Call(Trace):
         """It has its elements only after `write_back`."""
         if type(value) is Adopted and isinstance(origin := value.origin(), np.ndarray):
             return origin
-        found = self.mirrors.host_array(view := value.trace.view(value))
-        return (
-            copies.to_host(value.trace.result(value)) if found is None or value.trace is not self else found
-        )
+        found = self.mirrors.host_array(self.view(value)) if value.trace is self else None
+        return copies.to_host(value.trace.result(value)) if found is None else found
 
     def _released(self, value: object) -> object:
         if not isinstance(value, Value):

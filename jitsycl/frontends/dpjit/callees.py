@@ -35,8 +35,8 @@ _FUNCTIONS = computing.FUNCTIONS | shapes.FUNCTIONS | libraries.PRODUCTS
 _TRANSPARENT = frozenset(
     getattr(builtins, name)
     for name in """
-        abs bool callable dict divmod enumerate filter float format frozenset getattr hasattr hash id int iter list
-        map next pow range repr reversed round set slice sorted str tuple zip
+        abs bool callable dict divmod enumerate filter float format frozenset getattr hasattr hash id int
+        iter list map next pow range repr reversed round set slice sorted str tuple zip
     """.split()
 )
 _TRANSPARENT_MODULES = frozenset("math cmath _operator itertools _functools copy".split())
@@ -51,7 +51,7 @@ _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib"
 
 
 def is_users(function: FunctionType, package: str) -> bool:
-    """Whether it is not a library's. `package` is that of the `dpjit` function, which may be installed too."""
+    """Whether it is not a library's. `package` is the `dpjit` function's, which may be installed too."""
     own, filename = function.__globals__.get("__name__", "").partition(".")[0], function.__code__.co_filename
     is_installed = (
         filename.startswith(_INSTALLED) or "site-packages" in filename or own in sys.stdlib_module_names
@@ -75,7 +75,7 @@ def on_host(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
         return _made_on_host(call, function, function(*args, **keywords))
     arrays = {id(each): each for each in given if is_array(each)}
     is_work = not isinstance(function, type) and getattr(function, "__name__", "") not in _FOR_THE_HOST
-    if is_work and any(_is_host_array(each) and np.prod(np.shape(each)) > 1 for each in given):
+    if is_work and any(_is_host_array(each) and getattr(each, "size", None) != 1 for each in given):
         call.warn(f"{_name_of(function)}() runs on the host, and its arrays are copied there")
     hosts = {key: call.host_array(each) for key, each in arrays.items()}  # type: ignore[arg-type]
     args, keywords = mapped(
@@ -185,8 +185,8 @@ def _numpy(function: Any, own: Handler | None, call: Call, /, *args: Any, **keyw
     return on_host(function, call, *args, **keywords)
 
 
-def _of_a_library(function: Any, as_numpy: Handler, call: Call, /, *args: Any, **keywords: Any) -> Any:
-    """dpnp's or CuPy's. It does the work itself if it has to choose the device, or NumPy has no such thing."""
+def _of_a_library(function: Any, as_numpy: Handler | None, call: Call, /, *args: Any, **keywords: Any) -> Any:
+    """dpnp's or CuPy's. It does the work if it has to choose the device, or NumPy has no such thing."""
     if (
         _PLACEMENT.isdisjoint(keywords)
         and as_numpy is not None

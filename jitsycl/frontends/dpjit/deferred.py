@@ -101,7 +101,7 @@ def _unary(ufunc: np.ufunc, on_host: Operator) -> Operator:
     return method
 
 
-def _read(convert: Operator) -> Operator:
+def _read(convert: Any) -> Operator:
     return lambda self, *args: convert(self.on_host(), *args)
 
 

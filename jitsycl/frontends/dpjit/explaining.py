@@ -39,7 +39,7 @@ class Explaining(Runtime):
     def _run(self, plan: Plan) -> None:
         for step in plan.steps:
             lines = [line for slot in step.slots if (line := self.code.lines[slot])]
-            self.note("fused", step.written.kernel.__name__, lines, step.written.source)
+            self.note("fused", str(step.written.kernel.__name__), lines, step.written.source)
         super()._run(plan)
 
     def note(self, kind: str, name: str, lines: Iterable[Line] = (), source: str = "") -> None:

@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import math
+import operator
 import sys
 from types import ModuleType
 from typing import Any
@@ -42,8 +43,8 @@ def numpy_meaning(function: Any) -> Any:
     for library in ("dpnp", "cupy") if package_of(type(function)) != "numpy" else ():
         for namespace in _NAMESPACES:
             for name, member in _members(library + namespace).items():
-                if member is function and hasattr(ours := importlib.import_module("numpy" + namespace), name):
-                    return getattr(ours, name)
+                if member is function and hasattr(twin := importlib.import_module("numpy" + namespace), name):
+                    return getattr(twin, name)
     for module in "scipy.special", "dpnp.scipy.special", "cupyx.scipy.special":
         for name, ours in SPECIAL.items():
             if _members(module).get(name) is function:
@@ -80,9 +81,9 @@ def _handed(library: ModuleType, view: View) -> Any:
 def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
     """NotImplemented if the library has no such function."""
     library = _library(call, path)
-    if (
-        function := functools.reduce(lambda at, name: getattr(at, name, None), path.split(".")[1:], library)
-    ) is None:
+    try:
+        function = operator.attrgetter(path[1:])(library)
+    except AttributeError:
         return NotImplemented
     arrays = {id(each): each for each in leaves([args, keywords]) if is_array(each)}
     views = {key: call.view(call.ready(each)[0]) for key, each in arrays.items()}  # type: ignore[arg-type]
@@ -94,7 +95,7 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
         lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords)
     )
     try:
-        results = function(*given, **named)  # type: ignore[operator]
+        results = function(*given, **named)
     finally:
         borrowing.take_back(list(lent.values()), call.queue)
     for target in leaves([keywords.get("out"), args[: path[1:] in _IN_PLACE]]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable
@@ -30,6 +31,8 @@ class _Object:
     """Stands for anything but an array, where it is indexed or assigned to."""
 
     __slots__ = "_runtime", "_thing"
+    _runtime: Runtime
+    _thing: Any
 
     def __init__(self, runtime: Runtime, thing: Any) -> None:
         object.__setattr__(self, "_runtime", runtime)
@@ -69,8 +72,8 @@ class Runtime(Call):
         body = translated(function.py_func, function.settings)
         if not function.signatures:
             return body(*args, _js=self, **keywords)
-        signature, args = function.matched(args, keywords, self.callee)
-        result = body(*args, _js=self)
+        signature, converted = function.matched(args, keywords, self.callee)
+        result = body(*converted, _js=self)
         is_number = signature.result is not None and not signature.result.ndim
         return self.callee(signature.result.dtype.type)(result) if is_number else result  # type: ignore[union-attr]
 
@@ -152,8 +155,9 @@ class Runtime(Call):
             else getattr(self.release(value), name)
         )
 
-    def _constructed(self, cls: type, /, *args: Any, **keywords: Any) -> Any:
-        self.callee(cls.__init__)(made := object.__new__(cls), *args, **keywords)  # type: ignore[misc]
+    def _constructed(self, cls: Any, /, *args: Any, **keywords: Any) -> Any:
+        made: object = object.__new__(cls)
+        self.callee(cls.__init__)(made, *args, **keywords)
         return made
 
     def _for_the_users(self, function: Any) -> Callable[..., Any] | None:
@@ -163,10 +167,9 @@ class Runtime(Call):
             return functools.partial(bound, function.__self__)
         if type(function) is functools.partial:
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
-        if type(function) is type and function.__new__ is object.__new__:  # type: ignore[comparison-overlap]
-            is_own = (
-                self._is_users(function.__init__) and function.__init__.__code__.co_filename != "<string>"
-            )  # type: ignore[misc]
+        if type(function) is type and function.__new__ is object.__new__:
+            start = getattr(function, "__init__")  # noqa: B009 - mypy takes it for an instance's
+            is_own = self._is_users(start) and not dataclasses.is_dataclass(function)
             return functools.partial(self._constructed, function) if is_own else None
         if type(function).__name__ in ("DeviceFunction", "CPUDispatcher") and python_function(function):
             return functools.partial(self._helper, function)

@@ -21,7 +21,7 @@ from jitsycl.frontends.dpjit.syntax.rewriting import rewritten
 
 #: It takes the function's own arguments, and the call as `_js`.
 Translated = Callable[..., Any]
-_known: weakref.WeakKeyDictionary[FunctionType, dict[Settings, tuple[CodeType, Translated]]]
+_known: weakref.WeakKeyDictionary[FunctionType, dict[Settings, tuple[CodeType, Translated | None]]]
 _known = weakref.WeakKeyDictionary()
 
 
@@ -52,7 +52,7 @@ def _rewritten(
         )
 
     tree = source.tree_of(code)
-    return tree and rewritten(tree, code, settings, is_parallel)
+    return None if tree is None else rewritten(tree, code, settings, is_parallel)
 
 
 class _Module:
@@ -116,8 +116,8 @@ def _made(function: FunctionType, settings: Settings) -> Translated | None:
     if (found := _rewritten(code, code.co_filename, settings, _prange_names(function))) is None:
         if any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(code)):
             raise CompileError(
-                f"'{code.co_name}' assigns to a global, which dpjit can do only if Python has its source. Define "
-                f"it in a file or a notebook.\n  {location(code.co_filename, code.co_firstlineno)}"
+                f"'{code.co_name}' assigns to a global, which dpjit can do only if Python has its source. "
+                f"Define it in a file or a notebook.\n  {location(code.co_filename, code.co_firstlineno)}"
             )
         return None
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
@@ -130,5 +130,5 @@ def _made(function: FunctionType, settings: Settings) -> Translated | None:
 def translated(function: FunctionType, settings: Settings) -> Translated:
     versions = _known.setdefault(function, {})
     if (found := versions.get(settings)) is None or found[0] is not function.__code__:
-        found = versions[settings] = function.__code__, _made(function, settings)  # type: ignore[assignment]
+        found = versions[settings] = function.__code__, _made(function, settings)
     return found[1] or functools.partial(_without_source, function)

@@ -23,7 +23,8 @@ _MAX_HELPERS = 64
 class Place(NamedTuple):
     #: The array's name, or that of an object's attribute.
     array: str
-    index: tuple[ast.expr, ...]
+    #: Of its index.
+    parts: tuple[ast.expr, ...]
     #: Whether each part of the index is for the axis of its position, as it is not in `a[1:][i]`.
     is_direct: bool = True
 
@@ -119,7 +120,7 @@ class Accesses:
 
     def remaining(self, place: Place) -> int:
         """How many axes it has."""
-        picked = sum(not keeps_an_axis(part) for part in place.index)
+        picked = sum(not keeps_an_axis(part) for part in place.parts)
         return (self._scope.ndim_of(place.array) or 0) - picked
 
     def places(self, node: Any, seen: tuple[str, ...] = ()) -> list[Place]:

@@ -66,7 +66,7 @@ def variables_of(scope: Scope) -> Variables:
                 loop,
                 _assignment(loop, name),
                 f"the prange loop carries '{name}' from one iteration to the next",
-                "Only a sum, a product, a minimum or a maximum can be carried, and nothing else in the loop may "
+                "Only a sum, a product, a minimum or a maximum can be carried, and nothing else may "
                 f"read it. Assign '{name}' before it is read in each iteration, or use range.",
             )
         elif name in loop.live_after:
@@ -125,10 +125,10 @@ class Arrays:
             all(map(indices.is_common, write.conditions)) and write.place.is_direct and not write.helper
         )
         for read in self._related(write) if is_certain and self._patterns[id(write)] else ():
-            if not read.is_write and read.place.is_direct and len(read.place.index) == len(write.place.index):
+            if not read.is_write and read.place.is_direct and len(read.place.parts) == len(write.place.parts):
                 pairs = [
                     (indices.expanded(w), indices.expanded(r))
-                    for w, r in zip(write.place.index, read.place.index, strict=True)
+                    for w, r in zip(write.place.parts, read.place.parts, strict=True)
                 ]
                 differing = [(shifted(w), shifted(r)) for w, r in pairs if ast.unparse(w) != ast.unparse(r)]
                 if len(differing) == 1 and all(indices.is_common(w, indices.variables) for w, _ in pairs):
@@ -151,20 +151,20 @@ class Arrays:
             and ast.unparse(test.left) in self._indices.variables
             for test in tests
         )
-        return not is_single and not access.helper and all(map(self._indices.is_common, access.place.index))
+        return not is_single and not access.helper and all(map(self._indices.is_common, access.place.parts))
 
     def check(self) -> None:
         for write in self.colliding:
             name, is_common = write.place.array, self._is_common(write)
             if write.update and write.helper:
                 raise NotAKernel(
-                    f"{write.helper}() updates '{name}' where other iterations may, which is atomic only in the "
-                    "loop's own body. Move that statement there, or use js.AtomicRef"
+                    f"{write.helper}() updates '{name}' where other iterations may, which is atomic only "
+                    "in the loop's own body. Move that statement there, or use js.AtomicRef"
                 )
             is_counter = write.update is not None and isinstance(write.update.value, ast.Constant)
             for read in (other for other in self._related(write) if not other.is_write):
-                is_same = list(map(ast.unparse, read.place.index)) == list(
-                    map(ast.unparse, write.place.index)
+                is_same = list(map(ast.unparse, read.place.parts)) == list(
+                    map(ast.unparse, write.place.parts)
                 )
                 if (is_common and self._is_common(read) and not self._only_names(read)) or (
                     is_counter and is_same and self._patterns[id(write)] is None
@@ -173,7 +173,7 @@ class Arrays:
                         self._loop,
                         write.node,
                         f"the iterations of the prange loop write and read the same elements of '{name}'",
-                        "Make a scratch array inside the loop, or use range. js.AtomicRef's fetch_add gives a count.",
+                        "Make a scratch array inside the loop, or use range. A counter needs js.AtomicRef.",
                     )
             if is_common and not write.update and not write.conditions and not self._is_constant(write):
                 problem = f"every iteration of the prange loop assigns the same elements of '{name}'"
@@ -214,7 +214,8 @@ class Arrays:
 
 def shift_refusal(loop: Loop, shift: Shift) -> CompileError:
     name = shift.read.place.array
-    problem = f"the prange loop carries '{name}' from one iteration to another: one reads {ast.unparse(shift.read.node)}, which another writes"
+    read = ast.unparse(shift.read.node)
+    problem = f"the prange loop carries '{name}' between iterations: one writes the {read} that another reads"
     return refusal(loop, shift.read.node, problem, f"Write to a second array. {_USE_RANGE}")
 
 

@@ -106,7 +106,7 @@ class Indices(ast.NodeTransformer):
 
     def pattern(self, place: Place) -> Pattern | None:
         """None unless no two iterations have the same index there."""
-        parts = [self.expanded(part) for part in place.index]
+        parts = [self.expanded(part) for part in place.parts]
         determined = [self._determined(part) & set(self.variables) for part in parts]
         if set().union(*determined) != set(self.variables):
             return None
@@ -117,7 +117,7 @@ class Indices(ast.NodeTransformer):
     def are_apart(self, first: Place, second: Place) -> bool:
         """Whether literals keep them from ever being the same element."""
         for one, other in (
-            zip(first.index, second.index, strict=False) if first.is_direct and second.is_direct else ()
+            zip(first.parts, second.parts, strict=False) if first.is_direct and second.is_direct else ()
         ):
             if isinstance(one, ast.Constant) and isinstance(other, ast.Constant) and one.value != other.value:
                 return ... not in (one.value, other.value) and None not in (one.value, other.value)

@@ -91,11 +91,11 @@ def _total(call: Call, start: Any, parts: Value, merge: str, number: Number) -> 
 def _launch(scope: Scope, plan: Plan, ranges: Sequence[range]) -> dict[str, Any]:
     call, counts, passed = scope.call, tuple(map(len, ranges)), dict(scope.values)
     own: list[object] = [*itertools.chain(*((each.start, each.step, len(each)) for each in ranges))]
-    done = {name: elementwise.converted(call, passed[name]) for name in plan.rebound}
+    done: dict[str, Any] = {name: elementwise.converted(call, passed[name]) for name in plan.rebound}
     targets, size, copies = passed | done, counts, dict[str, Any]()
     passed |= done
     if plan.has_shares:
-        size, *sizes = _shares(Machine.of(call.queue.device), counts)  # type: ignore[assignment]
+        size, *sizes = _shares(Machine.of(call.queue.device), counts)
         own += sizes
     items = math.prod(size)
     for name, merge in plan.variables.reduced.items():

@@ -51,7 +51,7 @@ def _plan(scope: Scope) -> _Plan | None:
     loop = scope.loop
     accesses, rows = Accesses(scope, loop.statements, follows_helpers=False), set()
     for place in (access.place for access in accesses.all):
-        index = list(place.index)
+        index = list(place.parts)
         while index and ast.unparse(index[-1]) in (":", "..."):
             index.pop()
         if any(isinstance(part, ast.Slice) for part in index) or not place.is_direct:
@@ -59,7 +59,7 @@ def _plan(scope: Scope) -> _Plan | None:
         if accesses.remaining(place) > 0:
             rows.add((place.array, len(index)))
     made = [node for node in names.walk(loop.statements) if names.called_name(node) in MAKING]
-    if not any(access.place.index for access in accesses.all) or names.readings(
+    if not any(access.place.parts for access in accesses.all) or names.readings(
         n.args[0] for n in made if n.args
     ):
         return None

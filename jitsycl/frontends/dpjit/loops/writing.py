@@ -124,7 +124,7 @@ def _counter(loop: ast.For, axis: int, position: str) -> str:
 
 
 class Plan:
-    """Without reductions, each iteration is a work-item. With them, each item has a share and its own totals."""
+    """Each iteration is a work-item. With reductions, each item has a share of them, and its own totals."""
 
     def __init__(self, scope: Scope) -> None:
         loop, node = scope.loop, copy.deepcopy(scope.loop.node)
@@ -179,7 +179,8 @@ class Plan:
     def _shared_out(self, scope: Scope, body: list[ast.stmt]) -> list[ast.stmt]:
         at, last = scope.loop.node, self.depth - 1
         positions = [*[[], ["_row"], ["_row // _count1", "_row % _count1"]][last], "_column"]
-        text = f"for _round in range(_rounds):\n _column = _first + _round * _lanes\n if _column < _count{last}: B"
+        text = "for _round in range(_rounds):\n _column = _first + _round * _lanes\n"
+        text += f" if _column < _count{last}: B"
         body = statements(text, at, B=self._iteration(scope, positions, body))
         if last:
             rows = " * ".join(f"_count{axis}" for axis in range(last))

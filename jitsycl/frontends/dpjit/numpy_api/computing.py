@@ -205,7 +205,7 @@ def bincount(call: Call, x: Any, weights: Any = None, minlength: int = 0) -> Any
     value = _value(call, x)
     if value.ndim != 1 or value.dtype.kind not in "biu":
         raise InvalidTypeError(f"expected a 1-D array of integers, got {value.dtype} of shape {value.shape}")
-    value = converted(call, value, elementwise.INDEX)
+    value = _value(call, converted(call, value, elementwise.INDEX))
     low, high = value.min(initial=0), value.max(initial=minlength - 1)
     if low < 0:
         raise InvalidValueError("np.bincount takes no negative numbers")

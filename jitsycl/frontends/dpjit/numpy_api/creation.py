@@ -30,7 +30,7 @@ def empty(call: Call, shape: Any, dtype: Any = None, order: str = "C") -> Value:
 
 def full(call: Call, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Value:
     shape = as_shape(shape)
-    fill = call.operand(fill_value)
+    fill: Any = call.operand(fill_value)
     dtype = _dtype(call, dtype, elementwise.result_type(call, fill))
     elementwise.check_fits(elementwise.shape_of(fill), shape)
     if not isinstance(fill, Value):
@@ -85,7 +85,7 @@ def arange(call: Call, start: Any = 0, stop: Any = None, step: Any = None, dtype
     step = 1 if step is None else step
     dtype = _dtype(call, dtype, call.floats.nearest(np.arange(start, start, step + 0 * stop).dtype))
     if dtype.kind not in "iuf" or not step:
-        return call.uploaded(np.arange(start, stop, step, dtype))
+        return call.uploaded(np.arange(start, stop, step, dtype=dtype))
     are_whole = all(isinstance(each, int | np.integer) for each in (start, stop, step))
     count = len(range(start, stop, step)) if are_whole else max(0, math.ceil((stop - start) / step))
     # NumPy takes its step from the first two elements.
@@ -107,7 +107,7 @@ def linspace(
     if is_array(start) or is_array(stop) or np.ndim(start) or np.ndim(stop):
         return NotImplemented
     if num < 2 or not call.floats.fp64:  # NumPy's values take float64 arithmetic
-        made, step = np.linspace(start, stop, num, endpoint, True, dtype)
+        made, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype)
         values = call.uploaded(made.astype(_dtype(call, dtype, call.floats.nearest(made.dtype))))
     else:
         step = np.linspace(start, stop, 2).dtype.type(np.subtract(stop, start) / (num - endpoint))

@@ -128,8 +128,8 @@ def roll(call: Call, a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return roll(call, value.reshape(-1), shift, 0).reshape(value.shape)
     for count, each in np.broadcast(mapped(plain, shift), axis):
-        number = normalize_axis_index(each, value.ndim)  # type: ignore[arg-type]
-        cut = -int(count) % max(1, value.shape[number])  # type: ignore[call-overload]
+        number = normalize_axis_index(each, value.ndim)
+        cut = -int(count) % max(1, value.shape[number])
         halves = [value[_along(number, part)] for part in (slice(cut, None), slice(cut))]
         value = concatenate(call, halves, number)
     return value

@@ -108,7 +108,7 @@ def _at(ufunc: np.ufunc, call: Call, a: object, indices: object, b: object) -> A
     return indexing.put(call, target, parts, b, _ATOMIC[ufunc])
 
 
-_METHODS = {"reduce": _reduce, "accumulate": _accumulate, "outer": _outer, "at": _at}
+_METHODS: dict[str, Any] = {"reduce": _reduce, "accumulate": _accumulate, "outer": _outer, "at": _at}
 
 
 def method(ufunc: np.ufunc, name: str) -> Any:

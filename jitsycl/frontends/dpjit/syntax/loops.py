@@ -48,8 +48,8 @@ class Loop:
         while (
             len(nest) < _MAX_NEST and len(nest[-1].body) == 1 and self.is_parallel(inner := nest[-1].body[0])
         ):
-            is_rebound = names.bindings([self.node]).count(ast.unparse(inner.target)) > 1  # type: ignore[attr-defined]
-            if inner.orelse or is_rebound or bound & set(names.readings([inner.iter])) or exits(inner):  # type: ignore[attr-defined]
+            is_rebound = names.bindings([self.node]).count(ast.unparse(inner.target)) > 1
+            if inner.orelse or is_rebound or bound & set(names.readings([inner.iter])) or exits(inner):
                 break
             nest.append(inner)
         return nest if self.is_parallel(self.node) else []

@@ -104,7 +104,7 @@ class _Filling(ast.NodeTransformer):
 
 
 def statements(text: str, at: Any, **parts: Any) -> list[Any]:
-    """`text`, on the line of `at`. Each of `parts`, an expression or a list of statements, replaces a name."""
+    """`text`, on the line of `at`. Each of `parts`, an expression or some statements, replaces a name."""
     tree = ast.parse(text)
     end = at.end_col_offset if at.end_lineno == at.lineno else at.col_offset
     for node in ast.walk(tree):

@@ -244,7 +244,7 @@ class _Rewriter(ast.NodeTransformer):
     def _in_python(self, node: Any) -> list[ast.stmt]:
         """Each iteration is a trace of its own, so that all of them have one form and one plan."""
         if isinstance(node, ast.For):
-            node.iter, iterated = None, node.iter
+            node.iter, iterated = ast.Constant(None), node.iter  # which is rewritten already
             self._compound(node).iter = iterated
         else:
             self._compound(node)

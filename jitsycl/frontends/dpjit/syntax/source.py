@@ -6,6 +6,7 @@ import __future__
 import ast
 import dis
 import inspect
+import itertools
 import linecache
 import sys
 import tokenize
@@ -55,7 +56,7 @@ def text_of(filename: str, line: int) -> str:
 def class_of(code: CodeType) -> str:
     """The name that mangles its private names, or nothing."""
     path = code.co_qualname.split(".")
-    classes = [name for name, inner in zip(path, path[1:], strict=False) if "<locals>" not in (name, inner)]
+    classes = [name for name, inner in itertools.pairwise(path) if "<locals>" not in (name, inner)]
     return classes[-1].lstrip("_") if classes else ""
 
 

@@ -43,7 +43,8 @@ class Declared:
         self.py_func, self.settings, self.signatures, self._excerpt = function, settings, signatures, excerpt
         #: The lines that have been warned of.
         self.warned: set[tuple[str, int]] = set()
-        source.keep(excerpt)
+        if excerpt is not None:
+            source.keep(function, excerpt)
 
     def __reduce__(self) -> str | tuple[object, ...]:
         return pickling.reduced(self, self.py_func, self.settings, self.signatures, self._excerpt)

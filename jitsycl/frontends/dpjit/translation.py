@@ -90,7 +90,7 @@ def _unread_prange(call: Call, *args: Any) -> range:
 
 class _Globals(dict[str, Any]):
     def __init__(self, call: Call, real: dict[str, Any]) -> None:
-        super().__init__(__builtins__=builtins, __name__=real.get("__name__"))
+        super().__init__(__builtins__=builtins, __name__=real.get("__name__", ""))
         self._call, self._real = call, real
 
     def __missing__(self, name: str) -> Any:

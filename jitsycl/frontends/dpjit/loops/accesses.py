@@ -15,6 +15,8 @@ from jitsycl.frontends.dpjit.syntax.updates import Update, update_of
 
 #: Stands in an index for what cannot be compared, such as `.T`.
 UNKNOWN = ast.Slice(ast.Constant("?"))
+#: The index by which a `for` statement goes through an array.
+_ROW = ast.Name("_row", ast.Load())
 _VIEWS = frozenset("reshape ravel transpose view".split())
 _ITERATING = frozenset("enumerate reversed zip".split())
 _MAX_HELPERS = 64
@@ -100,7 +102,7 @@ class Accesses:
                 case ast.AnnAssign(target, _, value) | ast.NamedExpr(target, value) if value:
                     whole[target] = value
                 case ast.For(ast.Name() as target, iterated) if names.dotted(iterated):
-                    whole[target] = ast.Subscript(iterated, ast.Name("_row"))
+                    whole[target] = ast.Subscript(iterated, _ROW, ast.Load())
                 case ast.Name(name, ast.Store()) if not self._is_shared(name):
                     self.definitions.setdefault(name, []).append(whole.get(node))
 
@@ -159,7 +161,7 @@ class Accesses:
             for arg in node.args:  # type: ignore[attr-defined]
                 self._iterated(arg, conditions)
         elif not self._add(
-            ast.copy_location(ast.Subscript(node, ast.Name("_row")), node), False, None, conditions
+            ast.copy_location(ast.Subscript(node, _ROW, ast.Load()), node), False, None, conditions
         ):
             self._visit(node, conditions)
 

@@ -80,12 +80,12 @@ def _copies(call: Call, array: Any, merge: str, items: int, iterations: int) -> 
     return elementwise.converted(call, _NEUTRAL.get(merge, array), array.dtype, (count, *array.shape))
 
 
-def _total(call: Call, start: Any, parts: Value, merge: str, number: Number) -> Value:
-    ufunc = getattr(np, merge)
-    total = reductions.reduce(call, ufunc, parts, None, parts.dtype)
+def _with_start(call: Call, start: Any, total: Value, merge: str) -> Value:
     if merge in _NEUTRAL and (isinstance(start, Value) or start != _NEUTRAL[merge]):
-        total = elementwise.apply(call, ufunc, elementwise.converted(call, start, parts.dtype), total)
-    return number.marked(total)
+        return elementwise.apply(
+            call, getattr(np, merge), elementwise.converted(call, start, total.dtype), total
+        )
+    return total
 
 
 def _launch(scope: Scope, plan: Plan, ranges: Sequence[range]) -> dict[str, Any]:
@@ -126,8 +126,12 @@ def _launch(scope: Scope, plan: Plan, ranges: Sequence[range]) -> dict[str, Any]
             elementwise.update(
                 call, ufunc, targets[name], reductions.reduce(call, ufunc, array, 0, array.dtype)
             )
-    for (name, merge), part, number in zip(plan.variables.reduced.items(), parts, types, strict=True):
-        done[name] = _total(call, scope.values[name], part, merge, number)
+    merges = plan.variables.reduced
+    pairs = zip(merges.values(), parts, strict=True)
+    totals = [reductions.reduce(call, getattr(np, merge), part, None, part.dtype) for merge, part in pairs]
+    call.flush()  # or a later statement whose array happens to have that many elements would join these
+    for (name, merge), total, number in zip(merges.items(), totals, types, strict=True):
+        done[name] = number.marked(_with_start(call, scope.values[name], total, merge))
     return done
 
 

@@ -79,7 +79,7 @@ def whole(how: Any, is_alone: Any, target: Any, values: Any) -> None:
 
 
 def at(how: Any, is_alone: Any, array: Any, index: Any, values: Any) -> None:
-    if isinstance(array[index], np.ndarray):
+    if (len(index) if isinstance(index, tuple) else 1) < array.ndim:
         whole(how, is_alone, array[index], values)
     else:
         _element(how, is_alone, array, index, values)

@@ -140,15 +140,15 @@ class Plan:
             ):
                 raise NotAKernel(f"'{name}' has no value")
         self.accumulated, self.depth = self.arrays.accumulated(), self.arrays.depth
-        written = {write.place.array for write in self.arrays.writes}
+        self.rebound = [
+            n for n, updates in loop.folded.items() if scope.roles[n] >= 0 and any(u.rebinds for u in updates)
+        ]
+        written = {write.place.array for write in self.arrays.writes} - set(self.rebound)
         #: Arrays that must not overlap, unless each iteration keeps to its own part of both.
         self.pairs = [
             (name, other) for name in sorted(written) for other in self.arrays.names if other != name
         ]
         self.has_shares = bool(self.variables.reduced or self.accumulated)
-        self.rebound = [
-            n for n, updates in loop.folded.items() if scope.roles[n] >= 0 and any(u.rebinds for u in updates)
-        ]
         rewriter = _Body(scope, self.arrays.atomic, list(self.accumulated), self.variables.unsure)
         body = rewriter.visit(ast.Module(body, [])).body
         self.draws = rewriter.draws

@@ -11,7 +11,7 @@ import linecache
 import sys
 import tokenize
 from collections.abc import Iterator, Sequence
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 _MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.hascompare, dis.opmap["BINARY_OP"]])
@@ -28,9 +28,15 @@ class Excerpt(NamedTuple):
 _kept: dict[str, dict[int, Excerpt]] = {}
 
 
-def keep(excerpt: Excerpt | None) -> None:
-    if excerpt is not None:
-        _kept.setdefault(excerpt.filename, {})[excerpt.line] = excerpt
+def _in_file(code: CodeType, filename: str) -> CodeType:
+    inner = (_in_file(each, filename) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_filename=filename, co_consts=tuple(inner))
+
+
+def keep(function: FunctionType, excerpt: Excerpt) -> None:
+    if function.__code__.co_filename != excerpt.filename:  # cloudpickle has dropped it
+        function.__code__ = _in_file(function.__code__, excerpt.filename)
+    _kept.setdefault(excerpt.filename, {})[excerpt.line] = excerpt
 
 
 def excerpt_of(code: CodeType) -> Excerpt | None:

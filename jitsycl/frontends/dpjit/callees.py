@@ -185,14 +185,22 @@ def _numpy(function: Any, own: Handler | None, call: Call, /, *args: Any, **keyw
     return on_host(function, call, *args, **keywords)
 
 
+def _place_of(array: object) -> tuple[object, ...]:
+    return type(array), getattr(array, "sycl_queue", None), getattr(array, "usm_type", None)
+
+
 def _of_a_library(function: Any, as_numpy: Handler | None, call: Call, /, *args: Any, **keywords: Any) -> Any:
-    """dpnp's or CuPy's. It does the work if it has to choose the device, or NumPy has no such thing."""
-    if (
-        _PLACEMENT.isdisjoint(keywords)
-        and as_numpy is not None
-        and (call.model is not None or call.mirrors.all)
-    ):
-        return as_numpy(call, *args, **keywords)
+    """dpnp's or CuPy's. It does the work only for an array that is to be elsewhere, or if NumPy cannot."""
+    place = {name: value for name, value in keywords.items() if name in _PLACEMENT}
+    if as_numpy is not None:
+        args = tuple(map(call.take, args))
+        is_here = not place and (call.model is not None or bool(call.mirrors.all))
+        if not is_here and not call.mirrors.all:
+            sample = sys.modules[_package(function)].empty(0, **place)
+            call.take(sample)  # if it is the first array, the results take after it
+            is_here = _place_of(sample) == _place_of(call.model)
+        if is_here:
+            return as_numpy(call, *args, **{name: keywords[name] for name in keywords.keys() - place})
     args, keywords = call.release((args, keywords))
     call.hand_over()
     return mapped(call.take, function(*args, **keywords))

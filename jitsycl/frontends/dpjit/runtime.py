@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import operator
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
@@ -140,6 +141,10 @@ class Runtime(Call):
                 )
             if isinstance(found, functools.cached_property) and name not in vars(thing):
                 self.write_back()
+        elif (
+            name == "erf" and getattr(thing, "__name__", None) == "dpnp"
+        ):  # where numba-dpex's programs find it
+            return importlib.import_module("dpnp.scipy.special").erf
         return getattr(thing, name)
 
     def other_attribute(self, value: Deferred, name: str) -> Any:

@@ -49,6 +49,11 @@ def atomic_update(array: Any, index: Any, value: Any, combine: Any) -> None:
         pass
 
 
+def atomic_store(array: Any, index: Any, value: Any) -> None:
+    """Plain stores to one element are a race, even of one value."""
+    AtomicRef(array, index).store(value)
+
+
 def atomic_add(array: Any, index: Any, value: Any) -> None:
     if array.dtype.kind == "c":
         AtomicRef(array.real, index).fetch_add(value.real)

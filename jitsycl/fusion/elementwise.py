@@ -63,7 +63,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def _scalar(number: complex | np.generic, dtype: np.dtype) -> np.generic:
     try:
-        return dtype.type(number) if type(number) in PYTHON_NUMBERS else np.asarray(number).astype(dtype)[()]
+        return dtype.type(number) if type(number) in PYTHON_NUMBERS else np.asarray(number).astype(dtype).flat[0]
     except OverflowError as error:
         raise _ScalarOverflow(str(error)) from None
     except (TypeError, ValueError) as error:

@@ -35,7 +35,8 @@ def _bound(bound: Any) -> int | None:  # noqa: ANN401
 
 def _parts(trace: Trace, index: object, ndim: int) -> tuple[tuple[Any, ...], bool]:
     """With plain integers, and a `Value` for each array. The flag says that there is none of those."""
-    parts, is_basic = list(index) if isinstance(index, tuple) else [index], True
+    parts: list[Any] = list(index) if isinstance(index, tuple) else [index]
+    is_basic = True
     for n, part in enumerate(parts):
         if type(part) is slice:
             if not {type(part.start), type(part.stop), type(part.step)} <= _BASIC:
@@ -64,7 +65,7 @@ def _part(trace: Trace, part: object) -> int | Value:
         raise InvalidIndexError(
             f"expected integers, slices, None, ... or a mask as an index, got {value.dtype}"
         )
-    return int(value.known) if value.known is not None and value.dtype != BOOL else value  # type: ignore[arg-type]
+    return int(value.known) if value.known is not None and value.dtype != BOOL else value
 
 
 def _scatter(
@@ -113,7 +114,7 @@ def _is_mask(part: object) -> bool:
 
 
 def _checked(trace: Trace, index: Value, length: int) -> Value:
-    if not length and math.prod(index.shape):
+    if not length and 0 not in index.shape:
         raise InvalidIndexError("an index is out of bounds for an axis of size 0")
     index = call(trace, elements.wrapped, [INDEX] * 3, index, length)
     is_valid = call(trace, elements.is_within, [INDEX, INDEX, BOOL], index, length)
@@ -128,7 +129,7 @@ def _per_axis(trace: Trace, view: View, parts: tuple[Any, ...]) -> tuple[View, d
     for part, width in zip(parts, widths, strict=True):
         if _is_mask(part):
             masks[axis] = part
-            basic += [slice(None)] * width or [None]
+            basic += [slice(None) if width else None] * max(1, width)
         elif type(part) is int:
             basic.append(slice(part, part + 1 or None))
             indices[axis] = converted(trace, 0, INDEX)
@@ -209,7 +210,7 @@ def _without_extra_axes(trace: Trace, thing: object, target: Shape, dtype: np.dt
 def _is_last(trace: Trace, choice: Value, count: int) -> Value:
     """Of elements that go to one place, NumPy keeps the last."""
     latest, order = trace.view(trace.empty((count,), INDEX)), positions(trace, choice.shape)
-    _scatter(trace, latest, choice, 0)
+    _scatter(trace, latest, choice, 0, elements.atomic_store)
     _scatter(trace, latest, choice, order, elements.atomic_maximum)
     return apply(trace, np.equal, _gather(trace, latest, choice), order)
 
@@ -246,6 +247,9 @@ def put(trace: Trace, target: Value, index: object, thing: object, update: Funct
             return elementwise.store(trace, target, elementwise.where(trace, parts[0], value, target))
     span, offsets, choices = _selection(trace, view, parts)
     source = _without_extra_axes(trace, thing, offsets.shape, view.dtype)
-    is_needed = choices is not None and not is_uniform and not update and math.prod(offsets.shape)
-    conditions = [_is_last(trace, *choices)] if choices and is_needed else []
-    _scatter(trace, span, offsets, source, update, *conditions)
+    if choices is None or update or 0 in offsets.shape:
+        _scatter(trace, span, offsets, source, update)
+    elif is_uniform and view.dtype.kind in "iuf" and view.dtype.itemsize >= 4:
+        _scatter(trace, span, offsets, source, elements.atomic_store)
+    else:
+        _scatter(trace, span, offsets, source, None, _is_last(trace, *choices))

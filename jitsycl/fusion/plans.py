@@ -28,8 +28,8 @@ class Step:
         self.written = written
         #: The instructions that it carries out.
         self.slots = slots
-        self._definition = definition_of(written.kernel)
-        self._size, self._local = checked_range(written.kernel.__name__, written.space)
+        self._definition = definition_of(written.kernel)  # type: ignore[arg-type]
+        self._size, self._local = checked_range(self._definition.name, written.space)
         #: What the first launch found out: the kinds, and each array's values after its address.
         self._kinds: list[Kind] | None = None
         self._arrays: list[tuple[int, Shape]] = []

@@ -33,7 +33,7 @@ _SINGLE = np.dtype("f4")
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
-    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))  # type: ignore[arg-type]
+    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
 def count_of(value: Value, axis: Axes) -> int:

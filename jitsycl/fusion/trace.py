@@ -131,7 +131,7 @@ class Trace:
         if not hasattr(thing, "dtype"):
             host = host.astype(self.floats.nearest(host.dtype), copy=False)
         if not host.ndim and not host.dtype.names:
-            return host[()]
+            return host.flat[0]
         if current_recording.get() is not None:
             raise InvalidTypeError("a js.Graph takes device arrays and numbers, got a host array")
         return self.stored(copies.from_host(host, "device", self.queue))
@@ -248,7 +248,7 @@ class Trace:
             self.flush()
         else:
             view = self.result(value)
-        known = value.known = copies.to_host(view).reshape(())[()]
+        known = value.known = copies.to_host(view).flat[0]
         return known
 
 

@@ -65,7 +65,9 @@ def _reduction(name: str, what: str, parameters: str) -> _HiddenFromNumpy:
 
 def _applied(trace: Trace, ufunc: np.ufunc, *operands: object) -> Value:
     return (
-        methods.matmul(trace, *operands) if ufunc is np.matmul else elementwise.apply(trace, ufunc, *operands)
+        methods.matmul(trace, *operands)
+        if ufunc is np.matmul
+        else elementwise.operate(trace, ufunc, *operands)
     )
 
 

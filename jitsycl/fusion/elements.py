@@ -1,5 +1,6 @@
 """Functions of single elements, which generated kernels call."""
 
+import functools
 import operator
 from typing import Any
 
@@ -18,6 +19,18 @@ def raised(base: Any, exponent: Any) -> Any:
     if exponent == -1:
         return np.reciprocal(base)
     return base if exponent == 1 else base**exponent
+
+
+@functools.cache
+def of_mixed_signs(compare: Any) -> Any:
+    """For an int64 and a uint64, in either order. A kernel's own comparison makes both unsigned."""
+
+    def compared(a: Any, b: Any) -> Any:
+        if a < 0 or b < 0:
+            return compare(b < 0, a < 0)
+        return compare(np.uint64(a), np.uint64(b))
+
+    return compared
 
 
 def wrapped(index: Any, length: Any) -> Any:

@@ -63,7 +63,9 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def _scalar(number: complex | np.generic, dtype: np.dtype) -> np.generic:
     try:
-        return dtype.type(number) if type(number) in PYTHON_NUMBERS else np.asarray(number).astype(dtype).flat[0]
+        return (
+            dtype.type(number) if type(number) in PYTHON_NUMBERS else np.asarray(number).astype(dtype).flat[0]
+        )
     except OverflowError as error:
         raise _ScalarOverflow(str(error)) from None
     except (TypeError, ValueError) as error:
@@ -117,6 +119,8 @@ def _loops(ufunc: np.ufunc, floats: Floats, wanted: np.dtype | None, *kinds: Kin
         raise InvalidTypeError(f"cannot apply {ufunc.__name__} to {names}: {error}") from None
     dtypes = [floats.nearest(dtype) for dtype in found]
     function = np.power if ufunc is np.float_power else ufunc  # a kernel's would use its own real type
+    if ufunc in _COMPARISONS and dtypes[0] != dtypes[1]:
+        function = elements.of_mixed_signs(ufunc)
     picks = range(ufunc.nout) if ufunc.nout > 1 else [None]
     return tuple(
         loop_of(function, tuple(dtypes[: ufunc.nin]), dtypes[ufunc.nin + (n or 0)], n) for n in picks
@@ -167,6 +171,9 @@ def apply(trace: Trace, ufunc: np.ufunc, *things: object) -> Value:
 
 def operate(trace: Trace, ufunc: np.ufunc, *things: object) -> Value:
     """`apply`, for an operator."""
+    if ufunc is np.power and type(things[1]) is int and things[1] == 2:
+        if isinstance(base := things[0], Value) and not base.is_number:
+            return apply(trace, np.square, base)  # as NumPy's arrays do, which makes int8 of bools
     result = apply(trace, ufunc, *things)
     if result.is_number and ufunc in _OPERATORS:
         if all(each.weak if isinstance(each, Value) else type(each) in PYTHON_NUMBERS for each in things):

@@ -15,6 +15,7 @@ from jitsycl.fusion.elementwise import BOOL, INDEX, apply, as_value, call, conve
 from jitsycl.fusion.instructions import Function
 from jitsycl.fusion.trace import Trace, Value
 from jitsycl.lang.dtypes import Shape
+from jitsycl.runtime.memory.host import host_array
 from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View
 
@@ -27,6 +28,13 @@ class _Selection(NamedTuple):
     offsets: Value
     #: Which combination of the arrays' indices each has, of how many. None if none can be there twice.
     choices: tuple[Value, int] | None
+
+
+class _HostIndex(Value):
+    """Integers that came from the host, so that their bounds can be checked before anything is written."""
+
+    __slots__ = ("least_length",)
+    least_length: int
 
 
 def _bound(bound: Any) -> int | None:  # noqa: ANN401
@@ -60,7 +68,14 @@ def _part(trace: Trace, part: object) -> int | Value:
         return int(part)
     if isinstance(part, list | tuple | range) and not len(part):
         part = np.empty(0, INDEX)
-    value = as_value(trace, list(part) if isinstance(part, range) else part)
+    if isinstance(part, list | tuple | range | np.ndarray):
+        part = host = host_array(list(part) if isinstance(part, range) else part)
+        if host.ndim and host.size and host.dtype.kind in "iu":
+            view = trace.view(as_value(trace, host))
+            index = _HostIndex(trace, view.shape, view.dtype, -1, view)
+            index.least_length = max(int(host.max()) + 1, -int(host.min()))
+            return index
+    value = as_value(trace, part)
     if value.dtype.kind not in "biu":
         raise InvalidIndexError(
             f"expected integers, slices, None, ... or a mask as an index, got {value.dtype}"
@@ -140,6 +155,9 @@ def _per_axis(trace: Trace, view: View, parts: tuple[Any, ...]) -> tuple[View, d
             basic.append(part)
         axis += len(view.shape) - sum(widths) if part is ... else max(1, width)
     left, unchecked = views.sliced(view, tuple(basic)), list(indices)
+    for axis, index in indices.items():
+        if isinstance(index, _HostIndex) and index.least_length > left.shape[axis]:
+            raise InvalidIndexError(f"an index is out of bounds for an axis of size {left.shape[axis]}")
     for first, mask in masks.items():
         if mask.shape != (expected := left.shape[first : first + len(mask.shape)]):
             raise InvalidIndexError(f"expected a mask of shape {expected}, got {mask.shape}")

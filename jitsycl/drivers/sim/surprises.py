@@ -39,7 +39,9 @@ def _warn(message: str) -> None:
     frame: Any = sys._getframe(1)  # noqa: SLF001
     while frame.f_code.co_filename in (__file__, *_OPERATIONS):
         frame = frame.f_back
-    if not frame.f_code.co_filename.startswith(_PACKAGE):
+    # An array statement's kernel has no file here. It wraps as NumPy's arrays do, without a word.
+    is_generated = frame.f_globals.get("__name__") == "jitsycl.fusion.writing"
+    if not is_generated and not frame.f_code.co_filename.startswith(_PACKAGE):
         warn.get()(message, frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -1,0 +1,21 @@
+"""The engine of array statements, where no operator of an `Array` reaches it."""
+
+import numpy as np
+import pytest
+
+import jitsycl as js
+from jitsycl.fusion import elementwise
+from jitsycl.fusion.trace import Trace
+
+
+@pytest.mark.parametrize("compare", [np.less, np.equal])
+def test_signed_and_unsigned_integers_are_compared_exactly(compare):
+    signed, unsigned = np.int64([[-1], [0], [2**63 - 1]]), np.uint64([0, 2**63 - 1, 2**63, 2**64 - 1])
+    trace = Trace(js.current_queue())
+    for pair in (signed, unsigned), (unsigned, signed), (unsigned, -1):
+        np.testing.assert_array_equal(trace.read(elementwise.apply(trace, compare, *pair)), compare(*pair))
+
+
+@pytest.mark.filterwarnings("error")
+def test_integers_wrap_without_a_warning_as_in_numpy():
+    assert (js.asarray([1], "u1") - 2).tolist() == [255]

@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 
 from jitsycl.algorithms import common, operations
+from jitsycl.algorithms.axes import Reduction, is_plain
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.fusion.elements import first_max, first_min
+from jitsycl.fusion.elementwise import apply_all
+from jitsycl.fusion.reductions import Axes, as_result, position_of_extreme
+from jitsycl.fusion.reductions import reduce as fused_reduce
+from jitsycl.fusion.trace import Trace, Value
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.primitives import cutting
 from jitsycl.primitives.reducing import Combine, chunk_totals, element
@@ -49,18 +54,26 @@ def reduce(
     op: str | Combine = "add",
     init: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
-) -> np.generic:
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    out: ArrayLike | None = None,
+) -> np.generic | Array:
     """Combine all the elements of an array, in their order.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
         op: "add", "mul", "min", "max", "and", "or", "xor", a NumPy ufunc, or an associative function of two
             values that a kernel can call.
         init: A value that goes in front of the elements.
         dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+        axis: An axis, or a tuple of them. By default, all.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         A NumPy scalar.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidValueError: `op` is known not to be associative, or the array is empty and there is neither
@@ -71,6 +84,9 @@ def reduce(
         >>> int(js.algorithms.reduce([3, 1, 4], lambda a, b: a if a > b else b))
         4
     """
+    if not is_plain(axis, keepdims, out):
+        call = Reduction(values, axis, keepdims, out)
+        return call.combine(operations.resolve(op, call.x, init, dtype))
     x = common.flat(values)
     operation = operations.resolve(op, x, init, dtype)
     combine, result, init = operation
@@ -89,15 +105,26 @@ def reduce(
     return result.type(total)
 
 
-def sum(values: ArrayLike, dtype: DTypeLike | None = None) -> np.generic:
+def sum(
+    values: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    out: ArrayLike | None = None,
+) -> np.generic | Array:
     """Add up all the elements of an array.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
         dtype: The type to work in. By default NumPy's, so sums of bools and small integers have 64 bits.
+        axis: An axis, or a tuple of them. By default, all.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         A NumPy scalar, which is 0 for an empty array.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidTypeError: The elements are records.
@@ -106,95 +133,139 @@ def sum(values: ArrayLike, dtype: DTypeLike | None = None) -> np.generic:
         >>> int(js.algorithms.sum(js.arange(101)))
         5050
     """
-    return reduce(values, "add", dtype=dtype)
+    return reduce(values, "add", dtype=dtype, axis=axis, keepdims=keepdims, out=out)
 
 
-def min(values: ArrayLike) -> np.generic:
+def min(
+    values: ArrayLike, *, axis: Axes = None, keepdims: bool = False, out: ArrayLike | None = None
+) -> np.generic | Array:
     """Find the smallest element of an array.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
+        axis: An axis, or a tuple of them. By default, all.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         A NumPy scalar. It is nan if any element is.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return reduce(values, "min")
+    return reduce(values, "min", axis=axis, keepdims=keepdims, out=out)
 
 
-def max(values: ArrayLike) -> np.generic:
+def max(
+    values: ArrayLike, *, axis: Axes = None, keepdims: bool = False, out: ArrayLike | None = None
+) -> np.generic | Array:
     """Find the largest element of an array.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
+        axis: An axis, or a tuple of them. By default, all.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         A NumPy scalar. It is nan if any element is.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return reduce(values, "max")
+    return reduce(values, "max", axis=axis, keepdims=keepdims, out=out)
 
 
-def _index_of(values: ArrayLike, better: Combine) -> np.generic:
+def _index_of(
+    values: ArrayLike, better: Combine, axis: int | None, keepdims: bool, out: ArrayLike | None
+) -> np.generic | Array:
+    if not is_plain(axis, keepdims, out):
+        call, is_max = Reduction(values, axis, keepdims, out), better is first_max
+        number = None if axis is None else common.along(call.x, axis)[1]
+        return call.run(lambda trace, x: position_of_extreme(trace, is_max, x, number, call.keepdims))
     x = common.flat(values)
     if not x.size:
         raise InvalidValueError("an empty array has no largest or smallest element")
     return _reduce((x,), [x.dtype, np.dtype("i8")], _with_index, better, True)
 
 
-def argmax(values: ArrayLike) -> np.generic:
+def argmax(
+    values: ArrayLike, *, axis: int | None = None, keepdims: bool = False, out: ArrayLike | None = None
+) -> np.generic | Array:
     """Find where the largest element of an array is.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
+        axis: An axis. By default the array is flattened.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         The flat index of the first such element, or of the first nan.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return _index_of(values, first_max)
+    return _index_of(values, first_max, axis, keepdims, out)
 
 
-def argmin(values: ArrayLike) -> np.generic:
+def argmin(
+    values: ArrayLike, *, axis: int | None = None, keepdims: bool = False, out: ArrayLike | None = None
+) -> np.generic | Array:
     """Find where the smallest element of an array is.
 
     Args:
-        values: Any array or list. It is flattened.
+        values: Any array or list.
+        axis: An axis. By default the array is flattened.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         The flat index of the first such element, or of the first nan.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
         InvalidValueError: The array is empty.
         CompileError: The elements are complex numbers, which have no order.
     """
-    return _index_of(values, first_min)
+    return _index_of(values, first_min, axis, keepdims, out)
 
 
-def dot(first: ArrayLike, second: ArrayLike) -> np.generic:
+def dot(
+    first: ArrayLike,
+    second: ArrayLike,
+    *,
+    axis: Axes = None,
+    keepdims: bool = False,
+    out: ArrayLike | None = None,
+) -> np.generic | Array:
     """Add up the products of the elements of two arrays.
 
     Args:
-        first: Any array or list. It is flattened.
-        second: Another, of the same size.
+        first: Any array or list.
+        second: Another, of the same size. With an `axis`, it has the same shape.
+        axis: An axis, or a tuple of them. By default, all.
+        keepdims: Whether the reduced axes stay, with length 1.
+        out: A device array of the result's shape and dtype.
 
     Returns:
         A NumPy scalar. As in `sum`, and unlike in `np.dot`, bools and small integers are widened to 64 bits.
+        With `axis`, `keepdims` or `out`, an `Array`.
 
     Raises:
-        InvalidValueError: The sizes differ.
+        InvalidValueError: The sizes differ, or with an `axis` the shapes.
     """
-    x = common.flat(first)
-    y = common.flat(second, x)
+    call = None if is_plain(axis, keepdims, out) else Reduction(first, axis, keepdims, out)
+    x = call.x if call else common.flat(first)
+    y = common.on_device(second, x)
+    if axis is not None and x.shape != y.shape:
+        raise InvalidValueError(f"with an axis, expected arrays of one shape, got {x.shape} and {y.shape}")
     if x.size != y.size:
         raise InvalidValueError(f"expected arrays of one size, got {x.size} and {y.size} elements")
     if x.dtype.names or y.dtype.names:
@@ -204,5 +275,14 @@ def dot(first: ArrayLike, second: ArrayLike) -> np.generic:
         result = np.dtype("u8" if result.kind == "u" else "i8")
     elif result not in (x.dtype, y.dtype):
         result = operations.supported(result, x)
-    running = np.dtype("f4") if result == "f2" else result
+    y, running = common.reshaped(y, x.shape), np.dtype("f4") if result == "f2" else result
+    if call:
+
+        def total(trace: Trace, left: Value) -> Value:
+            terms = apply_all(trace, np.multiply, [left, y], running)[0]
+            return as_result(
+                trace, fused_reduce(trace, np.add, terms, call.axes, running, call.keepdims), result
+            )
+
+        return call.run(total)
     return result.type(_reduce((x, y), [running], _product, operator.add, True) if x.size else 0)

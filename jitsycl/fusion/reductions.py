@@ -33,6 +33,8 @@ _SINGLE = np.dtype("f4")
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    if not ndim and axis in (0, -1):  # as NumPy's reductions allow
+        return ()
     return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
 
 
@@ -132,7 +134,7 @@ def reduce(
 def position_of_extreme(trace: Trace, is_max: bool, value: Value, axis: int | None, keepdims: bool) -> Value:
     """That of the first such element, or of the first nan."""
     ndim = len(value.shape)
-    axes = axes_of(None if axis is None else normalize_axis_index(axis, ndim), ndim)
+    axes = axes_of(None if axis is None else normalize_axis_index(axis, ndim or 1), ndim)
     if value.dtype.kind not in "biuf":
         raise InvalidTypeError(f"expected real numbers, which have an order, got {value.dtype}")
     if not count_of(value, axes):

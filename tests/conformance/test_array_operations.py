@@ -59,7 +59,15 @@ def slow(*texts):
         *slow("a @ b.T", "a @ a[0, 0]", "b[:, 0] @ b", "a.sum()", "m.sum()", "b.prod(1)", "a[:0].sum(0)"),
         *slow("a.max((0, 2), keepdims=True)", "a.argmin()", "b.mean(0)", "a.var(1, ddof=1)", "a.std()"),
         *slow(
-            "m.any(0)", "m.all()", "b.cumsum()", "b.cumprod(1)", "a[[0, 0]]", "a[i, :, i % 3]", "a[:, m[0]]"
+            "a.sum().max(-1)",
+            "a.sum().argmax(0)",
+            "m.any(0)",
+            "m.all()",
+            "b.cumsum()",
+            "b.cumprod(1)",
+            "a[[0, 0]]",
+            "a[i, :, i % 3]",
+            "a[:, m[0]]",
         ),
     ],
 )

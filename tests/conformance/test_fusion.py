@@ -4,8 +4,31 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from jitsycl.fusion import elementwise
+from jitsycl.fusion import elementwise, indexing, reductions
 from jitsycl.fusion.trace import Trace
+from jitsycl.runtime.interop.importing import view_of
+from tests.support import statements
+
+
+@pytest.mark.parametrize("seed", [9, 12])
+def test_a_few_random_functions(seed):
+    statements.check(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_random_functions(seed):
+    statements.check(seed)
+
+
+def test_a_temporary_outlives_a_write_to_its_operand():
+    trace = Trace(js.current_queue())
+    a = trace.stored(view_of(js.arange(5)))
+    doubled = elementwise.apply(trace, np.multiply, a, 2)
+    indexing.put(trace, a, slice(1, None), 0)
+    total = reductions.reduce(trace, np.add, doubled)
+    del doubled
+    assert trace.read(total) == 20
 
 
 @pytest.mark.parametrize("compare", [np.less, np.equal])

@@ -2,7 +2,9 @@
 
 import contextlib
 import linecache
+import math
 import random as randomness
+import re
 
 import numpy as np
 
@@ -30,11 +32,12 @@ class Program:
         forms = [self._name, self._assign, self._update] * 3 + [self._reduce] * 2
         forms += [self._out, self._view, self._select, self._scatter, self._scatter, self._round, self._along]
         forms += [self._name, self._assign, self._update, self._reduce] * 4 * is_dense
+        forms += [self._outlived] * (6 if is_dense else 1)
         length = random.randint(6, 14) if is_dense else random.randint(2, 7)
         for _ in range(100):
             with contextlib.suppress(Unfit):
                 self._add(random.choice(forms)())
-            if len(self._lines) == length:
+            if len(self._lines) >= length:
                 break
         named = [name for name in self._write.scope if name.startswith("t")]
         # One that is not returned needs no memory, which is another path.
@@ -71,7 +74,7 @@ class Program:
     def _domain(self):
         """Mostly that of the statement before, so that the two can share a kernel."""
         write, random = self._write, self._random
-        if write.chance(0.1 if self._is_dense else 0.35):
+        if write.chance(0.1 if self._is_dense and math.prod(self._shape) > 1 else 0.4):
             own = max((write.scope[write.name()] for _ in range(2)), key=np.size).shape
             self._shape = tuple(random.choice([n, n, max(n - 1, 0), (n + 1) // 2]) for n in own)
         return self._shape
@@ -94,6 +97,23 @@ class Program:
         """Whether NumPy's `reshape` copies a result depends on an order in memory, which is not promised."""
         value = self._write.value(text)
         return "reshape" in text and any(np.may_share_memory(value, v) for v in self._write.scope.values())
+
+    def _outlived(self):
+        """A temporary, a write to one of its operands, and then the temporary's last use."""
+        write, random = self._write, self._random
+        self._add(line := self._name())
+        name, *operands = re.findall(r"\b(?:[a-d]|t\d+)\b", line)
+        operand = random.choice(operands)
+        own, shape = write.scope[operand].shape, write.scope[name].shape
+        require(own)
+        part = random.choice(["...", "::-1", "1:", "..., ::2"])
+        self._add(f"{operand}[{part}] {random.choice(['=', '+=', '*='])} {random.choice('023')}")
+        with contextlib.suppress(Unfit):
+            self._add(random.choice([self._update, self._reduce, self._name])())
+        use = random.choice(["{} + {}", "({} * {}).max(axis=-1)", "{}[::-1] - {}"])
+        line = self._new(use.format(name, write.operand(shape, 0)))
+        write.real(line.partition(" = ")[2])
+        return f"{line}; del {name}"
 
     def _reduce(self):
         return self._new(self._write.reduction(self._domain()))

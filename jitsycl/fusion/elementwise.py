@@ -220,6 +220,9 @@ def positions(trace: Trace, shape: Shape, steps: Shape | None = None) -> Value:
 def where(trace: Trace, condition: object, x: object, y: object) -> Value:
     operands = trace.ready(condition, x, y)
     dtype = result_type(trace, *operands[1:])
+    for n in 1, 2:
+        if type(number := operands[n]) is int and dtype.kind in "iu" and not fits(number, dtype):
+            operands[n] = np.where(True, number, dtype.type(0)).flat[0]  # unlike a ufunc, it may wrap
     return run(trace, loop_of(np.where, (BOOL, dtype, dtype), dtype), operands)
 
 

@@ -42,3 +42,12 @@ def test_signed_and_unsigned_integers_are_compared_exactly(compare):
 @pytest.mark.filterwarnings("error")
 def test_integers_wrap_without_a_warning_as_in_numpy():
     assert (js.asarray([1], "u1") - 2).tolist() == [255]
+
+
+def test_where_takes_an_integer_that_its_dtype_cannot_hold_as_numpy_does():
+    trace, operands = Trace(js.current_queue()), (np.array([True, False]), np.uint32([1, 2]), -1)
+    try:
+        expected = np.where(*operands)
+    except OverflowError:
+        pytest.skip("this NumPy refuses it")
+    np.testing.assert_array_equal(trace.read(elementwise.where(trace, *operands)), expected, strict=True)

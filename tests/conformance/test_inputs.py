@@ -104,8 +104,7 @@ def test_an_array_prints_and_compares_as_numpys_does():
     a = js.asarray(host)
     assert (str(a), f"{a}", f"{a[0]:.2f}") == (str(host), str(host), "1.50")
     assert a[0] > 0 >= a[1] and (a <= -2).tolist() == (a < 0).tolist() == [False, True]
-    with pytest.raises(AttributeError, match=r"use \.numpy\(\)\.sum"):
-        a.sum()
+    assert a.sum() == -0.5
     with pytest.raises(js.InvalidTypeError, match="number of bins or their edges"):
         js.algorithms.histogram(a, "auto")
     assert np.sum(a) == -0.5

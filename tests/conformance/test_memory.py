@@ -54,7 +54,7 @@ def test_views_follow_numpy():
     assert (array[0, 2, 1] == 9, array.numpy()[1].max()) == (True, -1)
     for bad, kind in (
         (lambda: array[2], IndexError),
-        (lambda: array[[0]], TypeError),
+        (lambda: array[0.5], TypeError),
         (lambda: array.T.reshape(-1), ValueError),
     ):
         with pytest.raises(js.Error) as caught:

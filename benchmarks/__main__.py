@@ -1,6 +1,6 @@
 """python -m benchmarks [name ...]
 
-The names are kernels, vectors, blocks, overheads, ranges, pipes, scaling, instructions and vectorizer.
+The names are kernels, vectors, dpjit, blocks, overheads, ranges, pipes, scaling, instructions and vectorizer.
 With none, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
 """
 
@@ -9,6 +9,7 @@ import sys
 import jitsycl as js
 from benchmarks import (
     blocks,
+    dpjit,
     instructions,
     kernels,
     overheads,
@@ -23,6 +24,7 @@ from benchmarks import (
 TIMED = {
     "kernels": kernels,
     "vectors": vectors,
+    "dpjit": dpjit,
     "blocks": blocks,
     "overheads": overheads,
     "ranges": ranges,

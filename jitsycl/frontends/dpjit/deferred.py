@@ -63,7 +63,8 @@ def plain(thing: object) -> Any:
 
 def _binary(ufunc: np.ufunc, on_host: Operator) -> tuple[Operator, Operator, Operator]:
     """The operator, the reflected one and the one in place."""
-    apply = elementwise.apply if ufunc.signature is None and ufunc.nout == 1 else _through_call
+    apply: Operator = elementwise.operate if ufunc is np.power else elementwise.apply
+    apply = apply if ufunc.signature is None and ufunc.nout == 1 else _through_call
 
     def forward(self: Deferred, other: object) -> object:
         if self.is_number and _needs_python(self, other):

@@ -27,7 +27,9 @@ def _numba(program):
     import numba
 
     erf = numba.vectorize(["f4(f4)"])(lambda x: math.erf(x))
-    function = numba.njit(parallel=True)(_with(program.for_numba or program.source, prange=numba.prange, erf=erf))
+    function = numba.njit(parallel=True)(
+        _with(program.for_numba or program.source, prange=numba.prange, erf=erf)
+    )
     args = _converted(program.args, np.copy)
     return lambda: function(*args)
 
@@ -101,14 +103,19 @@ def _small_statement():
     }
     times = timing.race(contenders, 21)
     print(f"a call of one small statement over a plain launch: {timing.ratio(times, 'call', 'launch'):.2f}\n")
-    return timing.verdict("a small statement over a plain launch", timing.ratio(times, "statement", "launch"), 2)
+    return timing.verdict(
+        "a small statement over a plain launch", timing.ratio(times, "statement", "launch"), 2
+    )
 
 
 def _over_scipy(side=512, steps=100):
     import scipy.sparse
     import scipy.sparse.linalg
 
-    b, line = programs.poisson(side), scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side))
+    b, line = (
+        programs.poisson(side),
+        scipy.sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(side, side)),
+    )
     matrix, flat = scipy.sparse.kronsum(line, line, "csr"), b[1:-1, 1:-1].ravel()
     function = js.dpjit(programs.conjugate_gradients)
     contenders = {  # both start from NumPy's arrays, and end with one
@@ -117,7 +124,9 @@ def _over_scipy(side=512, steps=100):
     }
     np.testing.assert_allclose(*(run() for run in contenders.values()), 1e-6)
     times = timing.race(contenders, 9, timing.after_a_pause)
-    return timing.verdict("conjugate gradients on 512 by 512 over SciPy", timing.ratio(times, "jitsycl", "SciPy"), 1)
+    return timing.verdict(
+        "conjugate gradients on 512 by 512 over SciPy", timing.ratio(times, "jitsycl", "SciPy"), 1
+    )
 
 
 def run():
@@ -127,8 +136,16 @@ def run():
     for name, program in programs.make(is_gpu).items():
         times = _times(program, peers)
         ratios[name] = {peer: timing.ratio(times, "jitsycl", peer) for peer in peers}
-        rows.append([name, f"{1e3 * statistics.median(times['jitsycl']):.2f}", *(f"{r:.2f}" for r in ratios[name].values())])
+        rows.append(
+            [
+                name,
+                f"{1e3 * statistics.median(times['jitsycl']):.2f}",
+                *(f"{r:.2f}" for r in ratios[name].values()),
+            ]
+        )
     print(timing.table(["program", "ms", *(f"over {peer}" for peer in peers)], rows), "\n")
     means = {peer: statistics.geometric_mean(each[peer] for each in ratios.values()) for peer in peers}
-    verdicts = [timing.verdict(f"`dpjit` over {peer}, geometric mean", means[peer], bounds[peer]) for peer in peers]
+    verdicts = [
+        timing.verdict(f"`dpjit` over {peer}, geometric mean", means[peer], bounds[peer]) for peer in peers
+    ]
     return [*verdicts, _small_statement(), *([] if is_gpu else [_over_scipy()])]

@@ -139,13 +139,17 @@ def make(is_gpu):
     points = uniform(0, 1, 2**19 * scale**2, 8) + rng.integers(0, 4, (2**19 * scale**2, 1)).astype(f4)
     return {
         "Black-Scholes": Program(
-            black_scholes, (*(uniform(10, 50, options) for _ in "ps"), uniform(1, 2, options), f4(0.1), f4(0.2))
+            black_scholes,
+            (*(uniform(10, 50, options) for _ in "ps"), uniform(1, 2, options), f4(0.1), f4(0.2)),
         ),
         "Jacobi": Program(jacobi, (uniform(0, 1, side, side), np.zeros((side, side), f4), 5)),
         "softmax": Program(softmax, (uniform(-5, 5, 4096 * scale**2, 1000),), softmax_by_rows),
         "k-means": Program(k_means, (points, points[:16].copy(), 3), k_means_for_numba, k_means_with_arrays),
         "Monte Carlo": Program(
-            monte_carlo, (rng.standard_normal(4 * options, f4), f4(0.03), f4(0.2)), None, monte_carlo_with_arrays
+            monte_carlo,
+            (rng.standard_normal(4 * options, f4), f4(0.03), f4(0.2)),
+            None,
+            monte_carlo_with_arrays,
         ),
         "conjugate gradients": Program(conjugate_gradients, (poisson(512 * scale), 50)),
     }

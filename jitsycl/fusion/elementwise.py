@@ -25,12 +25,8 @@ Kind = np.dtype | type
 BOOL, INDEX = np.dtype("?"), np.dtype("i8")
 _COMPARISONS = frozenset([np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal])
 _ORDERING = (_COMPARISONS - {np.equal, np.not_equal}) | {np.minimum, np.maximum, np.fmin, np.fmax}
-_PYTHON_CLASSES = {"b": bool, "i": int, "f": float, "c": complex}
-#: Python's operators keep its numbers as they are.
-_OPERATORS = _COMPARISONS | {
-    getattr(np, name)
-    for name in "add subtract multiply divide floor_divide remainder power negative positive absolute".split()
-}
+#: For these, the value of a Python integer matters as well as its type.
+_BY_VALUE = _COMPARISONS | {np.power}
 
 
 class _ScalarOverflow(InvalidValueError, OverflowError):
@@ -80,15 +76,16 @@ def slot_as(trace: Trace, operand: Operand, dtype: np.dtype) -> int:
 def run(trace: Trace, loop: Loop, operands: Sequence[Operand]) -> Value:
     """The operands are `ready`."""
     shape: Shape = ()
-    slots = []
-    for operand, dtype in zip(operands, loop.inputs, strict=True):
+    instruction: list[object] = [op.APPLY, loop]
+    for operand in operands:
         if isinstance(operand, Value):
-            if (own := operand.shape) != shape:
-                shape = broadcast(shape, own) if shape else own
-            slots.append(trace.slot_of(operand))
+            if operand.shape != shape:
+                shape = broadcast(shape, operand.shape) if shape else operand.shape
+            instruction.append(trace.slot_of(operand))
         else:
-            slots.append(trace.scalar(_scalar(operand, dtype)))
-    value = trace.computed(shape, loop.result, trace.emit((op.APPLY, loop, *slots)))
+            instruction.append(trace.scalar(_scalar(operand, loop.inputs[len(instruction) - 2])))
+    trace.code.append(tuple(instruction))
+    value = trace.computed(shape, loop.result, len(trace.code) - 1)
     value.is_number = not shape
     return value
 
@@ -163,7 +160,7 @@ def apply_all(trace: Trace, ufunc: np.ufunc, things: Sequence[object], dtype: np
 
 
 def apply(trace: Trace, ufunc: np.ufunc, *things: object) -> Value:
-    if ufunc is np.power or ufunc in _COMPARISONS:
+    if ufunc in _BY_VALUE:
         return apply_all(trace, ufunc, things, None)[0]
     operands = trace.ready(*things)
     return run(trace, _loops(ufunc, trace.floats, None, *map(kind_of, operands))[0], operands)
@@ -174,11 +171,7 @@ def operate(trace: Trace, ufunc: np.ufunc, *things: object) -> Value:
     if ufunc is np.power and type(things[1]) is int and things[1] == 2:
         if isinstance(base := things[0], Value) and not base.is_number:
             return apply(trace, np.square, base)  # as NumPy's arrays do, which makes int8 of bools
-    result = apply(trace, ufunc, *things)
-    if result.is_number and ufunc in _OPERATORS:
-        if all(each.weak if isinstance(each, Value) else type(each) in PYTHON_NUMBERS for each in things):
-            result.weak = _PYTHON_CLASSES[result.dtype.kind]
-    return result
+    return apply(trace, ufunc, *things)
 
 
 def required(trace: Trace, condition: Value, value: Value, error: type[Exception], message: str) -> Value:
@@ -218,7 +211,7 @@ def positions(trace: Trace, shape: Shape, steps: Shape | None = None) -> Value:
 
 
 def where(trace: Trace, condition: object, x: object, y: object) -> Value:
-    operands = trace.ready(condition, x, y)
+    operands = list(trace.ready(condition, x, y))
     dtype = result_type(trace, *operands[1:])
     for n in 1, 2:
         if type(number := operands[n]) is int and dtype.kind in "iu" and not fits(number, dtype):
@@ -255,7 +248,7 @@ def writable(trace: Trace, view: View) -> View:
 def store(trace: Trace, target: Value, thing: object, casting: Casting = "unsafe") -> None:
     """`target[...] = thing`."""
     (source,) = trace.ready(thing)
-    if isinstance(source, Value):
+    if isinstance(source, Value) and (source.shape != target.shape or source.dtype is not target.dtype):
         check_fits(source.shape, target.shape)
         check_cast(source.dtype, target.dtype, casting)
     if (view := target.stored) is None:  # nothing else can see its elements, so they need no memory yet

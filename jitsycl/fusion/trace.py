@@ -9,9 +9,9 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,24 +65,16 @@ def caller() -> tuple[str, int]:
 class Value:
     """An array or a number on the device. It is in memory, or else it is the result of an instruction."""
 
-    __slots__ = "__weakref__", "_dtype", "_shape", "is_number", "known", "slot", "stored", "trace", "weak"
+    __slots__ = "__weakref__", "dtype", "is_number", "known", "shape", "slot", "stored", "trace", "weak"
 
     def __init__(self, trace: Trace, shape: Shape, dtype: np.dtype, slot: int, stored: View | None) -> None:
-        self.trace, self._shape, self._dtype, self.slot, self.stored = trace, shape, dtype, slot, stored
+        self.trace, self.shape, self.dtype, self.slot, self.stored = trace, shape, dtype, slot, stored
         #: Whether NumPy would have a scalar here, which cannot change, and not an array of no axes.
         self.is_number = False
         #: The Python class that such a number would have, which adapts to the other operand's dtype.
         self.weak: type | None = None
         #: That number, once the host has read it.
         self.known: np.generic | None = None
-
-    @property
-    def shape(self) -> Shape:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self._dtype
 
 
 Operand = Value | complex | np.generic
@@ -94,7 +86,8 @@ class Trace:
     usm = "device"
 
     def __init__(self, queue: Queue) -> None:
-        self.queue, self.floats = queue, _floats_of(queue.device)
+        self.queue, self._context, self._device = queue, queue.context, queue.device
+        self.floats = _floats_of(self._device)
         self._clear()
 
     def _clear(self) -> None:
@@ -142,13 +135,13 @@ class Trace:
 
     def number_of(self, view: View) -> int:
         views, memory = self._views, view.memory
+        if view in views:
+            return views.index(view)
         relatives: list[tuple[int, int]] = []
         for number, other in enumerate(views):
-            if other is view:
-                return number
             if other.memory is memory if memory.allocator and other.memory.allocator else _meet(view, other):
                 relatives.append((number, view.address - other.address))
-        if view.context is not self.queue.context or view.device is not self.queue.device:
+        if view.context is not self._context or view.device is not self._device:
             self._check_reach(view)
         if not self.floats.fp64 and view.dtype.char in "dD":
             raise UnsupportedError(
@@ -179,20 +172,27 @@ class Trace:
         self.code.append((op.LOAD, self.number_of(view)))
         return len(self.code) - 1
 
-    def ready(self, *things: object) -> list[Operand]:
+    def ready(self, *things: Any) -> Sequence[Operand]:  # noqa: ANN401 - it finds out what they are
         """As operands of the next instruction."""
-        operands = []
         for thing in things:
             if type(thing) not in PYTHON_NUMBERS:
-                value = thing if isinstance(thing, Value) and thing.trace is self else self.operand(thing)
-                if isinstance(value, Value) and (view := value.stored) is not None and view.values is None:
-                    self.flush()  # a kernel cannot read it where it is, as with a field of a packed record
-                    value = self.stored(copies.packed_copy(view, "device", self.queue))
-                thing = value
-            operands.append(thing)
-        if len(self._views) > _MAX_ARRAYS or len(self._scalars) > _MAX_SCALARS or len(self.code) > _MAX_CODE:
+                if not (
+                    isinstance(thing, Value)
+                    and thing.trace is self
+                    and (not thing.stored or thing.stored.values)
+                ):
+                    things = tuple(map(self._readable, things))
+                    break
+        if len(self.code) > _MAX_CODE or len(self._views) > _MAX_ARRAYS or len(self._scalars) > _MAX_SCALARS:
             self.flush()
-        return operands  # type: ignore[return-value]
+        return things
+
+    def _readable(self, thing: object) -> Operand:
+        value = self.operand(thing)
+        if isinstance(value, Value) and (view := value.stored) is not None and view.values is None:
+            self.flush()  # a kernel cannot read it where it is, as with a field of a packed record
+            return self.stored(copies.packed_copy(view, "device", self.queue))
+        return value
 
     def write(self, instruction: Instruction) -> None:
         self.code.append(instruction)
@@ -219,7 +219,7 @@ class Trace:
                 if (value := reference()) is not None and value.stored is None and value.known is None:
                     self.view(value)
             if self._writes:
-                key = self.queue.device, *self.code, *self._layouts
+                key = self._device, *self.code, *self._layouts
                 if (plan := _plans.get(key)) is None:
                     if len(_plans) >= _MAX_PLANS:
                         _plans.clear()

@@ -36,7 +36,7 @@ def original_of(view: View) -> View:
 
 class Borrowed:
     def __init__(self) -> None:
-        self._twins: list[_Twin] = []
+        self.twins: list[_Twin] = []
         #: For each of their queues, the point in ours that follows its work.
         self._entries: dict[Hashable, Task] = {}
 
@@ -45,25 +45,25 @@ class Borrowed:
         # Two of their arrays may overlap, and only the order of one stream keeps those uses apart.
         if not commands.in_order or current_recording.get() is not None or not view.is_reached_by(queue):
             return view
-        if len(self._twins) >= _MAX_BORROWED:
+        if len(self.twins) >= _MAX_BORROWED:
             self.give_back(queue)
         if (entry := self._entries.get(key := tuple(memory.foreign))) is None:
             entry = self._entries[key] = commands.marker((), [memory])
-        self._twins.append(twin := _Twin(memory.block, None, commands.streams[0], entry))
+        self.twins.append(twin := _Twin(memory.block, None, commands.streams[0], entry))
         twin.original = memory
         return _over(twin, view)
 
     def give_back(self, queue: Queue) -> None:
         """Order the two both ways. Those that are still in use stay borrowed."""
-        if self._twins:
-            originals = [twin.original for twin in self._twins]
+        if self.twins:
+            originals = [twin.original for twin in self.twins]
             shared = {tuple(memory.foreign): memory for memory in originals}.values()
             commands_of(queue).submit(
-                lambda native, natives: native.marker(natives), (), (), [*shared, *self._twins], originals
+                lambda native, natives: native.marker(natives), (), (), [*shared, *self.twins], originals
             )
-            references = [weakref.ref(twin) for twin in self._twins]
-            self._twins.clear()
-            self._twins = [twin for reference in references if (twin := reference()) is not None]
+            references = [weakref.ref(twin) for twin in self.twins]
+            self.twins.clear()
+            self.twins = [twin for reference in references if (twin := reference()) is not None]
         self._entries.clear()
 
 

@@ -6,7 +6,7 @@ import collections
 import functools
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,6 +17,7 @@ from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError
 from jitsycl.frontends import kinds
 from jitsycl.frontends.dpjit import borrowing
+from jitsycl.frontends.dpjit.declared import Declared
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Deferred, plain
 from jitsycl.frontends.dpjit.mirrors import Mirrors
 from jitsycl.fusion.trace import Operand, Trace, Value, caller
@@ -93,8 +94,8 @@ def mapped(function: Callable[[Any], object], thing: Any, in_place: bool = False
 class Call(Trace):
     value_class = Deferred
 
-    def __init__(self, name: str, warned: set[tuple[str, int]], arguments: Iterable[object]) -> None:
-        self._name, self._warned = name, warned
+    def __init__(self, function: Declared, arguments: Sequence[object]) -> None:
+        self.function = function
         self._borrowed = borrowing.Borrowed()
         self._taken: dict[int, Adopted] = {}
         #: The array that results take after, or None for NumPy's.
@@ -102,16 +103,15 @@ class Call(Trace):
         self.is_over = False
         #: Grows whenever an array may have been written.
         self.changes = 0
-        hosts, first = list[Any](), None
-        for thing in arguments:
-            for each in leaves(thing) if type(thing) is tuple else (thing,):
-                if type(each) in _HOST_ARRAYS:
-                    hosts.append(each)
-                elif first is None and type(each) not in _AS_THEY_ARE:
-                    if (first := self._device_view(each)) is not None:
-                        self.model, self.usm = each, first.memory.kind
+        hosts: list[Any] = []
+        first = None
+        for thing in leaves(arguments) if tuple in map(type, arguments) else arguments:
+            if type(thing) in _HOST_ARRAYS:
+                hosts.append(thing)
+            elif first is None and type(thing) not in _AS_THEY_ARE and (first := self._device_view(thing)):
+                self.model, self.usm = thing, first.memory.kind
         self.mirrors = Mirrors(hosts)
-        super().__init__(current_queue() if first is None else default_queue([first], None))
+        Trace.__init__(self, current_queue() if first is None else default_queue([first], None))
 
     @staticmethod
     def _device_view(thing: object) -> View | None:
@@ -121,6 +121,8 @@ class Call(Trace):
         """A `Deferred` for an array. Anything else is left as it is."""
         if type(thing) in _AS_THEY_ARE:
             return thing
+        if type(thing) is Array and self.model is not None:
+            return self._ours(thing, thing._view)  # noqa: SLF001 - `view_of`, without its calls
         if (found := self._taken.get(id(thing))) is not None and found.origin() is thing:
             return found
         if type(thing) in _HOST_ARRAYS:
@@ -136,8 +138,11 @@ class Call(Trace):
                 self.usm = view.memory.kind
         if not isinstance(thing, Array):
             return self._adopted(thing, self._borrowed.take(view, self.queue))
+        return self._ours(thing, view)
+
+    def _ours(self, array: Array, view: View) -> Adopted:
         value = Adopted(self, view.shape, view.dtype, -1, view)
-        value.origin = lambda: thing
+        value.origin = lambda: array
         return value
 
     def borrowed(self, view: View) -> Value:
@@ -246,7 +251,9 @@ class Call(Trace):
     def close(self) -> None:
         self.is_over = True
         try:
-            self.hand_over()
+            self.flush()
+            if self.mirrors.are_stale or self._borrowed.twins:
+                self.hand_over()
         finally:
             self._taken.clear()
 
@@ -257,10 +264,10 @@ class Call(Trace):
         """Once for each line."""
         filename, line = where or caller()
         self.note("Python", message, [(filename, line)])
-        if (filename, line) not in self._warned:
-            text = f"dpjit function '{self._name}', {location(filename, line)}: {message}"
+        if (filename, line) not in self.function.warned:
+            text = f"dpjit function '{self.function.__name__}', {location(filename, line)}: {message}"
             warnings.warn_explicit(text, RuntimeWarning, filename, line)
-            self._warned.add((filename, line))
+            self.function.warned.add((filename, line))
 
 
 def is_array(thing: object) -> bool:

@@ -243,7 +243,7 @@ def handler_of(function: Any) -> Handler:
     if is_bound or not isinstance(function, Hashable):
         return functools.partial(on_device if package == "jitsycl" else on_host, function)
     handler = _handler(function, package)
-    if (package in _REMEMBERED and owner is None) or isinstance(owner, ModuleType):
+    if package in _REMEMBERED or isinstance(owner, ModuleType) or is_prange(function):
         if len(known) >= _MAX_KNOWN:
             known.clear()
         known[id(function)] = function, handler

@@ -41,6 +41,9 @@ class Declared:
     ) -> None:
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self.py_func, self.settings, self.signatures, self._excerpt = function, settings, signatures, excerpt
+        #: What runs in its place, and the code that this was made from, which a notebook may reload.
+        self.translation: Callable[..., Any] | None = None
+        self.translated_code: object = None
         #: The lines that have been warned of.
         self.warned: set[tuple[str, int]] = set()
         if excerpt is not None:

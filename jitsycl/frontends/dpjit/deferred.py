@@ -84,7 +84,7 @@ def _binary(ufunc: np.ufunc, on_host: Operator) -> tuple[Operator, Operator, Ope
         if self.is_number:
             return forward(self, other)
         elementwise.store(self.trace, self, apply(self.trace, ufunc, self, other), "same_kind")
-        return self.trace.settled(self)
+        return self.trace.settled(self) if self.trace.is_over else self
 
     return forward, reflected, in_place
 
@@ -107,10 +107,7 @@ def _read(convert: Any) -> Operator:
 
 
 def _part(name: str) -> property:
-    def write(self: Deferred, values: object) -> None:
-        getattr(self, name)[...] = values
-
-    return property(lambda self: self.trace.callee(getattr(np, name))(self), write)
+    return property(lambda self: self.trace.callee(getattr(np, name))(self))
 
 
 class Deferred(Value):

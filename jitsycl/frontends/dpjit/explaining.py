@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jitsycl.frontends.dpjit.declared import Declared
 from jitsycl.frontends.dpjit.explanation import Step
@@ -28,7 +28,7 @@ class _Code(list[op.Instruction]):
 class Explaining(Runtime):
     code: _Code
 
-    def __init__(self, function: Declared, arguments: Iterable[object]) -> None:
+    def __init__(self, function: Declared, arguments: Sequence[object]) -> None:
         self._counts = collections.Counter[tuple[str, str, tuple[Line, ...], str]]()
         super().__init__(function, arguments)
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import importlib
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from jitsycl.abi.classes import package_of
 from jitsycl.abi.source import python_function
+from jitsycl.errors import UnsupportedError
 from jitsycl.frontends.dpjit import callees, sparse
 from jitsycl.frontends.dpjit.call import CONTAINERS, SIMPLE, Call, mapped
 from jitsycl.frontends.dpjit.declared import Declared
@@ -51,8 +52,13 @@ class _Object:
         del self._thing[index]
 
     def __setattr__(self, name: str, value: object) -> None:
-        if isinstance(found := getattr(type(self._thing), name, None), property) and found.fset:
+        found = getattr(type(self._thing), name, None)
+        if type(self._thing) in _ARRAYS and name in ("real", "imag", "flat"):
+            getattr(self._thing, name)[...] = value
+        elif isinstance(found, property) and found.fset:
             self._runtime.callee(found.fset)(self._thing, value)
+        elif type(self._thing) in _ARRAYS:
+            raise UnsupportedError(f"a dpjit function cannot set an array's {name}. Use reshape() or view().")
         else:
             setattr(self._thing, name, self._runtime.release(value))
 
@@ -64,13 +70,13 @@ class Runtime(Call):
     Unbound, index, locals, globals = NameError, np.s_, staticmethod(locals), staticmethod(globals)
     parallel, serial = parallel.run, serial.run
 
-    def __init__(self, function: Declared, arguments: Iterable[object]) -> None:
-        super().__init__(function.__name__, function.warned, arguments)
-        self._function = function
-
     def run(self, function: Declared, /, *args: Any, **keywords: Any) -> Any:
         """A `dpjit` function, as a part of this call."""
-        body = translated(function.py_func, function.settings)
+        if (
+            body := function.translation
+        ) is None or function.translated_code is not function.py_func.__code__:
+            body = function.translation = translated(function.py_func, function.settings)
+            function.translated_code = function.py_func.__code__
         if not function.signatures:
             return body(*args, _js=self, **keywords)
         signature, converted = function.matched(args, keywords, self.callee)
@@ -84,7 +90,7 @@ class Runtime(Call):
         return None if type(thing) is Deferred else thing
 
     def _is_users(self, function: object) -> bool:
-        package = self._function.py_func.__globals__.get("__name__", "").partition(".")[0]
+        package = self.function.py_func.__globals__.get("__name__", "").partition(".")[0]
         return type(function) is FunctionType and callees.is_users(function, package)
 
     def _special(self, thing: object, name: str) -> Callable[..., Any] | None:
@@ -128,7 +134,8 @@ class Runtime(Call):
         thing = self.take(thing)
         return thing if type(thing) in _ARRAYS else _Object(self, thing)
 
-    owner = target
+    def owner(self, thing: Any) -> Any:
+        return _Object(self, self.take(thing))
 
     def attribute(self, thing: Any, name: str) -> Any:
         if type(thing) not in _KNOWN and name not in METADATA:
@@ -179,7 +186,7 @@ class Runtime(Call):
         if type(function).__name__ in ("DeviceFunction", "CPUDispatcher") and python_function(function):
             return functools.partial(self._helper, function)
         if self._is_users(function):
-            return functools.partial(translated(function, self._function.settings), _js=self)
+            return functools.partial(translated(function, self.function.settings), _js=self)
         if not isinstance(function, type) and (method := self._special(function, "__call__")) is not None:
             return functools.partial(method, function)
         return None
@@ -188,7 +195,7 @@ class Runtime(Call):
         """An `@njit` function or a `@device_func`. With the host's numbers alone, it is called as it is."""
         if args and not keywords and all(type(arg) in NUMBER_TYPES for arg in args):
             return function(*args)
-        return translated(function.py_func, self._function.settings)(*args, _js=self, **keywords)
+        return translated(function.py_func, self.function.settings)(*args, _js=self, **keywords)
 
     def callee(self, function: Any) -> Any:
         if (handler := callees.known.get(id(function))) is not None:

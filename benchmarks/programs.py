@@ -41,7 +41,7 @@ def softmax_by_rows(x):
 
 
 def k_means(x, centres, steps):
-    """Numba's updates of `sums` would race, so that loop is an ordinary one there: see `k_means_for_numba`."""
+    """Under Numba, the updates of `sums` would race."""
     (n, d), k = x.shape, len(centres)
     for _ in range(steps):
         sums, counts = np.zeros((k, d), x.dtype), np.zeros(k, x.dtype)

@@ -64,6 +64,7 @@ class _Writer:
         self._scalars = {self._values[n]: n.detail for n in batch.nodes if n.kind == op.SCALAR}
         self._errors = [node for node in batch.nodes if node.kind == op.REQUIRE]
         self._error_lines: list[int] = []
+        self._hoisted: set[Node] = set()
 
     def _line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -181,7 +182,18 @@ class _Writer:
     def _body(self, phase: list[Statement]) -> None:
         steps: list[Node | Statement] = [*nodes_under(arg for each in phase for arg in each.args), *phase]
         for step in sorted(steps, key=lambda step: step.position):
-            self._node(step) if isinstance(step, Node) else self._statement(step)
+            if isinstance(step, Statement):
+                self._statement(step)
+            elif step not in self._hoisted:
+                self._node(step)
+
+    def _hoist(self) -> None:
+        """Numbers are worked out ahead of the loops. The compiler cannot tell that no store changes them."""
+        for node in self._batch.nodes if math.prod(self._batch.shape) > 1 else ():
+            is_plain = node.kind in (op.SCALAR, op.LOAD, op.APPLY) and node not in self._batch.forwarded
+            if is_plain and not node.shape and self._hoisted.issuperset(node.args):
+                self._node(node)
+                self._hoisted.add(node)
 
     def _unravel(self, flat: str, axes: Sequence[int]) -> None:
         for n in axes[:0:-1]:
@@ -280,6 +292,7 @@ class _Writer:
         return "_".join(["fused", *([*dict.fromkeys(words + kinds)][-_NAMED_FUNCTIONS:] or ["copy"])])
 
     def written(self) -> Written:
+        self._hoist()
         if (width := self._geometry.width) is not None:
             space = self._by_groups(width)
         else:

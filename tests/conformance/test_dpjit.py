@@ -26,8 +26,8 @@ def relax(u, steps):
 
 
 def test_a_stencil_reads_before_it_writes_and_gives_back_its_argument():
-    decorated, u = agrees(relax, X, 3), X.copy()
-    assert decorated(u, 1) is u and decorated(a := js.asarray(X), 1) is a
+    decorated, u, a = agrees(relax, X, 3), X.copy(), js.asarray(X)
+    assert decorated(u, 1) is u and decorated(a, 1) is a
     assert_same(a.numpy(), u)
 
 

@@ -248,7 +248,7 @@ def test_a_variable_that_an_iteration_did_not_assign_fails_by_name():
                 kept = x[i]
             x[i] = kept
 
-    with pytest.raises(js.KernelError, match="UnboundLocalError.*'kept'"):
+    with pytest.raises(js.KernelError, match=r"UnboundLocalError.*'kept'"):
         run(X.copy())
 
 

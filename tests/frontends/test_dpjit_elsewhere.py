@@ -84,7 +84,8 @@ def test_dask_workers_get_its_source_with_it():
 
 
 def test_a_file_that_is_edited_after_its_import_is_not_believed(tmp_path, monkeypatch):
-    text = "import jitsycl as js\ndef helper(x):\n    return x + 1\n@js.dpjit\ndef f(x):\n    return helper(x) + 1\n"
+    text = "import jitsycl as js\ndef helper(x):\n    return x + 1\n"
+    text += "@js.dpjit\ndef f(x):\n    return helper(x) + 1\n"
     (tmp_path / "edited.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     module = importlib.import_module("edited")

@@ -147,7 +147,7 @@ def _transparent(function: Any, call: Call, /, *args: Any, **keywords: Any) -> A
 
 def keeping(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
     """One that only holds on to its arguments, such as a list's `append`."""
-    return function(*call.release(args), **call.release(keywords))
+    return function(*map(call.release, args), **{name: call.release(each) for name, each in keywords.items()})
 
 
 def _showing(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
@@ -165,8 +165,7 @@ def _unfit(own: Handler, args: Any, keywords: Any) -> bool:
 def _numpy(function: Any, own: Handler | None, call: Call, /, *args: Any, **keywords: Any) -> Any:
     """Ours if there is one, then the device's library, and last the host."""
     args = tuple(map(call.take, args))
-    is_ready = bool(args) and isinstance(args[0], Value) and not args[0].is_number
-    if not is_ready and function not in creation.FUNCTIONS:
+    if not any(map(is_array, args)) and function not in creation.FUNCTIONS:
         args, keywords = mapped(call.take, (args, keywords))
         values = [each for each in leaves([args, keywords]) if isinstance(each, Value)]
         if not any(map(is_array, values)) and (own is None or all(v.known is not None for v in values)):

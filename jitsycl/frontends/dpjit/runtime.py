@@ -25,6 +25,7 @@ from jitsycl.frontends.dpjit.translation import translated
 
 _NAMES = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*_NAMES, *(f"i{n}" for n in _NAMES)]}
+_REFLECTED = {prefix + name: f"__r{name}__" for name in _NAMES for prefix in ("", "i")}
 _ARRAYS = frozenset([Deferred, Adopted])
 _KNOWN = SIMPLE | _ARRAYS | CONTAINERS
 
@@ -103,8 +104,11 @@ class Runtime(Call):
             left, right = self.take(left), self.take(right)
             if type(left) not in _KNOWN or type(right) not in _KNOWN:
                 return self._on_objects(name, left, right)
-        if name == "iadd" and type(left) is list:
-            right = self.release(list(right))
+        if type(left) not in _ARRAYS:
+            if type(right) in _ARRAYS and type(left) in NUMBER_TYPES:  # NumPy's own way there is long
+                return getattr(right, _REFLECTED[name])(left)
+            if name == "iadd" and type(left) is list:
+                right = self.release(list(right))
         return _OPERATORS[name](left, right)
 
     def _on_objects(self, name: str, left: Any, right: Any) -> Any:
@@ -203,10 +207,10 @@ class Runtime(Call):
         owner = getattr(function, "__self__", None)
         if type(owner) in _ARRAYS or owner is self or type(function) is Bound:
             return function
+        if type(function) is not MethodType and isinstance(owner, (*CONTAINERS, str)):
+            return functools.partial(callees.keeping, function, self)
         if (own := self._for_the_users(function)) is not None:
             return own
-        if isinstance(owner, (*CONTAINERS, str)):
-            return functools.partial(callees.keeping, function, self)
         if package_of(type(owner)) == "jitsycl" or package_of(type(function)) == "jitsycl":
             if getattr(function, "__name__", "") == "__getitem__":
                 return lambda index: function(mapped(plain, index))

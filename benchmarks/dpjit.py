@@ -70,13 +70,13 @@ def _on_host(array):
     return np.asarray(getattr(array, "get", getattr(array, "asnumpy", lambda: array))())
 
 
-def _times(program, peers):
+def _times(program, peers, is_gpu):
     contenders = {name: make(program) for name, make in {"jitsycl": _ours, **peers}.items()}
     first = {name: [_on_host(each) for each in run()] for name, run in contenders.items()}
     for name in peers:
         for ours, theirs in zip(first["jitsycl"], first[name], strict=True):
             np.testing.assert_allclose(ours.flat[::7], theirs.flat[::7], 5e-3, 1e-4, err_msg=name)
-    return timing.race(contenders, 9, timing.after_a_pause)
+    return timing.race(contenders, 9, timing.seconds if is_gpu else timing.after_a_pause)
 
 
 def _small_statement():
@@ -134,7 +134,7 @@ def run():
     peers = {"CuPy": _cupy, "torch.compile": _torch} if is_gpu else {"Numba": _numba, "dpnp": _dpnp}
     bounds, ratios, rows = {"Numba": 1, "dpnp": 0.33, "CuPy": 0.5, "torch.compile": 1.1}, {}, []
     for name, program in programs.make(is_gpu).items():
-        times = _times(program, peers)
+        times = _times(program, peers, is_gpu)
         ratios[name] = {peer: timing.ratio(times, "jitsycl", peer) for peer in peers}
         rows.append(
             [

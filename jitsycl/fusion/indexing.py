@@ -203,7 +203,7 @@ def _selection(trace: Trace, view: View, parts: tuple[Any, ...]) -> _Selection:
 def get(trace: Trace, value: Value, index: object) -> Value:
     parts, is_basic = _parts(trace, index, len(value.shape))
     if is_basic:
-        result = trace.stored(views.sliced(trace.view(value), parts))
+        result = trace.stored(views.sliced_again(trace.view(value), parts))
         if result.shape or ... in parts:
             return result
         result = converted(trace, result)  # a number stays as it is when the array changes
@@ -238,7 +238,7 @@ def put(trace: Trace, target: Value, index: object, thing: object, update: Funct
     parts, is_basic = _parts(trace, index, len(target.shape))
     view = trace.view(target)
     if is_basic:
-        part = views.sliced(view, parts)
+        part = views.sliced_again(view, parts)
         same = thing.stored if isinstance(thing, Value) else None
         # Python ends `a[1:] += 1` by assigning the view to itself.
         if same is None or same.address != part.address or same.layout is not part.layout or part.read_only:

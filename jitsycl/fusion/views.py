@@ -13,7 +13,7 @@ from jitsycl.fusion.trace import Trace, Value
 from jitsycl.lang.dtypes import Shape, ShapeLike
 from jitsycl.runtime.view import View, viewed
 
-_MAX_KNOWN = 4096
+_MAX_KNOWN, _MAX_SLICES = 4096, 32
 #: The offset, shape and strides that an index gave. NumPy takes as long to find them as a launch.
 _known: dict[Hashable, tuple[int, Shape, Shape]] = {}
 
@@ -36,6 +36,16 @@ def sliced(view: View, parts: tuple[Any, ...]) -> View:
     if len(_known) >= _MAX_KNOWN:
         _known.clear()
     _known[key] = made.address - view.address, made.shape, made.strides
+    return made
+
+
+def sliced_again(view: View, parts: tuple[Any, ...]) -> View:
+    """The same object as last time, if it can. Keep it from users, who could have it lend its memory."""
+    index = tuple([(p.start, p.stop, p.step) if type(p) is slice else p for p in parts])
+    if (made := view.slices.get(index)) is None or view.memory.freed:
+        if not 0 < len(view.slices) < _MAX_SLICES:
+            view.slices = {}
+        made = view.slices[index] = sliced(view, parts)
     return made
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -43,6 +43,8 @@ class _ArrayInterface:
 class View(HasView):
     #: Set once another library has asked for it, and lends the memory for as long as this view lives.
     exported: object = None
+    #: Views of it that were taken lately, by their indices. A loop takes the same ones again.
+    slices: dict[Hashable, View] = {}  # noqa: RUF012 - replaced before it is first filled
     _view = property(lambda self: self)
 
     def __init__(

@@ -31,7 +31,8 @@ def _over(memory: Allocation, view: View) -> View:
 
 
 def original_of(view: View) -> View:
-    return _over(view.memory.original, view) if isinstance(view.memory, _Twin) else view
+    """A new one, for the caller."""
+    return _over(view.memory.original if isinstance(view.memory, _Twin) else view.memory, view)
 
 
 class Borrowed:

@@ -215,7 +215,7 @@ class Call(Trace):
             return self.host_array(value)
         if not kinds.is_ours(self.model):
             value.trace.flush()
-            if (original := borrowing.original_of(view)) is not view:
+            if (original := borrowing.original_of(view)).memory is not view.memory:
                 self._borrowed.give_back(self.queue)
             return kinds.like(self.model, original)
         return Array(borrowing.original_of(view))

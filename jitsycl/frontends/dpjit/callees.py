@@ -121,7 +121,7 @@ def _as_ours(call: Call, thing: object) -> object:
     view = call.view(call.operand(thing))  # type: ignore[arg-type]
     if not view.read_only:
         call.changed(view)
-    return Array(view)
+    return Array(view.at(view.address, view.dtype, view.shape, view.strides))
 
 
 def on_device(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:

@@ -17,7 +17,7 @@ from jitsycl.runtime.scheduling.stream import Stream
 from jitsycl.runtime.scheduling.task import Task
 
 KINDS = ("device", "shared", "host")
-_SMALLEST = 256
+_SMALLEST, _MAX_SIZES = 256, 1024
 _CANDIDATES = 8  # how many cached blocks of the right size are examined before making a new one
 
 
@@ -96,6 +96,8 @@ class Allocator:
         self._cached: dict[Block, LastUses] = {}
         self._by_size: dict[tuple[int, str], dict[Block, None]] = collections.defaultdict(dict)
         self._first_sizes: dict[int, int] = {}
+        #: The size of block that each recent request was given.
+        self._block_sizes: dict[int, int] = {}
         # Filled without the lock, because garbage collection can strike anywhere.
         self._returned = collections.deque[tuple[Block, list[Task], Iterable[driver.Order]]]()
         self.reserved_bytes = self._cached_bytes = 0
@@ -153,15 +155,30 @@ class Allocator:
                 return Allocation(block, self, stream, busy[-1] if busy else None)
         return None
 
+    def _just_returned(self, nbytes: int, kind: str, stream: Stream | None) -> Allocation | None:
+        """A loop's temporaries come and go in the same sizes, and need never reach the cache."""
+        size, returned = self._block_sizes.get(nbytes), self._returned
+        for _ in range(min(len(returned), _CANDIDATES)):
+            block, pending, foreign = entry = returned.popleft()
+            if block.nbytes == size and block.kind == kind and not foreign:
+                if not [task for task in pending if task.stream is not stream]:
+                    return Allocation(block, self, stream, pending[-1] if pending else None)
+            returned.append(entry)
+        return None
+
     def _try(self, nbytes: int, kind: str, stream: Stream | None) -> Allocation | None:
         with self.scheduler.lock:
             self.scheduler.check_open()
+            if self._returned and (memory := self._just_returned(nbytes, kind, stream)) is not None:
+                return memory
             self._collect()
             # Most programs repeat their sizes, so the first of a class is not padded. Any other that does
             # not fit that is padded to serve the whole class.
             largest = _size_class(nbytes)
             first = self._first_sizes.setdefault(largest, _rounded_up(nbytes))
-            size = first if nbytes <= first else largest
+            if len(self._block_sizes) >= _MAX_SIZES:
+                self._block_sizes.clear()
+            size = self._block_sizes[nbytes] = first if nbytes <= first else largest
             memory = self._reuse(size, kind, stream) or (
                 self._reuse(largest, kind, stream) if size < largest else None
             )
@@ -183,7 +200,8 @@ class Allocator:
 
     def allocate(self, nbytes: int, kind: str, stream: Stream | None = None) -> Allocation:
         """Memory for use on `stream`. With no stream, it is idle."""
-        memory = self._try(nbytes, kind, stream)
+        if (memory := self._try(nbytes, kind, stream)) is not None:
+            return memory
         for collect_garbage in (False, True):
             if memory is None and nbytes <= self.device.info.max_mem_alloc_size:
                 if collect_garbage:

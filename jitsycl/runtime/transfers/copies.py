@@ -194,7 +194,13 @@ def memcpy_async(
 
 
 def to_host(view: View) -> np.ndarray:
-    memcpy(values := np.empty(view.shape, view.dtype), view)
+    values, commands = np.empty(view.shape, view.dtype), commands_of(queue_for([view], None))
+    is_plain = view.size and view.layout.is_contiguous and view.memory.is_only_on(commands.streams[0])
+    if is_plain and current_recording.get() is None:  # as a loop's test is, where each microsecond shows
+        task = commands.copy(values.ctypes.data, view.address, values.nbytes, (), [view.memory], (), values)
+        event_for(task).wait()
+    else:
+        memcpy(values, view)
     return values
 
 

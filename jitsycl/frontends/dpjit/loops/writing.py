@@ -33,11 +33,13 @@ _DRAWS = {
         **dict.fromkeys(["gauss", "normalvariate"], ("normal", 2)),
     },
 }
-#: Each item has a share of the rows, and one lane in a piece of each of them.
+#: Each item has a share of the rows, and one lane in a piece of each of them. The masks change no value. They
+#: let the compiler see that no index overflows, and so that none is negative.
 _SHARES = """
 _band, _piece, _lane = _item.get_id(0), _item.get_id(1), _item.get_id(2)
-_first, _lanes = _piece * _rounds * _item.get_range(2) + _lane, _item.get_range(2)
-_number = (_band * _item.get_range(1) + _piece) * _lanes + _lane
+_lanes, _rounds, _rows = _item.get_range(2) & 0xFFFF, _rounds & 0xFFFF, _rows & 0xFFFF
+_first, _number = _piece * _rounds * _lanes + _lane, (_band * _item.get_range(1) + _piece) * _lanes + _lane
+_rounds = min(_rounds, (_count{last} - _first + _lanes - 1) // _lanes)
 """
 
 
@@ -179,8 +181,7 @@ class Plan:
     def _shared_out(self, scope: Scope, body: list[ast.stmt]) -> list[ast.stmt]:
         at, last = scope.loop.node, self.depth - 1
         positions = [*[[], ["_row"], ["_row // _count1", "_row % _count1"]][last], "_column"]
-        text = "for _round in range(_rounds):\n _column = _first + _round * _lanes\n"
-        text += f" if _column < _count{last}: B"
+        text = "for _round in range(_rounds):\n _column = _first + _round * _lanes\n B"
         body = statements(text, at, B=self._iteration(scope, positions, body))
         if last:
             rows = " * ".join(f"_count{axis}" for axis in range(last))
@@ -189,7 +190,7 @@ class Plan:
             )
         copies = "".join(f"{name} = {name}[_number % len({name})]\n" for name in self.accumulated)
         return (
-            statements(_SHARES + copies, at)
+            statements(_SHARES.format(last=last) + copies, at)
             + body
             + stored_results(list(self.variables.reduced), "_number", at)
         )

@@ -78,6 +78,8 @@ def _binary(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
         def method(self: Array, other: object) -> object:
             if type(other) not in PYTHON_NUMBERS and not isinstance(other, Arithmetic | list | tuple):
                 return NotImplemented  # the other library's, which for NumPy works on the host
+            if self._is_element and ufunc is np.multiply and isinstance(other, list | tuple):
+                return NotImplemented  # as in `[0] * counts[0]`
             return self._of(eager.evaluate(lambda t, a: _applied(t, ufunc, *(a, other)[::order]), self))
 
         return method

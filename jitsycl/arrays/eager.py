@@ -31,7 +31,7 @@ def basic_index(index: object) -> tuple[Any, ...] | None:
     return parts
 
 
-def _finish(target: View) -> None:
+def finish(target: View) -> None:
     """As after an assignment, a `host_view()` shows the result at once."""
     if target.memory.kind != "device" and current_recording.get() is None:
         target.wait(writing=True)
@@ -44,7 +44,7 @@ def evaluate(function: Callable[..., Value], array: HasView, *args: object, **ke
         raise InvalidTypeError("expected an array on the device as out=, got one of NumPy's")
     trace = Trace(queue_for([view], None))
     result = trace.result(function(trace, trace.stored(view), *args, **keywords))
-    _finish(result)
+    finish(result)
     return result
 
 
@@ -52,7 +52,7 @@ def change(function: Callable[..., object], target: View, *args: object) -> None
     trace = Trace(queue_for([target], None))
     function(trace, trace.stored(target), *args)
     trace.flush()
-    _finish(target)
+    finish(target)
 
 
 def assign(target: View, values: ArrayLike) -> None:

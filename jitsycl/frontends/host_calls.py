@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jitsycl.arrays import eager
 from jitsycl.errors import InvalidTypeError
 from jitsycl.frontends import kinds, operands
 from jitsycl.fusion import elementwise
@@ -44,7 +45,7 @@ def call(name: str, operation: Operation, inputs: Sequence[object], out: object)
     else:
         operation(trace, given, trace.stored(target))
         trace.flush()
-        operands.finish(target)
+        eager.finish(target)
     return out
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from jitsycl.abi.ufuncs import Operand
 from jitsycl.arrays.array import Array
+from jitsycl.arrays.eager import finish
 from jitsycl.errors import InvalidValueError
-from jitsycl.runtime.contexts.recording import current_recording
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.interop.importing import view_of
 from jitsycl.runtime.memory.host import host_array
@@ -54,12 +54,6 @@ def on_device(given: Given, dtype: np.dtype, queue: Queue) -> View:
     real = given.with_layout_of(given.as_numpy().real) if is_lossy else given
     Array(converted)[...] = Array(real)
     return converted
-
-
-def finish(target: View) -> None:
-    """As after an assignment, a `host_view()` shows the result at once."""
-    if target.memory.kind != "device" and current_recording.get() is None:
-        target.wait(writing=True)
 
 
 def write_back(target: View | np.ndarray, result: View) -> None:

@@ -29,7 +29,7 @@ _ORDERING = (_COMPARISONS - {np.equal, np.not_equal}) | {np.minimum, np.maximum,
 _BY_VALUE = _COMPARISONS | {np.power}
 
 
-class _ScalarOverflow(InvalidValueError, OverflowError):
+class ScalarOverflowError(InvalidValueError, OverflowError):
     """NumPy raises the second for a Python integer that the array's dtype cannot hold."""
 
 
@@ -63,7 +63,7 @@ def _scalar(number: complex | np.generic, dtype: np.dtype) -> np.generic:
             dtype.type(number) if type(number) in PYTHON_NUMBERS else np.asarray(number).astype(dtype).flat[0]
         )
     except OverflowError as error:
-        raise _ScalarOverflow(str(error)) from None
+        raise ScalarOverflowError(str(error)) from None
     except (TypeError, ValueError) as error:
         raise InvalidTypeError(f"cannot convert {number!r} to {dtype}: {error}") from None
 

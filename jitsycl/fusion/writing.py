@@ -78,7 +78,9 @@ class _Writer:
 
     def _global(self, thing: object) -> str:
         name = re.sub(r"\W", "", getattr(thing, "__name__", "function"))
-        is_own = getattr(np, name, None) is thing or getattr(thing, "__module__", "").startswith("jitsycl")
+        is_own = getattr(np, name, None) is thing or str(getattr(thing, "__module__", "")).startswith(
+            "jitsycl"
+        )
         name = name if is_own and not keyword.iskeyword(name) else f"call_{name}"
         while self._scope.setdefault(name, thing) is not thing:
             name += "_"

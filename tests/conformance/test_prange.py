@@ -9,6 +9,7 @@ import pytest
 
 import jitsycl as js
 from jitsycl import prange
+from tests.support.aspects import real
 from tests.support.dpjit import agrees, assert_same, kinds, numbers
 
 slow = pytest.mark.slow
@@ -184,6 +185,12 @@ def test_random_numbers_follow_numpys_seed():
     assert [*first.mean(0), *first.std(0)] == pytest.approx([0.5, 5, 1, 0.29, 2, 0.82], rel=0.15)
 
 
+def renamed(x):
+    for i in prange(len(x)):
+        i = 2 * i
+    return i
+
+
 def previous(x):
     last = 0.0
     for i in prange(len(x)):
@@ -230,8 +237,8 @@ def counter(x):
 
 @pytest.mark.parametrize(
     "function, name",
-    [(previous, "last"), (running, "total"), (mixed, "total"), (afterwards, "value"), (recurrence, "x"),
-     (scratch, "spare"), (counter, "ends")],
+    [(renamed, "i"), (previous, "last"), (running, "total"), (mixed, "total"), (afterwards, "value"),
+     (recurrence, "x"), (scratch, "spare"), (counter, "ends")],
 )  # fmt: skip
 def test_anything_else_that_is_carried_is_refused_by_name(function, name):
     with pytest.raises(js.CompileError, match=rf"(?s)'{name}'.*test_prange.py\", line \d+"):
@@ -332,6 +339,67 @@ def test_such_a_loop_can_search_and_return():
         agrees(find, M, wanted)
         agrees(search, X, wanted)
     assert kinds(search, X, 1.5) == ["one item"]
+
+
+@slow
+def test_such_a_loop_keeps_pythons_floats_and_errors():
+    def clock(x, dt):
+        t = 1e6
+        for i in range(len(x)):
+            t += dt
+            x[i] = t - 1e6
+            if i == 400:
+                raise KeyError(i)
+
+    def guarded(x):
+        try:
+            for i in range(9):
+                x[i] = 1
+        except IndexError:
+            x[0] = 2
+
+    if real() == np.float64:
+        agrees(clock, X, 0.01)
+    with pytest.raises(KeyError, match="400"):
+        js.dpjit(clock)(numbers(500), 0.5)
+    agrees(guarded, X[:3], warns="too late")
+
+
+def advance(state):
+    for i in prange(len(state.x)):
+        state.x[i] += 1
+
+
+def swap(x, i, j):
+    x[i], x[j] = x[j], x[i]
+
+
+@slow
+def test_such_a_loop_is_judged_with_its_helpers():
+    def stepping(state, trail):
+        for step in range(2):
+            advance(state)
+            trail[step] = step
+
+    def reversing(x):
+        for i in range(len(x) // 2):
+            swap(x, i, -1 - i)
+
+    assert "one item" not in kinds(stepping, types.SimpleNamespace(x=X), X[:2])
+    agrees(reversing, X)
+    assert kinds(reversing, X) == ["one item"]
+
+
+@slow
+def test_a_new_range_compiles_nothing():
+    def run(x, columns):
+        for i in prange(len(x)):
+            for j in columns:
+                x[i, j] += 1
+
+    decorated, before = agrees(run, M, range(1, 9, 2)), js.cache_info()
+    decorated(M.copy(), range(7, 2, -1))
+    assert (js.cache_info().compiles, js.cache_info().disk_hits) == (before.compiles, before.disk_hits)
 
 
 @slow

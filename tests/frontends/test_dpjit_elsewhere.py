@@ -26,6 +26,16 @@ def test_library_calls_go_to_dpnp_and_leave_our_arrays_unshared():
     assert not a._view.memory.foreign
 
 
+def test_a_librarys_writes_and_views_are_kept():
+    def run(x, m):
+        x[0] = np.nan
+        np.nan_to_num(x, copy=False)
+        np.einsum("ii->i", m)[:] = 5
+        np.putmask(m, m < 0, -1)
+
+    agrees(run, numbers(9), numbers(4, 4))
+
+
 def test_without_the_library_the_error_names_the_extra_and_products_work(monkeypatch):
     monkeypatch.setattr(libraries, "_is_installed", lambda name: False)
     with pytest.raises(js.UnsupportedError, match=r"np.linalg.solve.*pip install 'jitsycl\[dpnp\]'"):

@@ -8,6 +8,9 @@ REASONS = {
         "test_vectorize.py::test_another_librarys_arrays",
         "test_vectorize_calls.py::test_dpnps_arrays",
         "test_numba_dpex_suite.py::",
+        "test_numba_dpex_dpjit.py::",
+        "test_dpjit_elsewhere.py::test_*librar",
+        "test_dpjit_elsewhere.py::test_dpnps_arrays",
         "test_docs.py::test_the_examples_run?interoperability.md",
     ],
     "the shadow runs a GPU's code, which lacks the CPU's guards for these barriers and joins": [

@@ -18,7 +18,7 @@ from jitsycl.errors import InvalidTypeError
 from jitsycl.frontends import kinds
 from jitsycl.frontends.dpjit import borrowing
 from jitsycl.frontends.dpjit.declared import Declared
-from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Deferred, plain
+from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Deferred, Flat, plain
 from jitsycl.frontends.dpjit.mirrors import Mirrors
 from jitsycl.fusion.trace import Operand, Trace, Value, caller
 from jitsycl.lang.dtypes import as_dtype
@@ -125,6 +125,8 @@ class Call(Trace):
             return self._ours(thing, thing._view)  # noqa: SLF001 - `view_of`, without its calls
         if (found := self._taken.get(id(thing))) is not None and found.origin() is thing:
             return found
+        if type(thing) is Flat:
+            return thing.line
         if type(thing) in _HOST_ARRAYS:
             if not device_can_hold(thing.dtype):
                 return thing
@@ -196,14 +198,17 @@ class Call(Trace):
         self.write_back()
         self._borrowed.give_back(self.queue)
 
-    def host_array(self, value: Value) -> np.ndarray:
-        """It has its elements only after `write_back`."""
+    def _host_view(self, value: Value, is_lasting: bool) -> np.ndarray | None:
         if type(value) is Adopted and isinstance(origin := value.origin(), np.ndarray):
             return origin
-        found = self.mirrors.host_array(self.view(value)) if value.trace is self else None
+        return self.mirrors.host_array(self.view(value), is_lasting) if value.trace is self else None
+
+    def host_array(self, value: Value) -> np.ndarray:
+        """It has its elements only after `write_back`."""
+        found = self._host_view(value, is_lasting=False)
         return copies.to_host(value.trace.result(value)) if found is None else found
 
-    def _released(self, value: object) -> object:
+    def _released(self, value: object, is_last: bool) -> object:
         if not isinstance(value, Value):
             return value
         if value.is_number:
@@ -212,7 +217,9 @@ class Call(Trace):
             return origin
         view = value.trace.view(value)
         if self.model is None or self.mirrors.is_of_the_host(view):
-            return self.host_array(value)
+            if is_last or value.trace is not self or not view.size or view.memory.allocator is None:
+                return self.host_array(value)
+            return value if (host := self._host_view(value, is_lasting=True)) is None else host
         if not kinds.is_ours(self.model):
             value.trace.flush()
             if (original := borrowing.original_of(view)).memory is not view.memory:
@@ -220,15 +227,18 @@ class Call(Trace):
             return kinds.like(self.model, original)
         return Array(borrowing.original_of(view))
 
-    def release(self, thing: object) -> Any:
-        """As the caller's kinds of array. They have their elements only after `write_back`."""
+    def release(self, thing: object, is_last: bool = False) -> Any:
+        """As the caller's kinds of array. They have their elements only after `write_back`.
+
+        Until the function's last result, a view must stay one, so it keeps its stand-in if NumPy's cannot be.
+        """
         if type(thing) in SIMPLE:
             return thing
         if isinstance(thing, Value):
-            result = self._released(thing)
+            result = self._released(thing, is_last)
         else:
             values = {id(each): each for each in leaves([thing]) if isinstance(each, Value)}
-            released = {key: self._released(each) for key, each in values.items()}
+            released = {key: self._released(each, is_last) for key, each in values.items()}
             result = (
                 mapped(lambda each: released.get(id(each), each), thing, in_place=True) if values else thing
             )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import builtins
+import copy
+import dataclasses
 import functools
 import inspect
+import itertools
 import sys
 import sysconfig
 from collections.abc import Callable, Hashable
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,7 @@ from jitsycl.frontends.guvectorize import generalized
 from jitsycl.frontends.vectorize import vectorized
 from jitsycl.fusion import elementwise, methods
 from jitsycl.fusion.trace import Value
+from jitsycl.kernels.fingerprint import examined
 from jitsycl.lang.special import FUNCTIONS as SPECIAL
 
 Handler = Callable[..., Any]
@@ -35,11 +39,15 @@ _FUNCTIONS = computing.FUNCTIONS | shapes.FUNCTIONS | libraries.PRODUCTS
 _TRANSPARENT = frozenset(
     getattr(builtins, name)
     for name in """
-        abs bool callable dict divmod enumerate filter float format frozenset getattr hasattr hash id int
-        iter list map next pow range repr reversed round set slice sorted str tuple zip
+        abs bool callable dict divmod enumerate float frozenset getattr hasattr hash id int iter list next pow
+        range reversed round set slice tuple zip
     """.split()
 )
-_TRANSPARENT_MODULES = frozenset("math cmath _operator itertools _functools copy".split())
+#: These take a function, which must run as the rest does.
+_CALLING = frozenset([filter, map, sorted, functools.reduce, itertools.accumulate, itertools.starmap])
+_SHOWING = frozenset([ascii, format, print, repr, str])
+_HOLDERS = CONTAINERS | {SimpleNamespace, functools.partial, setattr}
+_TRANSPARENT_MODULES = frozenset("math cmath _operator itertools _functools".split())
 #: NumPy's functions that are for the host by their nature.
 _FOR_THE_HOST = frozenset("array2string array_repr array_str save savetxt savez savez_compressed".split())
 #: Their functions are there for good, and mean the same at each call.
@@ -124,12 +132,29 @@ def _as_ours(call: Call, thing: object) -> object:
     return Array(view.at(view.address, view.dtype, view.shape, view.strides))
 
 
+@functools.lru_cache(maxsize=32)
+def _reach(function: FunctionType) -> tuple[Callable[[], bool], bool]:
+    record = examined(function, ())
+    return record.guard(), bool(record.first_resources)
+
+
+def _captures(owner: Any) -> bool:
+    """Whether a kernel or a ufunc uses an array by its name, which the trace cannot see."""
+    if (function := getattr(owner, "function", None) or getattr(owner, "py_func", None)) is None:
+        return False
+    if not _reach(function)[0]():
+        _reach.cache_clear()
+    return _reach(function)[1]
+
+
 def on_device(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
     """One of jitsycl's own, such as a launch."""
     has_objects = not all(type(e) in SIMPLE or is_array(call.take(e)) for e in leaves([args, keywords]))
     has_objects = has_objects or bool(getattr(function, "_self", ()))
     if has_objects:  # whose NumPy arrays it would copy for itself
         call.hand_over()
+    elif call.mirrors.are_stale and _captures(getattr(function, "_definition", function)):
+        call.write_back()
     args, keywords = mapped(functools.partial(_as_ours, call), (args, keywords))
     call.flush()
     call.note("call", getattr(getattr(function, "_definition", function), "name", None) or _name_of(function))
@@ -145,13 +170,31 @@ def _transparent(function: Any, call: Call, /, *args: Any, **keywords: Any) -> A
     return function(*map(call.take, args), **keywords)
 
 
+def calling(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
+    """One that calls a function that it is given, such as `map`."""
+    given = [call.callee(each) if callable(each) else call.seen(each) for each in (*args, *keywords.values())]
+    return function(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
+
+
+def _copying(function: Any, call: Call, /, thing: object, *args: Any) -> Any:
+    if not is_array(thing := call.take(thing)) and call.mirrors.are_stale:
+        call.write_back()
+    return function(thing, *args)
+
+
+def _recording(cls: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
+    """A dataclass with a `__post_init__`, which we cannot reach. It gets the caller's kinds of array."""
+    args, keywords = call.release((args, keywords))
+    return on_host(cls, call, *args, **keywords)
+
+
 def keeping(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
     """One that only holds on to its arguments, such as a list's `append`."""
     return function(*map(call.release, args), **{name: call.release(each) for name, each in keywords.items()})
 
 
-def _showing(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
-    return function(*map(call.shown, args), **keywords)
+def showing(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
+    return function(*map(call.shown, args), **{name: call.shown(each) for name, each in keywords.items()})
 
 
 def _unfit(own: Handler, args: Any, keywords: Any) -> bool:
@@ -214,7 +257,12 @@ def _converting(cls: Any, call: Call, /, *args: Any) -> Any:
 def _vectorized(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
     args, keywords = mapped(call.take, (args, keywords))
     is_host = not any(isinstance(each, Value) for each in leaves([args, keywords]))
-    return (on_device if is_host else _transparent)(function, call, *args, **keywords)
+    if is_host or not _captures(function):
+        return (on_device if is_host else _transparent)(function, call, *args, **keywords)
+    call.write_back()
+    result = _transparent(function, call, *args, **keywords)
+    call.flush()
+    return result
 
 
 def _for_numpy(function: Any) -> Handler | None:
@@ -260,8 +308,10 @@ def _handler(function: Any, package: str) -> Handler:
         return own_builtins.FUNCTIONS[function]
     if is_prange(function):
         return functools.partial(_transparent, range)
-    if function is print:
-        return functools.partial(_showing, function)
+    if function in _SHOWING or function in _CALLING:
+        return functools.partial(showing if function in _SHOWING else calling, function)
+    if function in (copy.copy, copy.deepcopy):
+        return functools.partial(_copying, function)
     if function in _TRANSPARENT or package in _TRANSPARENT_MODULES:
         return functools.partial(_transparent, function)
     if (own := vectorized(function)) is not None:
@@ -277,9 +327,9 @@ def _handler(function: Any, package: str) -> Handler:
         )
     if meaning is not function:  # SciPy's own takes what ours does not, such as complex numbers
         return functools.partial(_numpy, function, functools.partial(ufuncs.special, meaning))
-    is_holder = isinstance(function, type) and (
-        function in CONTAINERS or issubclass(function, tuple | BaseException)
+    if dataclasses.is_dataclass(function) and isinstance(function, type):
+        return functools.partial(_recording if hasattr(function, "__post_init__") else keeping, function)
+    is_holder = function in _HOLDERS or (
+        isinstance(function, type) and issubclass(function, tuple | BaseException)
     )
-    return _for_numpy(function) or functools.partial(
-        keeping if is_holder or function is setattr else on_host, function
-    )
+    return _for_numpy(function) or functools.partial(keeping if is_holder else on_host, function)

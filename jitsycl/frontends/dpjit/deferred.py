@@ -241,12 +241,12 @@ class Deferred(Value):
         self[...] = self.trace.callee(np.sort)(self, axis, **keywords)
 
     @property
-    def flat(self) -> Value:
+    def flat(self) -> Flat:
         if not self.flags.c_contiguous:
             raise UnsupportedError(
                 "in a dpjit function, .flat needs a contiguous array. Use .ravel() to read."
             )
-        return views.raveled(self.trace, self)
+        return Flat(views.raveled(self.trace, self))
 
     def __getattr__(self, name: str) -> Any:
         if name in _AS_FUNCTIONS:
@@ -254,6 +254,25 @@ class Deferred(Value):
         if name.startswith("_"):
             raise AttributeError(name)
         return self.trace.other_attribute(self, name)
+
+
+class Flat:
+    """As with NumPy's `.flat`, a slice of it is a copy."""
+
+    def __init__(self, line: Any) -> None:
+        self.line = line
+
+    def __getitem__(self, index: object) -> Value:
+        return self.line[index].__copy__()
+
+    def __setitem__(self, index: object, values: object) -> None:
+        self.line[index] = values
+
+    def __len__(self) -> int:
+        return len(self.line)
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self.line)
 
 
 class Adopted(Deferred):

@@ -49,7 +49,7 @@ class DpjitFunction(Declared):
     def _call(self, kind: type[Runtime], args: Any, keywords: dict[str, Any]) -> tuple[Any, Runtime]:
         runtime = kind(self, (*args, *keywords.values()) if keywords else args)
         try:
-            return runtime.release(runtime.run(self, *args, **keywords)), runtime
+            return runtime.release(runtime.run(self, *args, **keywords), True), runtime
         finally:
             runtime.close()
 
@@ -75,7 +75,7 @@ class DpjitFunction(Declared):
         """Run it on copies of the arguments, and find out which lines became which kernels.
 
         Args:
-            args: As for a call. They are left as they are.
+            args: As for a call. They are left as they are, but a global that it changes is changed.
             keywords: The same, by name.
 
         Returns:

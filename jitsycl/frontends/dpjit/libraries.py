@@ -8,6 +8,7 @@ import importlib.util
 import math
 import operator
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
@@ -28,8 +29,8 @@ from jitsycl.runtime.view import View
 #: By back end. Each is also the name of our extra that installs it.
 _LIBRARIES = {"opencl": "dpnp", "level_zero": "dpnp", "cuda": "cupy", "sim": "numpy"}
 _NAMESPACES = "", ".linalg", ".fft"
-#: These write to their first argument.
-_IN_PLACE = frozenset("fill_diagonal place put put_along_axis putmask".split())
+#: These write to no argument but `out=`. Any other may.
+_PURE = ".linalg.", ".matmul", ".dot"
 #: Below this many multiplications, a call of theirs takes longer than our own product.
 _LARGE_PRODUCT = 2**21
 
@@ -98,18 +99,26 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
         results = function(*given, **named)
     finally:
         borrowing.take_back(list(lent.values()), call.queue)
-    for target in leaves([keywords.get("out"), args[: path[1:] in _IN_PLACE]]):
-        if is_array(target):
-            call.changed(views[id(target)])
+    outs = set(map(id, leaves([keywords.get("out")])))
+    for key, view in views.items():
+        if not view.read_only and (key in outs or not path.startswith(_PURE)):
+            call.changed(view)
     ours = {id(array): arrays[key] for key, array in theirs.items()}
-    return mapped(lambda each: ours[id(each)] if id(each) in ours else _result(call, each), results)
+    return mapped(lambda x: ours[id(x)] if id(x) in ours else _result(call, x, views.values()), results)
 
 
-def _result(call: Call, thing: Any) -> Any:
-    if isinstance(thing, np.ndarray):
-        return call.uploaded(thing)
-    if not hasattr(thing, "__dlpack_device__") or (view := view_of(thing)) is None:
+def _result(call: Call, thing: Any, given: Iterable[View]) -> Any:
+    view = (
+        view_of(thing) if hasattr(thing, "__dlpack_device__") and not isinstance(thing, np.ndarray) else None
+    )
+    if view is None and not isinstance(thing, np.ndarray):
         return thing
+    layout = thing if view is None else view.as_numpy()
+    for each in given:  # it may be a view of one of them, as from `einsum("ii->i", a)`
+        if np.may_share_memory(layout, each.as_numpy()):
+            return call.stored(each.with_layout_of(layout))
+    if view is None:
+        return call.uploaded(thing)
     value = call.borrowed(view)
     value.is_number = not value.shape
     return value

@@ -184,14 +184,17 @@ class Mirrors:
     def are_many_stale(self) -> bool:
         return self.are_stale and sum(mirror.is_stale for mirror, _ in self._alive()) > _MAX_STALE
 
-    def host_array(self, view: View) -> np.ndarray | None:
-        """One that stands for it, and has its elements after `write_back`. None if it has to be a copy."""
+    def host_array(self, view: View, is_lasting: bool) -> np.ndarray | None:
+        """One that stands for it, and has its elements after `write_back`. None if it has to be a copy.
+
+        Unless `is_lasting`, a small part of a large result is not worth that.
+        """
         refuse_while_recording()
         if not view.size or view.memory.allocator is None:
             return None
         alive, (low, high) = self._alive(), byte_bounds(view.as_numpy())
         if (mirror := self._of(view)) is None:
-            return self._for_result(view, high - low)
+            return self._for_result(view, view.memory.block.nbytes if is_lasting else high - low)
         shift = mirror.low - mirror.address
         if mirror.is_packed or low + shift < mirror.low or mirror.high < high + shift:
             return None
@@ -213,7 +216,7 @@ class Mirrors:
         mirror.layouts[_layout(host)] = mirror.is_result = True
         self.all.append(mirror)
         self.changed(view)
-        return host if device is view else self.host_array(view)
+        return host if device is view else self.host_array(view, False)
 
     def write_back(self) -> None:
         """All that was recorded must have been launched."""

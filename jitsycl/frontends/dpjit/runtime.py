@@ -18,7 +18,7 @@ from jitsycl.errors import UnsupportedError
 from jitsycl.frontends.dpjit import callees, sparse
 from jitsycl.frontends.dpjit.call import CONTAINERS, SIMPLE, Call, mapped
 from jitsycl.frontends.dpjit.declared import Declared
-from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Bound, Deferred, plain
+from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Bound, Deferred, Flat, plain
 from jitsycl.frontends.dpjit.loops import parallel, serial
 from jitsycl.frontends.dpjit.syntax.names import METADATA
 from jitsycl.frontends.dpjit.translation import translated
@@ -28,6 +28,7 @@ _OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*_NAMES, *(f"i
 _REFLECTED = {prefix + name: f"__r{name}__" for name in _NAMES for prefix in ("", "i")}
 _ARRAYS = frozenset([Deferred, Adopted])
 _KNOWN = SIMPLE | _ARRAYS | CONTAINERS
+_INDEXED = _KNOWN | {Flat}
 
 
 class _Object:
@@ -90,6 +91,11 @@ class Runtime(Call):
         """For a variable that is not read again. Any other object lives as long as Python would keep it."""
         return None if type(thing) is Deferred else thing
 
+    @staticmethod
+    def original(thing: object) -> object:
+        """For `is`."""
+        return origin if type(thing) is Adopted and (origin := thing.origin()) is not None else thing
+
     def _is_users(self, function: object) -> bool:
         package = self.function.py_func.__globals__.get("__name__", "").partition(".")[0]
         return type(function) is FunctionType and callees.is_users(function, package)
@@ -109,6 +115,8 @@ class Runtime(Call):
                 return getattr(right, _REFLECTED[name])(left)
             if name == "iadd" and type(left) is list:
                 right = self.release(list(right))
+            elif type(left) is str:
+                right = self.shown(right)
         return _OPERATORS[name](left, right)
 
     def _on_objects(self, name: str, left: Any, right: Any) -> Any:
@@ -129,9 +137,11 @@ class Runtime(Call):
         return method(operand) if method else callees.on_host(function, self, operand)
 
     def indexed(self, thing: Any) -> Any:
-        thing = self.take(thing)
+        thing = thing if type(thing) is Flat else self.take(thing)
         return (
-            thing if type(thing) in _KNOWN or isinstance(thing, tuple | list | dict) else _Object(self, thing)
+            thing
+            if type(thing) in _INDEXED or isinstance(thing, tuple | list | dict)
+            else _Object(self, thing)
         )
 
     def target(self, thing: Any) -> Any:
@@ -202,13 +212,17 @@ class Runtime(Call):
         return translated(function.py_func, self.function.settings)(*args, _js=self, **keywords)
 
     def callee(self, function: Any) -> Any:
-        if (handler := callees.known.get(id(function))) is not None:
-            return functools.partial(handler[1], self)
+        if (known := callees.known.get(id(function))) is not None:
+            return functools.partial(known[1], self)
         owner = getattr(function, "__self__", None)
         if type(owner) in _ARRAYS or owner is self or type(function) is Bound:
             return function
         if type(function) is not MethodType and isinstance(owner, (*CONTAINERS, str)):
-            return functools.partial(callees.keeping, function, self)
+            is_sort = function.__name__ == "sort"
+            handler = (
+                callees.showing if isinstance(owner, str) else callees.calling if is_sort else callees.keeping
+            )
+            return functools.partial(handler, function, self)
         if (own := self._for_the_users(function)) is not None:
             return own
         if package_of(type(owner)) == "jitsycl" or package_of(type(function)) == "jitsycl":

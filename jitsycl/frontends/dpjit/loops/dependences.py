@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 from jitsycl.abi.source import location
 from jitsycl.errors import CompileError
-from jitsycl.frontends.dpjit.loops.accesses import Access, Accesses
-from jitsycl.frontends.dpjit.loops.indices import Indices, Pattern, shifted
-from jitsycl.frontends.dpjit.loops.scope import Role, Scope
+from jitsycl.frontends.dpjit.loops.accesses import Access, Accesses, Use
+from jitsycl.frontends.dpjit.loops.aliases import Aliases
+from jitsycl.frontends.dpjit.loops.collisions import Collision, Search
+from jitsycl.frontends.dpjit.loops.indices import Indices, Pattern
+from jitsycl.frontends.dpjit.loops.scope import Role, Scope, shown
 from jitsycl.frontends.dpjit.syntax import names, source
 from jitsycl.frontends.dpjit.syntax.loops import Loop
 from jitsycl.frontends.dpjit.syntax.updates import MERGES, Update
 
 _USE_RANGE = "Use range for a loop whose iterations depend on each other."
+#: Applying one of these twice changes nothing.
+_IDEMPOTENT = frozenset("minimum maximum fmin fmax logical_or logical_and bitwise_or bitwise_and".split())
 
 
 class NotAKernel(Exception):
@@ -55,6 +59,7 @@ class Variables(NamedTuple):
 def variables_of(scope: Scope) -> Variables:
     loop, reduced, unsure = scope.loop, {}, []
     counters = {ast.unparse(each.target) for each in loop.nest}
+    counters -= {name for name in counters if names.bindings([loop.node]).count(name) > 1} & loop.live_after
     for name in sorted(loop.assigned - counters):
         is_bound = scope.roles.get(name, Role.UNBOUND) not in (Role.UNBOUND, Role.CAPTURED)
         if name in loop.folded and scope.roles[name] >= 0:
@@ -77,21 +82,20 @@ def variables_of(scope: Scope) -> Variables:
     return Variables(reduced, unsure)
 
 
-class Shift(NamedTuple):
-    """A read of what another iteration writes, unless the range's step passes over that one."""
-
-    axis: int
-    distance: int
-    read: Access
+def _merge_of(access: Access) -> str | None:
+    return access.update and MERGES.get(access.update.operation, access.update.operation)
 
 
 class Arrays:
     """For the first `depth` loops of a nest as one range."""
 
     def __init__(self, scope: Scope, body: list[ast.stmt], depth: int) -> None:
-        self._loop, self.depth = scope.loop, depth
-        self._body, self._accesses = body, (accesses := Accesses(scope, body, follows_helpers=True))
-        self._indices, self._all = Indices(accesses, scope.loop.nest[:depth]), accesses.all
+        self._loop, self.depth, self.body = scope.loop, depth, body
+        self.aliases = Aliases(scope, body)
+        self._indices, self._all = (
+            Indices(self.aliases, scope.loop.nest[:depth]),
+            Accesses(self.aliases, body).all,
+        )
         self.writes = [access for access in self._all if access.is_write]
         self.names = sorted({access.place.array for access in self._all})
         self._patterns = {id(access): self._indices.pattern(access.place) for access in self._all}
@@ -100,7 +104,6 @@ class Arrays:
         self.atomic: dict[ast.AST, Update] = {
             a.update.statement: a.update for a in self.colliding if a.update
         }
-        self.shifts = [shift for write in self.writes for shift in self._shifts(write)]
 
     def _related(self, access: Access) -> list[Access]:
         same = (
@@ -115,87 +118,71 @@ class Arrays:
 
     def pattern_of(self, array: str) -> Pattern | None:
         """If each iteration keeps to its own part of it."""
-        patterns = {self._patterns[id(access)] for access in self._all if access.place.array == array}
+        uses = [access for access in self._all if access.place.array == array and access.use is not Use.NAME]
+        patterns = {self._patterns[id(access)] for access in uses}
         return patterns.pop() if len(patterns) == 1 else None
 
-    def _shifts(self, write: Access) -> list[Shift]:
-        """Under a condition, as in a red-black sweep, the two may never meet."""
-        indices, found = self._indices, []
-        is_certain = (
-            all(map(indices.is_common, write.conditions)) and write.place.is_direct and not write.helper
-        )
-        for read in self._related(write) if is_certain and self._patterns[id(write)] else ():
-            if not read.is_write and read.place.is_direct and len(read.place.parts) == len(write.place.parts):
-                pairs = [
-                    (indices.expanded(w), indices.expanded(r))
-                    for w, r in zip(write.place.parts, read.place.parts, strict=True)
-                ]
-                differing = [(shifted(w), shifted(r)) for w, r in pairs if ast.unparse(w) != ast.unparse(r)]
-                if len(differing) == 1 and all(indices.is_common(w, indices.variables) for w, _ in pairs):
-                    (name, first), (other, second) = differing[0]
-                    if name == other and name in indices.variables and first != second:
-                        found.append(Shift(indices.variables.index(name), abs(first - second), read))
-        return found
+    def _may_depend(self, write: Access, other: Access) -> bool:
+        """Whether the order would matter, if two iterations met at one element there."""
+        own, theirs = self._patterns[id(write)], self._patterns[id(other)]
+        if other.use in (Use.NAME, Use.PASS) or (own is not None and own == theirs):
+            return False
+        if not other.is_write:  # in Floyd and Warshall's method, the row that all read does not change
+            return not (own and _merge_of(write) in _IDEMPOTENT and self._has_a_common_axis(write, other))
+        if write.update or other.update:
+            return _merge_of(write) != _merge_of(other)
+        return (value := self._constant(write)) is None or value != self._constant(other)
+
+    def _has_a_common_axis(self, write: Access, read: Access) -> bool:
+        pairs = zip(write.place.parts, read.place.parts, strict=False)
+        is_common = self._indices.is_common
+        return len(write.place.parts) > 1 and any(is_common(r) and not is_common(w) for w, r in pairs)
+
+    def search(self) -> Search:
+        pairs = [(write, other) for write in self.writes for other in (write, *self._related(write))]
+        return Search(self.aliases, self._indices, [pair for pair in pairs if self._may_depend(*pair)])
 
     def _is_common(self, access: Access) -> bool:
         """Whether all iterations use the same elements. A test such as `i == 0` picks one of them."""
-        tests = (
-            node
-            for test in access.conditions
-            if not isinstance(test, ast.UnaryOp)
-            for node in names.walk([test])
-        )
+        tests = names.walk(test for test in access.context.conditions if not isinstance(test, ast.UnaryOp))
         is_single = any(
             isinstance(test, ast.Compare)
             and isinstance(test.ops[0], ast.Eq)
-            and ast.unparse(test.left) in self._indices.variables
+            and ast.unparse(self._indices.expanded(test.left)) in self._indices.variables
             for test in tests
         )
-        return not is_single and not access.helper and all(map(self._indices.is_common, access.place.parts))
+        return access.is_certain and not is_single and all(map(self._indices.is_common, access.place.parts))
 
     def check(self) -> None:
+        """Refuse what is wrong for any range."""
         for write in self.colliding:
-            name, is_common = write.place.array, self._is_common(write)
-            if write.update and write.helper:
+            name, is_common = shown(write.place.array), self._is_common(write) and not write.context.helper
+            if write.update and write.context.helper:
                 raise NotAKernel(
-                    f"{write.helper}() updates '{name}' where other iterations may, which is atomic only "
-                    "in the loop's own body. Move that statement there, or use js.AtomicRef"
+                    f"{write.context.helper}() updates '{name}' where other iterations may, which is atomic "
+                    "only in the loop's own body. Move that statement there, or use js.AtomicRef"
                 )
             is_counter = write.update is not None and isinstance(write.update.value, ast.Constant)
-            for read in (other for other in self._related(write) if not other.is_write):
-                is_same = list(map(ast.unparse, read.place.parts)) == list(
-                    map(ast.unparse, write.place.parts)
-                )
-                if (is_common and self._is_common(read) and not self._only_names(read)) or (
-                    is_counter and is_same and self._patterns[id(write)] is None
-                ):
+            is_counter = is_counter and write.is_certain and self._patterns[id(write)] is None
+            for read in (other for other in self._related(write) if other.use is Use.READ):
+                is_same = [*map(ast.unparse, read.place.parts)] == [*map(ast.unparse, write.place.parts)]
+                if (is_common and self._is_common(read)) or (is_counter and is_same):
                     raise refusal(
                         self._loop,
                         write.node,
                         f"the iterations of the prange loop write and read the same elements of '{name}'",
                         "Make a scratch array inside the loop, or use range. A counter needs js.AtomicRef.",
                     )
-            if is_common and not write.update and not write.conditions and not self._is_constant(write):
+            if is_common and not write.update and not write.context.conditions and not self._constant(write):
                 problem = f"every iteration of the prange loop assigns the same elements of '{name}'"
                 raise refusal(self._loop, write.node, problem)
 
-    def _only_names(self, read: Access) -> bool:
-        """As in `row = total[0]`, which reads nothing yet."""
-        return (
-            any(
-                isinstance(node, ast.Assign)
-                and node.value is read.node
-                and isinstance(node.targets[0], ast.Name)
-                for node in names.walk(self._body)
-            )
-            and self._accesses.remaining(read.place) > 0
-        )
-
-    def _is_constant(self, write: Access) -> bool:
-        assignments = (
-            n for n in names.walk(self._body) if isinstance(n, ast.Assign) and write.node in n.targets
-        )
-        return any(self._indices.is_common(node.value) for node in assignments)
+    def _constant(self, write: Access) -> str | None:
+        """The text of what it stores, if that is the same in all iterations."""
+        for node in names.walk(self.aliases.statements):
+            if isinstance(node, ast.Assign) and write.node in node.targets:
+                return ast.unparse(node.value) if self._indices.is_common(node.value) else None
+        return None
 
     def accumulated(self) -> dict[str, str]:
         """The arrays that it only folds values into, each with its ufunc. Items can have copies of those."""
@@ -203,32 +190,32 @@ class Arrays:
         for name in sorted({write.place.array for write in self.colliding if "." not in write.place.array}):
             accesses = [access for access in self._all if access.place.array == name]
             merges = {a.update and a in self.colliding and MERGES.get(a.update.operation) for a in accesses}
-            if (
-                len(merges) == 1
-                and (merge := merges.pop())
-                and name not in names.readings(self._loop.definitions)
-            ):
-                found[name] = merge
+            divides = any(a.update and a.update.operation == "divide" for a in accesses)
+            is_cut = divides and self.aliases.find(name).dtype.kind not in "fc"  # a copy would go from 1 to 0
+            if len(merges) == 1 and not is_cut and name not in names.readings(self._loop.definitions):
+                if merge := merges.pop():
+                    found[name] = merge
         return found
 
 
-def shift_refusal(loop: Loop, shift: Shift) -> CompileError:
-    name = shift.read.place.array
-    read = ast.unparse(shift.read.node)
-    problem = f"the prange loop carries '{name}' between iterations: one writes the {read} that another reads"
-    return refusal(loop, shift.read.node, problem, f"Write to a second array. {_USE_RANGE}")
+def collision_refusal(loop: Loop, collision: Collision) -> CompileError:
+    write, other, element, iterations = collision
+    name, counter = shown(write.place.array), loop.node.target.id
+    first, second = (f"{counter} = {iteration[0]}" for iteration in iterations)
+    index, verb = ", ".join(map(str, element)) or "()", "writes" if other.is_write else "reads"
+    example = f"{first} writes {name}[{index}], and {second} {verb} it"
+    problem = f"the prange loop carries '{name}' between iterations: {example}"
+    at = next((access.node for access in (other, write) if not access.context.helper), loop.node)
+    return refusal(loop, at, problem, f"Write to a second array. {_USE_RANGE}")
 
 
-def arrays_of(scope: Scope, outermost: ast.For) -> tuple[Arrays, list[ast.stmt]]:
-    """For the deepest range that brings no further collision, and the body within that."""
-    bodies, chosen = [outermost.body], Arrays(scope, outermost.body, 1)
-    for depth in range(2, len(scope.loop.nest) + 1):
-        bodies.append(bodies[-1][0].body)  # type: ignore[attr-defined]
-        deeper, known = Arrays(scope, bodies[-1], depth), {id(write.node) for write in chosen.colliding}
-        if any(id(write.node) not in known for write in deeper.colliding) or any(
-            s.axis for s in deeper.shifts
-        ):
+def arrays_of(scope: Scope, outermost: ast.For, most: int) -> Arrays:
+    """For the deepest range, of at most that many axes, that brings no further collision."""
+    chosen = Arrays(scope, outermost.body, 1)
+    for depth in range(2, most + 1):
+        deeper = Arrays(scope, chosen.body[0].body, depth)  # type: ignore[attr-defined]
+        if len(deeper.colliding) > len(chosen.colliding):
             break
         chosen = deeper
     chosen.check()
-    return chosen, bodies[chosen.depth - 1]
+    return chosen

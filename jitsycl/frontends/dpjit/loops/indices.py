@@ -7,7 +7,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from jitsycl.frontends.dpjit.loops.accesses import Accesses, Place
+from jitsycl.frontends.dpjit.loops.aliases import Aliases, Place
 from jitsycl.frontends.dpjit.syntax import names
 
 _PURE = frozenset("abs int len max min prange range".split())
@@ -15,11 +15,11 @@ _PURE = frozenset("abs int len max min prange range".split())
 Pattern = frozenset[tuple[int, str]]
 
 
-def shifted(node: Any) -> tuple[str, int]:
+def _shifted(node: Any) -> tuple[str, int]:
     """`i - 1` as ("i", -1)."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
         if (step := names.integer(node.right)) is not None:
-            text, offset = shifted(node.left)
+            text, offset = _shifted(node.left)
             return text, offset + (step if isinstance(node.op, ast.Add) else -step)
     return ast.unparse(node), 0
 
@@ -27,17 +27,17 @@ def shifted(node: Any) -> tuple[str, int]:
 class Indices(ast.NodeTransformer):
     """As a transformer, it replaces each variable that is assigned once by its value."""
 
-    def __init__(self, accesses: Accesses, nest: Sequence[ast.For]) -> None:
+    def __init__(self, aliases: Aliases, nest: Sequence[ast.For]) -> None:
         self.variables = [ast.unparse(loop.target) for loop in nest]
-        self._definitions, self._expanding = accesses.definitions, set[str]()
+        self._definitions, self._expanding = aliases.definitions, set[str]()
         self._loops: dict[str, list[ast.For]] = {}
-        for node in [*nest, *names.walk(accesses.statements)]:
+        for node in [*nest, *names.walk(aliases.statements)]:
             if isinstance(node, ast.For) and isinstance(node.target, ast.Name):
                 self._loops.setdefault(node.target.id, []).append(node)
 
     def visit_Name(self, node: ast.Name) -> Any:
         value, *others = self._definitions.get(node.id, [None])
-        if value is None or others or node.id in self._expanding or node.id in self.variables:
+        if value is None or others or node.id in self._expanding or node.id in self._loops:
             return node
         self._expanding.add(node.id)
         value = self.visit(copy.deepcopy(value))
@@ -47,14 +47,14 @@ class Indices(ast.NodeTransformer):
     def expanded(self, node: ast.expr) -> Any:
         return self.visit(copy.deepcopy(node))
 
-    def _changing(self, node: ast.expr) -> set[str]:
+    def changing(self, node: ast.expr) -> set[str]:
         """The variables in an expanded expression that the loop changes. A call may give anything."""
         nodes = list(names.walk([node]))
         found = {each.id for each in nodes if isinstance(each, ast.Name)}
         is_impure = any(isinstance(each, ast.Call) and names.called_name(each) not in _PURE for each in nodes)
         return found & {*self._definitions, *self.variables, "_row"} | ({"_row"} if is_impure else set())
 
-    def _is_counter(self, name: str) -> bool:
+    def is_counter(self, name: str) -> bool:
         """Whether only `for` statements assign it."""
         count = len(self._definitions.get(name, ())) + (name in self.variables)
         return len(self._loops.get(name, ())) == count > 0
@@ -63,20 +63,20 @@ class Indices(ast.NodeTransformer):
         """Whether every iteration goes through the same values of it."""
         return all(
             name not in self.variables
-            and self._is_counter(name)
+            and self.is_counter(name)
             and all(self.is_common(loop.iter, [*apart_from, name]) for loop in self._loops[name])
-            for name in self._changing(self.expanded(node)) - set(apart_from)
+            for name in self.changing(self.expanded(node)) - set(apart_from)
         )
 
     def _is_below(self, node: ast.expr, limit: ast.expr) -> bool:
         """Whether it is a counter that stays from 0 to below `limit`."""
-        if not isinstance(node, ast.Name) or not self._is_counter(node.id):
+        if not isinstance(node, ast.Name) or not self.is_counter(node.id):
             return False
         for loop in self._loops[node.id]:
             args = loop.iter.args if names.called_name(loop.iter) in ("range", "prange") else []  # type: ignore[attr-defined]
             if len(args) not in (1, 2) or (len(args) == 2 and (names.integer(args[0]) or 0) < 0):
                 return False
-            stop, offset = shifted(self.expanded(args[-1]))
+            stop, offset = _shifted(self.expanded(args[-1]))
             if (
                 stop != ast.unparse(limit)
                 or offset > 0
@@ -88,19 +88,19 @@ class Indices(ast.NodeTransformer):
     def _determined(self, node: ast.expr) -> set[str]:
         """The variables whose values follow from that of an expanded expression."""
         if isinstance(node, ast.Name):
-            return {node.id} if self._is_counter(node.id) else set()
+            return {node.id} if self.is_counter(node.id) else set()
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._determined(node.operand)
         if not isinstance(node, ast.BinOp):
             return set()
         for one, other in (node.left, node.right), (node.right, node.left):
-            if isinstance(node.op, ast.Add | ast.Sub) and not self._changing(other):
+            if isinstance(node.op, ast.Add | ast.Sub) and not self.changing(other):
                 return self._determined(one)
             if isinstance(node.op, ast.Mult) and names.integer(other):
                 return self._determined(one)
             if isinstance(node.op, ast.Add) and isinstance(one, ast.BinOp) and isinstance(one.op, ast.Mult):
                 for row, length in (one.left, one.right), (one.right, one.left):  # as in `i * n + j`
-                    if not self._changing(length) and self._is_below(other, length):
+                    if not self.changing(length) and self._is_below(other, length):
                         return self._determined(row) | self._determined(other)
         return set()
 

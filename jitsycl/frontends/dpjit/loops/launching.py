@@ -32,6 +32,7 @@ from jitsycl.lang.memory import Const
 _MARK = "the type of "
 _PYTHON_CLASSES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _MAX_KNOWN = 256
+_READS: dict[int, str] = {Role.ON_DEVICE: "{0} = {0}[()]", Role.RANGE: "{0} = range({0}[0], {0}[1], {0}[2])"}
 
 
 class Number(NamedTuple):
@@ -78,7 +79,7 @@ class LoopKernel:
         loop = scope.loop
         self.parameters, self._results, self._known = scope.parameters, results, dict[Hashable, _Known]()
         listed = ", ".join(["_item", "_results", *own, *self.parameters])
-        reads = [f"{name} = {name}[()]" for name in self.parameters if scope.roles[name] == Role.ON_DEVICE]
+        reads = [_READS[role].format(name) for name, role in scope.roles.items() if role in _READS]
         start = names.statements("\n".join(reads), loop.node) + copy.deepcopy(loop.definitions)
         (tree,) = names.statements(f"def {loop.name}({listed}): B", loop.node, B=start + body)
         code = source.compiled(tree, loop.code, list(helpers))

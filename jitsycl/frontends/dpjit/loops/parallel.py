@@ -11,9 +11,10 @@ import numpy as np
 
 from jitsycl.frontends.dpjit.call import Call
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES
-from jitsycl.frontends.dpjit.loops.dependences import NotAKernel, shift_refusal
+from jitsycl.frontends.dpjit.loops.aliases import still_hold
+from jitsycl.frontends.dpjit.loops.dependences import NotAKernel, collision_refusal
 from jitsycl.frontends.dpjit.loops.launching import Number
-from jitsycl.frontends.dpjit.loops.scope import Scope
+from jitsycl.frontends.dpjit.loops.scope import Scope, shown
 from jitsycl.frontends.dpjit.loops.writing import Plan
 from jitsycl.frontends.dpjit.syntax.loops import Loop
 from jitsycl.fusion import elementwise, reductions
@@ -49,15 +50,16 @@ def _shares(machine: Machine, counts: Shape) -> _Shares:
 
 def _check_overlap(scope: Scope, plan: Plan) -> None:
     """The source cannot show that two names are one array."""
-    for name, other in plan.pairs:
-        first, second = (scope.call.take(scope.find(each)).stored for each in (name, other))
+    for name, other, may_be_same in plan.pairs:
+        first, second = (getattr(scope.call.take(scope.find(each)), "stored", None) for each in (name, other))
         if first is None or second is None:
             continue
         if first.memory is second.memory or not (first.memory.allocator and second.memory.allocator):
             if first.may_overlap(second) and np.shares_memory(first.as_numpy(), second.as_numpy()):
-                pattern = plan.arrays.pattern_of(name)
-                if not (first.is_same_as(second) and pattern and pattern == plan.arrays.pattern_of(other)):
-                    raise NotAKernel(f"it writes to '{name}', which shares memory with '{other}'")
+                if not (may_be_same and first.is_same_as(second)):
+                    raise NotAKernel(
+                        f"it writes to '{shown(name)}', which shares memory with '{shown(other)}'"
+                    )
 
 
 def _start(call: Call, value: Any, merge: str) -> Any:
@@ -135,23 +137,25 @@ def _launch(scope: Scope, plan: Plan, ranges: Sequence[range]) -> dict[str, Any]
     return done
 
 
+def _plan(scope: Scope, ranges: Sequence[range]) -> Plan:
+    """With as many of the ranges as have no iterations that depend on each other."""
+    plans, key = scope.loop.plans, (scope.key, len(ranges))
+    if (plan := plans.get(key)) is None or not still_hold(plan.assumed, scope):
+        plan = plans[key] = Plan(scope, len(ranges))
+    if (collision := plan.search.first(scope, ranges[: plan.depth])) is None:
+        return plan
+    if plan.depth == 1:
+        raise collision_refusal(scope.loop, collision)
+    return _plan(scope, ranges[: plan.depth - 1])
+
+
 def run(
     call: Call, loop: Loop, local: dict[str, Any], shared: dict[str, Any], ranges: Sequence[range]
 ) -> dict[str, Any] | None:
     """The variables that it assigned, or None if Python has to run it."""
     scope = Scope(call, loop, local, shared)
     try:
-        if (plan := loop.plans.get(key := scope.key)) is None:
-            try:
-                plan = loop.plans[key] = Plan(scope)
-            except NotAKernel as problem:
-                plan = loop.plans[key] = str(problem)
-        if isinstance(plan, str):
-            raise NotAKernel(plan)
-        for shift in plan.arrays.shifts:
-            each = ranges[shift.axis]
-            if not shift.distance % each.step and shift.distance < len(each) * abs(each.step):
-                raise shift_refusal(loop, shift)
+        plan = _plan(scope, ranges)
         _check_overlap(scope, plan)
         done = _launch(scope, plan, ranges[: plan.depth]) if all(ranges[: plan.depth]) else {}
     except NotAKernel as problem:

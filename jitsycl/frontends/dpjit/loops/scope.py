@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import builtins
 import enum
-import inspect
+import functools
+import re
 from collections.abc import Hashable
-from types import ModuleType
+from types import CellType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from jitsycl.abi.classes import MISSING
+from jitsycl.abi.source import python_function
 from jitsycl.frontends.dpjit.call import Call, is_array, mapped
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, plain
 from jitsycl.frontends.dpjit.syntax.loops import Loop
@@ -20,6 +22,8 @@ from jitsycl.fusion.trace import Value
 
 #: A longer list goes to a kernel as an array.
 _MAX_TUPLE = 16
+#: In a path, this starts the name of a function's global or free variable.
+FREE = "@"
 
 
 class Role(enum.IntEnum):
@@ -33,6 +37,32 @@ class Role(enum.IntEnum):
     CONSTANT = -4
     #: A number that stays on the device, as an array of no axes.
     ON_DEVICE = -5
+    #: It is passed as its start, stop and step.
+    RANGE = -6
+
+
+def ndim_of(thing: Any) -> int | None:
+    """None unless it is an array."""
+    is_one = is_array(thing) or (hasattr(thing, "__dlpack__") and not isinstance(thing, type))
+    return len(thing.shape) if is_one else None
+
+
+def shown(path: str) -> str:
+    return re.sub(r"\.(\d+)", r"[\1]", path.rpartition(FREE)[2])
+
+
+def _part(owner: Any, name: str) -> Any:
+    if name.isdigit():
+        return owner[int(name)] if isinstance(owner, tuple | list) and int(name) < len(owner) else MISSING
+    if not name.startswith(FREE):
+        is_computed = isinstance(getattr(type(owner), name, None), property)
+        return MISSING if is_computed or isinstance(owner, Value) else getattr(owner, name, MISSING)
+    if (function := python_function(getattr(owner, "__func__", owner))) is None:
+        return MISSING
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    if (cell := cells.get(name[1:])) is None:
+        return function.__globals__.get(name[1:], MISSING)
+    return MISSING if cell == CellType() else cell.cell_contents
 
 
 class Scope:
@@ -49,13 +79,14 @@ class Scope:
     def _passed(self, name: str, value: Any, is_local: bool) -> tuple[Any, int]:
         if value is MISSING:
             return value, Role.UNBOUND if is_local else Role.CAPTURED
+        if type(value) is range:
+            return (value.start, value.stop, value.step), Role.RANGE
         if type(value) not in NUMBER_TYPES:
             if not is_local and (callable(value) or isinstance(value, ModuleType | str | tuple | enum.Enum)):
                 return value, Role.CAPTURED
             if not isinstance(value := self.call.take(value), Value):
-                return value, Role.CONSTANT if isinstance(
-                    value, ModuleType | str | range | slice
-                ) or self._is_shape(name, value) else Role.ARGUMENT
+                is_constant = isinstance(value, ModuleType | str | slice) or self._is_shape(name, value)
+                return value, Role.CONSTANT if is_constant else Role.ARGUMENT
             if not value.is_number:
                 return value, len(value.shape)
             if value.known is None and not value.weak and name not in self.loop.shapes:
@@ -80,27 +111,13 @@ class Scope:
     def parameters(self) -> list[str]:
         return [name for name, role in self.roles.items() if role not in (Role.CAPTURED, Role.UNBOUND)]
 
-    def find(self, dotted: str) -> Any:
-        """What a name, or an attribute of one, is now. A property is not called."""
-        first, *rest = dotted.split(".")
-        found = self.values.get(
-            first, MISSING if first in self.loop.locals else self.globals.get(first, MISSING)
-        )
-        found = (
-            vars(builtins).get(first, MISSING)
-            if found is MISSING and first not in self.loop.locals
-            else found
-        )
-        for name in rest:
-            is_computed = isinstance(inspect.getattr_static(found, name, None), property)
-            found = MISSING if is_computed or isinstance(found, Value) else getattr(found, name, MISSING)
-        return found
-
-    def ndim_of(self, dotted: str) -> int | None:
-        """None unless it is an array."""
-        found = self.find(dotted)
-        is_one = is_array(found) or (hasattr(found, "__dlpack__") and not isinstance(found, type))
-        return len(found.shape) if is_one else None
+    def find(self, path: str) -> Any:
+        """What a name is now, or an attribute or a member of one, as in "a.b.0". No property is called."""
+        first, *rest = path.split(".")
+        if (found := self.values.get(first, MISSING)) is MISSING and first not in self.loop.locals:
+            found = self.globals.get(first, vars(builtins).get(first, MISSING))
+        found = range(*found) if self.roles.get(first) == Role.RANGE else found
+        return functools.reduce(_part, rest, found)
 
     def argument(self, thing: Any) -> Any:
         """As a launch takes it."""

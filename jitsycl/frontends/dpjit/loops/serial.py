@@ -7,9 +7,11 @@ import copy
 import math
 from typing import Any, NamedTuple
 
+from jitsycl.abi.source import is_prange
 from jitsycl.frontends.dpjit.call import Call
 from jitsycl.frontends.dpjit.deferred import plain
-from jitsycl.frontends.dpjit.loops.accesses import Accesses
+from jitsycl.frontends.dpjit.loops.accesses import Accesses, Use
+from jitsycl.frontends.dpjit.loops.aliases import Aliases, still_hold
 from jitsycl.frontends.dpjit.loops.dependences import NotAKernel
 from jitsycl.frontends.dpjit.loops.launching import LoopKernel, stored_results
 from jitsycl.frontends.dpjit.loops.scope import Role, Scope
@@ -27,7 +29,7 @@ class _Plan(NamedTuple):
 
 
 class _Returns(ast.NodeTransformer):
-    """The kernel says which `return` it reached, and Python then runs that one."""
+    """The kernel says which `return` or `raise` it reached, and Python then runs that one."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -35,7 +37,7 @@ class _Returns(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         return node
 
-    def visit_Return(self, node: ast.Return) -> Any:
+    def visit_Return(self, node: ast.stmt) -> Any:
         self._count += 1
         return names.statements(f"_exit = {self._count}\nbreak", node)
 
@@ -44,28 +46,33 @@ class _Returns(ast.NodeTransformer):
         self.generic_visit(node)
         return [node, *names.statements("if _exit: break", node)] if self._count > before else node
 
-    visit_While = visit_For
+    visit_Raise, visit_While = visit_Return, visit_For
 
 
-def _plan(scope: Scope) -> _Plan | None:
-    loop = scope.loop
-    accesses, rows = Accesses(scope, loop.statements, follows_helpers=False), set()
-    for place in (access.place for access in accesses.all):
+def _plan(scope: Scope, aliases: Aliases) -> _Plan | None:
+    loop, rows = scope.loop, set()
+    accesses = Accesses(aliases, loop.statements).all
+    places = [
+        access.place for access in accesses if access.use is not Use.NAME and not access.place.is_guessed
+    ]
+    for place in places:
         index = list(place.parts)
         while index and ast.unparse(index[-1]) in (":", "..."):
             index.pop()
         if any(isinstance(part, ast.Slice) for part in index) or not place.is_direct:
             return None
-        if accesses.remaining(place) > 0:
+        if aliases.is_view(place):
             rows.add((place.array, len(index)))
-    made = [node for node in names.walk(loop.statements) if names.called_name(node) in MAKING]
-    if not any(access.place.parts for access in accesses.all) or names.readings(
-        n.args[0] for n in made if n.args
-    ):
+    calls = [node for node in names.walk(aliases.statements) if isinstance(node, ast.Call)]
+    sizes = [call.args[0] for call in calls if call.args and names.called_name(call) in MAKING]
+    callees = [aliases.find(path) for call in calls for path in aliases.paths(call.func)]
+    if not any(place.parts for place in places) or names.readings(sizes) or any(map(is_prange, callees)):
         return None
     if any(scope.roles[name] == Role.UNBOUND and name not in loop.assigned for name in loop.inputs):
         return None
-    body, results = copy.deepcopy(loop.statements), list(loop.outputs)
+    # A Python float among the results makes the kernel keep such floats as float64.
+    floats = [name for name in loop.inputs if name in loop.assigned and type(scope.values[name]) is float]
+    body, results = copy.deepcopy(loop.statements), list(dict.fromkeys([*loop.outputs, *floats]))
     if loop.returns:
         text = "_exit = 0\nfor _once in range(1): B"
         body, results = names.statements(text, loop.node, B=_Returns().visit(body[0])), [*results, "_exit"]
@@ -76,9 +83,11 @@ def _plan(scope: Scope) -> _Plan | None:
 def run(call: Call, loop: Loop, local: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any] | None:
     """The variables that it assigned, or None if Python has to run it."""
     scope = Scope(call, loop, local, shared)
-    if (key := scope.key) not in loop.plans:
-        loop.plans[key] = _plan(scope)
-    if (plan := loop.plans[key]) is None:
+    plan, assumed = loop.plans.get(key := scope.key, (None, None))
+    if assumed is None or not still_hold(assumed, scope):
+        aliases = Aliases(scope, loop.statements)
+        plan, _ = loop.plans[key] = _plan(scope, aliases), aliases.assumed
+    if plan is None:
         return None
     if any(math.prod(scope.find(name).shape[count:]) > _SHORT_ROW for name, count in plan.rows):
         return None
@@ -89,6 +98,8 @@ def run(call: Call, loop: Loop, local: dict[str, Any], shared: dict[str, Any]) -
         return values
 
     try:
+        if loop.is_guarded:
+            raise NotAKernel("a kernel's error would come too late for the statement that is to catch it")
         plan.kernel.launch(call, (1,), args, make_results)
     except NotAKernel as problem:
         call.warn(

@@ -36,6 +36,8 @@ def functions(operation: str) -> tuple[Any, Any]:
 
 
 def _element(how: Any, is_alone: Any, array: Any, index: Any, value: Any) -> None:
+    if array.dtype.kind in "iu" and isinstance(value, (float, np.floating)) and value != np.floor(value):
+        raise ValueError("fractions are cut off an integer element in no set order. Use floats, or int()")
     if is_alone:
         array[index] = how[0](array[index], value)
     elif how[1] is None:

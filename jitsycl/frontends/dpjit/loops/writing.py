@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jitsycl.frontends.dpjit.loops import updating
-from jitsycl.frontends.dpjit.loops.accesses import keeps_an_axis, parts_of
+from jitsycl.frontends.dpjit.loops.aliases import keeps_an_axis, parts_of
 from jitsycl.frontends.dpjit.loops.dependences import NotAKernel, Variables, arrays_of, variables_of
 from jitsycl.frontends.dpjit.loops.launching import LoopKernel, stored_results
 from jitsycl.frontends.dpjit.loops.scope import Role, Scope
@@ -128,10 +128,11 @@ def _counter(loop: ast.For, axis: int, position: str) -> str:
 class Plan:
     """Each iteration is a work-item. With reductions, each item has a share of them, and its own totals."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, most: int) -> None:
+        """Its range has at most that many axes. It keeps none of the scope's arrays."""
         loop, node = scope.loop, copy.deepcopy(scope.loop.node)
         self.variables: Variables = variables_of(scope)
-        self.arrays, body = arrays_of(scope, node)
+        arrays = arrays_of(scope, node, most)
         if (statement := exits(node)) is not None:
             raise NotAKernel(f"it has a {type(statement).__name__.lower()} on line {statement.lineno}")
         for name in loop.inputs:
@@ -141,18 +142,23 @@ class Plan:
                 and (name in loop.carried or name not in loop.assigned)
             ):
                 raise NotAKernel(f"'{name}' has no value")
-        self.accumulated, self.depth = self.arrays.accumulated(), self.arrays.depth
+        self.accumulated, self.depth = arrays.accumulated(), arrays.depth
+        self.search, self.assumed = arrays.search(), arrays.aliases.assumed
         self.rebound = [
             n for n, updates in loop.folded.items() if scope.roles[n] >= 0 and any(u.rebinds for u in updates)
         ]
-        written = {write.place.array for write in self.arrays.writes} - set(self.rebound)
-        #: Arrays that must not overlap, unless each iteration keeps to its own part of both.
+        written = {write.place.array for write in arrays.writes} - set(self.rebound)
+        patterns = {name: arrays.pattern_of(name) for name in arrays.names}
+        #: Arrays that must not overlap. They may be the same, if each iteration keeps to one part of both.
         self.pairs = [
-            (name, other) for name in sorted(written) for other in self.arrays.names if other != name
+            (name, other, patterns[name] is not None and patterns[name] == patterns[other])
+            for name in sorted(written)
+            for other in arrays.names
+            if other != name
         ]
         self.has_shares = bool(self.variables.reduced or self.accumulated)
-        rewriter = _Body(scope, self.arrays.atomic, list(self.accumulated), self.variables.unsure)
-        body = rewriter.visit(ast.Module(body, [])).body
+        rewriter = _Body(scope, arrays.atomic, list(self.accumulated), self.variables.unsure)
+        body = rewriter.visit(ast.Module(arrays.body, [])).body
         self.draws = rewriter.draws
         own = [f"_{part}{axis}" for axis in range(self.depth) for part in ("start", "step", "count")]
         own += ["_rows", "_rounds", *(f"_alone_{name}" for name in self.accumulated)] * self.has_shares

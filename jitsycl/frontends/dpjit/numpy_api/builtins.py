@@ -25,7 +25,8 @@ def _extreme(function: Any, ufunc: np.ufunc) -> Any:
 
     def extreme(call: Call, *args: Any, **keywords: Any) -> Any:
         if len(args) != 1 or keywords or not is_array(args[0]) or args[0].ndim != 1 or not len(args[0]):
-            return function(*args, **keywords)
+            key = {"key": call.callee(keywords["key"])} if keywords.get("key") else {}
+            return function(*map(call.seen, args), **keywords | key)
         first = args[0][0]  # Python passes over a nan, unless it starts with one
         return call.callee(np.where)(first == first, reduce(call, args[0]), first)[()]
 

@@ -57,6 +57,8 @@ def average(call: Call, a: Any, axis: Any = None, weights: Any = None, *, keepdi
     value, weights = _value(call, a), _value(call, weights)
     if weights.shape != value.shape:
         return NotImplemented
+    kinds = [value, weights, *[np.float64(0)] * (value.dtype.kind in "biu")]
+    weights = converted(call, weights, elementwise.result_type(call, *kinds))
     return (value * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 

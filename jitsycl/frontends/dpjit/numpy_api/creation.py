@@ -144,9 +144,15 @@ def array(
     ndmin: int = 0,
 ) -> Any:
     if not any(is_array(call.take(each)) for each in leaves([object])):
-        host = np.array(mapped(plain, object), dtype, ndmin=ndmin)
+        host = np.array(mapped(plain, call.seen(object)), dtype, ndmin=ndmin)
         if not device_can_hold(host.dtype):
             return host
+        if (
+            not copy
+            and not hasattr(object, "dtype")
+            and (shared := np.asarray(mapped(plain, object))).base is not None
+        ):
+            return array(call, shared, dtype, copy=copy, order=order, ndmin=ndmin)  # a buffer, which it views
         wanted = _dtype(
             call, dtype, host.dtype if hasattr(object, "dtype") else call.floats.nearest(host.dtype)
         )

@@ -55,7 +55,7 @@ def _part(function: Any) -> Any:
         if value.dtype.kind != "c":
             zeros = converted(call, 0, value.dtype, value.shape)
             return value if function is np.real else reductions.as_result(call, zeros, value.dtype)
-        if value.stored is None or value.is_number:
+        if value.is_number:
             return elementwise.call(call, function, [value.dtype, np.finfo(value.dtype).dtype], value)
         return views.changed_by(call, value, function)
 
@@ -189,7 +189,9 @@ def indices(call: Call, dimensions: Any, dtype: Any = int) -> Any:
 
 def take(call: Call, a: Any, indices: Any, axis: int | None = None, out: Any = None) -> Any:
     value = _array(call, a).reshape(-1) if axis is None else _array(call, a)
-    taken = value[_along(normalize_axis_index(axis or 0, value.ndim), as_value(call, indices))]
+    if (chosen := as_value(call, indices)).dtype == bool:  # they count as 0 and 1 here
+        chosen = converted(call, chosen, elementwise.INDEX)
+    taken = value[_along(normalize_axis_index(axis or 0, value.ndim), chosen)]
     return methods.into(call, creation.copy(call, taken), out)
 
 

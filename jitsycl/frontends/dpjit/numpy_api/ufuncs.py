@@ -60,6 +60,11 @@ def called(
     outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
     if len(args) < ufunc.nin or len(outs) > ufunc.nout or (args[ufunc.nin :] and out is not None):
         raise InvalidTypeError(f"{ufunc.__name__} takes {ufunc.nin} inputs and at most {ufunc.nout} outputs")
+    if ufunc is np.power and where is not True and isinstance(args[1], Value):
+        args = (
+            args[0],
+            elementwise.where(call, where, args[1], args[1].dtype.type(0)),
+        )  # a negative one may raise
     results = elementwise.apply_all(call, ufunc, args[: ufunc.nin], methods.dtype_for(call, dtype))
     return _delivered(call, results, (*outs, *[None] * (ufunc.nout - len(outs))), where, casting)
 
@@ -99,6 +104,11 @@ def _at(ufunc: np.ufunc, call: Call, a: object, indices: object, b: object) -> A
     target = methods.target_of(call, a)
     if ufunc not in _ATOMIC or target.dtype.itemsize < _SINGLE.itemsize:
         return NotImplemented
+    if (
+        target.dtype.kind in "iu"
+        and elementwise.result_type(call, target, b := call.operand(b)).kind != target.dtype.kind
+    ):
+        return NotImplemented  # each step cuts off a fraction, so the order matters
     if ufunc is np.subtract:
         b = apply(call, np.negative, elementwise.converted(call, b, target.dtype))
     parts = indices if isinstance(indices, tuple) else (indices,)

@@ -77,8 +77,9 @@ class Liveness:
                 return either | _read(node.test)
             case ast.Try() | ast.TryStar():
                 return self._try(node, live, jumps)
-            case ast.With():
-                return self._block(node.body, live, jumps) - _surely_bound(node.items) | _read(*node.items)
+            case ast.With():  # it may swallow an error
+                inner = jumps._replace(on_error=jumps.on_error | live)
+                return self._block(node.body, live, inner) - _surely_bound(node.items) | _read(*node.items)
             case ast.Match():
                 cases = [
                     (self._block(c.body, live, jumps) | _read(c.guard)) - _surely_bound([c.pattern])

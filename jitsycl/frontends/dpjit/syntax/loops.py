@@ -30,6 +30,8 @@ class Loop:
     live_after: Live
     #: The function's own inner functions, which a kernel has to define again.
     inner_functions: dict[str, ast.stmt]
+    #: Whether a statement around it catches errors.
+    is_guarded: bool
     #: What running it has worked out, by the kinds of its variables.
     plans: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
@@ -92,8 +94,9 @@ class Loop:
         return sorted(read - self.assigned | kept)
 
     @functools.cached_property
-    def returns(self) -> list[ast.Return]:
-        return [node for node in names.walk(self.statements) if isinstance(node, ast.Return)]
+    def returns(self) -> list[ast.stmt]:
+        """With each `raise`, which leaves the function too."""
+        return [node for node in names.walk(self.statements) if isinstance(node, ast.Return | ast.Raise)]
 
     @functools.cached_property
     def outputs(self) -> list[str]:
@@ -126,4 +129,6 @@ def may_be_over_elements(loop: Any) -> bool:
     if any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Global | ast.Nonlocal) for node in nodes):
         return False
     is_counted = not isinstance(loop, ast.For) or names.called_name(loop.iter) == "range"
-    return not is_counted or any(isinstance(node, ast.Subscript) for node in nodes)
+    if not is_counted or any(isinstance(node, ast.Subscript) for node in nodes):
+        return True
+    return ast.unparse(loop.target) in names.readings(node for node in nodes if isinstance(node, ast.Call))

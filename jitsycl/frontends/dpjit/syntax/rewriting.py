@@ -28,19 +28,33 @@ _UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 #: These look at the frame that calls them.
 _INTROSPECTING = frozenset("breakpoint dir eval exec locals vars".split())
 _DIRECT = _INTROSPECTING | {"globals", "super"}
+#: These use up a generator at once.
+_CONSUMING = frozenset(
+    "all any dict extend frozenset fsum join list max min prod set sorted sum tuple".split()
+)
 _SIMPLE = ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return
 _DROP = "try: {0} = _js.dropped({0})\nexcept _js.Unbound: pass"
 
 
 def _closures(body: list[ast.stmt]) -> list[ast.AST]:
-    """What may read a variable at any later time. A generator that is an argument is used up at once."""
+    """What may read a variable at any later time."""
     nodes = list(names.walk(body))
-    arguments = {arg for node in nodes if isinstance(node, ast.Call) for arg in node.args}
+    arguments = {arg for node in nodes if names.called_name(node) in _CONSUMING for arg in node.args}
     return [
         n
         for n in nodes
         if isinstance(n, names.SCOPES) or (isinstance(n, ast.GeneratorExp) and n not in arguments)
     ]
+
+
+def _guarded(body: list[ast.stmt]) -> set[ast.AST]:
+    """All that lies in a statement that catches errors."""
+    found = set[ast.AST]()
+    for node in names.walk(body):
+        managers = [names.called_name(item.context_expr) for item in getattr(node, "items", ())]
+        if getattr(node, "handlers", None) or "suppress" in managers:
+            found.update(names.walk(node.body))
+    return found
 
 
 def _inner_functions(body: list[ast.stmt]) -> dict[str, ast.stmt]:
@@ -63,7 +77,7 @@ class _Rewriter(ast.NodeTransformer):
         self._code, self._settings, self._is_parallel = code, settings, is_parallel
         self._liveness, self._declared = Liveness(tree.body, is_parallel), names.declared(tree.body)
         self._closures = {node: set(names.readings([node])) for node in _closures(tree.body)}
-        self._inner_functions = _inner_functions(tree.body)
+        self._inner_functions, self._guarded = _inner_functions(tree.body), _guarded(tree.body)
         own = {*names.bindings(tree.body), *names.parameters(tree)} - self._declared
         is_watched = not _INTROSPECTING.isdisjoint(names.readings(tree.body))
         self._droppable = set[str]() if is_watched else own.difference(*self._closures.values())
@@ -100,9 +114,12 @@ class _Rewriter(ast.NodeTransformer):
         return expression(f"_js.unary({_UNARY[type(node.op)]!r}, X)", node, X=self.visit(node.operand))
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        if isinstance(node.ops[0], ast.Is | ast.IsNot):
+        operands, is_identity = [node.left, *node.comparators], isinstance(node.ops[0], ast.Is | ast.IsNot)
+        if is_identity and ast.Constant in map(type, operands):
             return self.generic_visit(node)
-        node.left, *node.comparators = (self._through("seen", x) for x in (node.left, *node.comparators))
+        node.left, *node.comparators = (
+            self._through("original" if is_identity else "seen", x) for x in operands
+        )
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
@@ -238,7 +255,9 @@ class _Rewriter(ast.NodeTransformer):
         after = self._liveness.before[node.orelse[0]] if node.orelse and self._is_parallel(node) else None
         lives = self._liveness.before[node] | pinned, (after or self._liveness.after[node]) | pinned
         known = self._code, self._settings, self._is_parallel
-        self.loops.append(Loop(name, copy.deepcopy(node), *known, *lives, self._inner_functions))
+        self.loops.append(
+            Loop(name, copy.deepcopy(node), *known, *lives, self._inner_functions, node in self._guarded)
+        )
         return self.loops[-1]
 
     def _in_python(self, node: Any) -> list[ast.stmt]:

@@ -90,10 +90,10 @@ def _steps(graph: Graph, batch: Batch) -> Iterator[Step]:
     # A single result always takes two kernels, so that a larger array compiles nothing more.
     if batch.reductions and (batch.geometry.parts > 1 or (batch.has_one_result and not batch.is_final)):
         totals, final = _final(graph, batch)
-        yield Step(write(batch, totals), slots)
+        yield Step(write(graph, batch, totals), slots)
         yield from _steps(graph, final)
     else:
-        yield Step(write(batch, {t: t for each in batch.reductions for t in each.targets}), slots)
+        yield Step(write(graph, batch, {t: t for each in batch.reductions for t in each.targets}), slots)
 
 
 class Plan:

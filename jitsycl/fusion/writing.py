@@ -16,7 +16,7 @@ import numpy as np
 from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.fusion import instructions as op
 from jitsycl.fusion.batching import Batch
-from jitsycl.fusion.graph import Access, Node, Statement, nodes_under
+from jitsycl.fusion.graph import Access, Graph, Node, Statement, nodes_under
 from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.ranges import NdRange, Space
@@ -52,7 +52,8 @@ def _kernel(
 
 
 class _Writer:
-    def __init__(self, batch: Batch, totals: dict[Access, Access]) -> None:
+    def __init__(self, graph: Graph, batch: Batch, totals: dict[Access, Access]) -> None:
+        self._graph = graph
         self._batch, self._geometry, self._totals = batch, batch.geometry, totals
         self._axes, self._operands = batch.geometry.axes, list(batch.operands)
         self._lines: list[str] = []
@@ -181,9 +182,16 @@ class _Writer:
             )
             self._line(f"if {self._values[args[2]]}: {text}" if args[2:] else text)
 
+    def _can_lead(self, step: Node | Statement, phase: list[Statement]) -> bool:
+        """Loads go first, so that a GPU waits for all of them at once. No compiler moves one past a store."""
+        if isinstance(step, Statement) or step.kind != op.LOAD or step in self._batch.forwarded:
+            return False
+        written = (target for each in phase if each.position < step.position for target in each.targets)
+        return not any(self._graph.overlap(step.detail, target) for target in written)
+
     def _body(self, phase: list[Statement]) -> None:
         steps: list[Node | Statement] = [*nodes_under(arg for each in phase for arg in each.args), *phase]
-        for step in sorted(steps, key=lambda step: step.position):
+        for step in sorted(steps, key=lambda step: (not self._can_lead(step, phase), step.position)):
             if isinstance(step, Statement):
                 self._statement(step)
             elif step not in self._hoisted:
@@ -307,6 +315,6 @@ class _Writer:
         return Written(made, source, space, integers, list(self._arrays), scalars)
 
 
-def write(batch: Batch, totals: dict[Access, Access]) -> Written:
+def write(graph: Graph, batch: Batch, totals: dict[Access, Access]) -> Written:
     """`totals` has, for each target of a reduction, the array that takes the results of its parts."""
-    return _Writer(batch, totals).written()
+    return _Writer(graph, batch, totals).written()

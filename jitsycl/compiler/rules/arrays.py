@@ -1,9 +1,7 @@
 """Arrays and their views: elements, rows, slices and the fields of records."""
 
 import functools
-import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +13,6 @@ from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.extents import Extent
 from jitsycl.compiler.core.types import BOOL, I32, I64, INT, Array, Scalar, Size, memory_type
 from jitsycl.compiler.core.values import (
-    ASSIGN,
-    RULES,
-    SETTLE,
     Value,
     apply,
     attribute,
@@ -25,13 +20,12 @@ from jitsycl.compiler.core.values import (
     compilation,
     frame,
     llvm_type,
-    method,
     rule,
     wrap,
 )
 from jitsycl.compiler.library import copying
 from jitsycl.compiler.rules import conversion, messages, surprises
-from jitsycl.compiler.rules.conversion import as_int, choose, convert, require_numbers, scalar_type
+from jitsycl.compiler.rules.conversion import as_int, choose, convert, require_numbers
 from jitsycl.compiler.targets import suspension
 from jitsycl.lang.memory import AddressSpace
 
@@ -198,7 +192,7 @@ def _store_record(record: Value, value: Value) -> None:
     if len(given) != len(names):
         raise Refusal(f"a record of {len(names)} fields cannot take {len(given)} values")
     for name, part in zip(names, given, strict=True):
-        _fill(field_view(record, name), part)
+        fill(field_view(record, name), part)
 
 
 def _dimensions(value: Value, view: Value) -> int:
@@ -214,7 +208,7 @@ def _dimensions(value: Value, view: Value) -> int:
 
 
 @rule(copying.store)
-def _fill(view: Value, value: Value) -> None:
+def fill(view: Value, value: Value) -> None:
     if not view.type.ndim:
         if frame().code in (copying.assign.__code__, copying.copy.__code__):
             surprises.check_store(value, view.type.element)
@@ -224,74 +218,6 @@ def _fill(view: Value, value: Value) -> None:
         copying.fill if _dimensions(value, view) < view.type.ndim else copying.assign, [view, value]
     )
     return None
-
-
-def may_overlap(view: Value, other: Value) -> bool:
-    """Whether two arguments do is left to the launch, since few do, and the test would slow all down.
-
-    An argument or a captured js.Array may be a view of a device global. A captured NumPy array is a copy.
-    """
-    if other.kind != "array" or view.type.addrspace != other.type.addrspace:
-        return False
-    if view.type.origins & other.type.origins:
-        return True
-    if view.type.addrspace != AddressSpace.GLOBAL:
-        return False
-    state = compilation()
-    for first, second in itertools.product(view.type.origins, other.type.origins):
-        if first.kind == second.kind == "argument" and not state.traits.overlapping:
-            state.apart.update(() if frame().scratch else [(first.index, second.index)])
-        elif second.name != TABLE and any(
-            o.kind == "argument" or o.name == CAPTURED for o in (first, second)
-        ):
-            return True
-    return False
-
-
-def _assign(view: Value, value: Value) -> None:
-    if RULES[ASSIGN](view, value):
-        return
-    if view.type.ndim and value.kind == "array" and scalar_type(value.type):
-        value = load(value)
-    if scalar_type(value.type):
-        surprises.check_store(value, view.type.element)
-    if view.type.ndim and may_overlap(view, value) and value.type.ndim <= view.type.ndim:
-        mark_written(view)
-        compilation().call(copying.copy, [view, value])
-        return
-    for part in value.leaves if value.kind == "tuple" and view.type.ndim else ():
-        if may_overlap(view, part):
-            compilation().call(copying.refuse_overlap, [view, part])
-    _fill(view, value)
-
-
-@rule(copying.distance)
-def _distance(first: Value, second: Value) -> Value:
-    start, end = (builder().ptrtoint(address(view), I64) for view in (first, second))
-    return Value(INT, builder().sub(end, start))
-
-
-@rule(copying.byte_bounds)
-def _bounds(view: Value) -> tuple[Value, Value]:
-    low, high = as_int(0), as_int(view.type.element.itemsize)
-    for size, stride in zip(shape_of(view), _strides(view), strict=True):
-        reach = (size - 1) * stride
-        low, high = low + apply(min, reach, 0), high + apply(max, reach, 0)
-    return low, high
-
-
-@rule(copying.shares_memory)
-def _shares_memory(first: Value, second: Value) -> Value:
-    (low, high), (other_low, other_high), apart = _bounds(first), _bounds(second), _distance(first, second)
-    return (low < other_high + apart) & (other_low + apart < high)
-
-
-@rule(copying.element)
-def _element(view: Value, number: Value) -> Value:
-    offset = as_int(0)
-    for axis, (size, stride) in reversed(list(enumerate(zip(shape_of(view), strides_of(view), strict=True)))):
-        offset, number = offset + (number % size if axis else number) * stride, number // size
-    return view_at(view, offset)
 
 
 def field_view(array: Value, name: str) -> Value:
@@ -448,25 +374,10 @@ def getitem(array: Value, index: Value) -> Value:
     return view if any(part.describe() == "ellipsis" for part in indices) else _loaded(view)
 
 
-@rule(operator.setitem)
-def _setitem(array: Value, index: Value, value: Value) -> None:
-    array = RULES[SETTLE](array)
-    if array.kind != "array":
-        advice = "Use np.array() for values that change." if array.kind == "tuple" else ""
-        raise Refusal(f"cannot assign to an item of {array.describe()}", advice)
-    _assign(select(array, index), value)
-
-
-def set_field(record: Value, name: str, value: Value) -> None:
-    _assign(field_view(record, name), value)
-
-
 attribute("array", "shape")(sizes_of)
 attribute("array", "ndim")(lambda array: array.type.ndim)
 attribute("array", "dtype")(lambda array: array.type.element)
 attribute("array", "itemsize")(lambda array: array.type.element.itemsize)
-
-method("array", "fill")(_assign)
 
 
 @attribute("array", "size")
@@ -476,7 +387,7 @@ def _size(array: Value) -> Value:
 
 
 @attribute("array", "strides")
-def _strides(array: Value) -> tuple[Value, ...]:
+def byte_strides(array: Value) -> tuple[Value, ...]:
     return tuple(stride * array.type.element.itemsize for stride in strides_of(array))
 
 

@@ -12,7 +12,8 @@ from jitsycl.compiler.core.diagnostics import Refusal
 from jitsycl.compiler.core.types import NEVER, Constant, Instance, holds_unfinished
 from jitsycl.compiler.core.values import RULES, SETTLE, Value, bundle, compilation, frame, rule, wrap
 from jitsycl.compiler.frontend.bytecode import initialized
-from jitsycl.compiler.rules import arrays, calls
+from jitsycl.compiler.rules import calls
+from jitsycl.compiler.rules.assignment import set_field
 
 _UNREAD = Value(Constant(classes.Unusable(" was not passed, as the kernel does not mention it")))
 
@@ -56,7 +57,7 @@ def holds(owner: Value, setter: Any, key: Value) -> bool:
 def _setattr(owner: Value, attribute: Value, value: Value) -> None:
     name = attribute.constant("an attribute's name")
     if owner.kind == "array":
-        return arrays.set_field(owner, name, value)
+        return set_field(owner, name, value)
     if value.is_array:
         advice = f"To change the array's contents, write .{name}[...] on the left."
     elif owner.kind == "object" and not owner.type.detail.is_argument:

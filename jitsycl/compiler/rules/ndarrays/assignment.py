@@ -12,6 +12,7 @@ from jitsycl.compiler.core.values import ASSIGN, Value, apply, compilation, rule
 from jitsycl.compiler.frontend.bytecode import store_back
 from jitsycl.compiler.library import copying
 from jitsycl.compiler.rules import arrays, floats, messages, objects, surprises
+from jitsycl.compiler.rules.assignment import may_overlap
 from jitsycl.compiler.rules.conversion import as_int, choose
 from jitsycl.compiler.rules.ndarrays import broadcasting, either, elements, expressions
 from jitsycl.compiler.rules.ndarrays.elements import Axis, Index, Reader
@@ -45,7 +46,7 @@ def _write(target: Value, value: Value, combine: Combine | None = None) -> None:
     arrays.mark_written(target)
     # A copy between views may be in a branch that this launch's shapes never take.
     is_new = combine is not None or value.kind != "array" or arrays.name_of(value) == elements.SMALL
-    overlapping = [(s, in_step) for s, in_step in expressions.sources(value) if arrays.may_overlap(target, s)]
+    overlapping = [(s, in_step) for s, in_step in expressions.sources(value) if may_overlap(target, s)]
     if not all(in_step for _, in_step in overlapping):
         try:
             value, overlapping = expressions.settle(value), []
@@ -132,7 +133,7 @@ def update(function: Any, target: Value, operand: Value, fuses: bool = False) ->
         _require_castable(expressions.dtype_of(result), target)
         return result
 
-    if fuses and not any(arrays.may_overlap(target, array) for array, _ in expressions.sources(operand)):
+    if fuses and not any(may_overlap(target, array) for array, _ in expressions.sources(operand)):
         _accumulate(target, operand, combine, function is operator.sub)
     else:
         _write(target, operand, combine)

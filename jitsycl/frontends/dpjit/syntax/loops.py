@@ -131,4 +131,5 @@ def may_be_over_elements(loop: Any) -> bool:
     is_counted = not isinstance(loop, ast.For) or names.called_name(loop.iter) == "range"
     if not is_counted or any(isinstance(node, ast.Subscript) for node in nodes):
         return True
-    return ast.unparse(loop.target) in names.readings(node for node in nodes if isinstance(node, ast.Call))
+    passed = names.readings(node for node in nodes if isinstance(node, ast.Call))
+    return isinstance(loop, ast.For) and ast.unparse(loop.target) in passed

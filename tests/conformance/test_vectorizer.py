@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from tests.support import branching_kernels, private_kernels
+from tests.support import branching_kernels, guarded_kernels, private_kernels
 
 ITEMS = 64
 PACKED = np.dtype([("a", "u1"), ("x", "f4"), ("c", "c8")])
@@ -262,3 +262,23 @@ def test_random_uses_of_private_arrays(seed):
 @pytest.mark.parametrize("seed", [26, 43, 57, 100, 117])
 def test_random_paths_to_values_that_all_items_share(seed):
     branching_kernels.compare(branching_kernels.source(seed))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for q in range(i, n): out[j, i] += 1",
+        "if k - i < n: out[j, i] = 1",
+        "if np.int8(i + 120) > 0: out[j, i] = 1",
+        "if i == n: out[j, i] = 1",
+        "if abs(i) + (n - k) == n: out[j, i] = 1",
+    ],
+)
+def test_a_test_of_the_id_round_the_whole_body(body):
+    guarded_kernels.compare(body, is_local="==" in body)
+
+
+@pytest.mark.slow
+def test_random_tests_of_the_id():
+    for seed in range(12):
+        guarded_kernels.check(seed)

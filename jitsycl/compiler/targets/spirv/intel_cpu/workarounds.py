@@ -2,8 +2,9 @@
 
 Its vectorizer cannot be trusted with some code, which `vectorizer` keeps from it.
 It loses a negated float at a barrier, which `negations` prevents, and other values too, which `spills` does.
-It overlooks where paths join, which `joins` shows it. It gives a negated integer the wrong sign,
-cannot link a product that reports its overflow, and is slow after `min` and `max`.
+It overlooks where paths join, which `joins` shows it. It solves tests of an id wrongly, unless `bounds` hides
+them. It gives a negated integer the wrong sign, cannot link a product that reports its overflow, and is slow
+after `min` and `max`.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import re
 from llvmlite import binding as llvm
 
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.spirv.intel_cpu import joins, negations, spills
+from jitsycl.compiler.targets.spirv.intel_cpu import bounds, joins, negations, spills
 from jitsycl.compiler.targets.spirv.intel_cpu.opaque import GLOBAL_OFFSET
 from jitsycl.compiler.targets.spirv.intel_cpu.vectorizer import guarded, is_kept_away
 
@@ -81,7 +82,7 @@ def applied(text: str, machine: llvm.TargetMachine, job: Job, vectorize: bool) -
     entry = job.entry
     text = _with_wrapping_negations(_with_plain_extremes(_with_plain_products(text)))
     text = guarded(text, entry, vectorize, job.may_be_cpu)
-    text = negations.hidden(text, entry)
+    text = negations.hidden(bounds.hidden(text, entry) if job.may_be_cpu else text, entry)
     if job.may_be_cpu and not is_kept_away(text):
         text = joins.made_visible(text, entry)
     declaration = f"\ndeclare spir_func i64 {GLOBAL_OFFSET}(i32) nounwind memory(none)\n"

@@ -79,7 +79,7 @@ def _binary(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
             if type(other) not in PYTHON_NUMBERS and not isinstance(other, Arithmetic | list | tuple):
                 return NotImplemented  # the other library's, which for NumPy works on the host
             if self._is_element and ufunc is np.multiply and isinstance(other, list | tuple):
-                return NotImplemented  # as in `[0] * counts[0]`
+                return NotImplemented  # NumPy would repeat the list, as in `[0] * counts[0]`
             return self._of(eager.evaluate(lambda t, a: _applied(t, ufunc, *(a, other)[::order]), self))
 
         return method
@@ -124,7 +124,11 @@ class Arithmetic(HasView):
     __or__, __ror__, __ior__ = _binary(np.bitwise_or)
     __neg__, __pos__, __abs__, __invert__ = map(_unary, (np.negative, np.positive, np.absolute, np.invert))
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_on_host, ("eq", "ne", "lt", "le", "gt", "ge"))
+    __contains__ = _on_host("contains")
     __hash__ = None  # type: ignore[assignment]
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
 
     sum = _reduction("sum", "the sum", _AXES + _DTYPE)
     prod = _reduction("prod", "the product", _AXES + _DTYPE)
@@ -155,6 +159,23 @@ class Arithmetic(HasView):
             InvalidTypeError: A device cannot hold `dtype`, or only one of the two is a record.
         """
         return self._of(eager.evaluate(methods.astype, self, dtype, copy=copy))
+
+    @_HiddenFromNumpy
+    def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
+        """Limit its elements on the device, as NumPy's `clip` does. This does not wait.
+
+        Args:
+            min: The lowest value, as a number or an array, or None for no limit.
+            max: The highest.
+
+        Returns:
+            A new `Array`.
+
+        Raises:
+            InvalidTypeError: Its elements have no order.
+            InvalidValueError: The shapes do not broadcast.
+        """
+        return self._of(eager.evaluate(methods.clip, self, min, max))
 
     def ravel(self) -> Array:
         """Get its elements along one axis, in C order.

@@ -146,7 +146,7 @@ def ravel(trace: Trace, a: object, order: str = "C") -> Value:
 def is_fortran(order: str | None) -> bool:
     if order not in ("C", "F", None):
         raise InvalidValueError(
-            f'expected the order "C" or "F", as new arrays are all in C order, got {order!r}'
+            f'expected the order "C" or "F", as results do not take after their operands, got {order!r}'
         )
     return order == "F"
 

@@ -47,6 +47,8 @@ def slow(*texts):
             "b / 2",
             "b // 4",
             "b % -4",
+            "divmod(b, 3)[1]",
+            "a.clip(0, b)",
             "b**3",
             "m**2",
             "-a",
@@ -106,6 +108,16 @@ def test_ravel_is_a_view_only_of_a_contiguous_array():
     a.ravel()[1] = 1
     a.T.ravel()[0] = 2
     assert a.tolist() == [[0, 1, 0], [0, 0, 0]]
+
+
+def test_in_looks_at_every_element():
+    a = js.asarray([[1, 2], [3, 4]])
+    assert (3 in a, 5 in a) == (True, False)
+
+
+def test_a_list_times_an_element_is_refused_since_numpy_would_repeat_it():
+    with pytest.raises(TypeError, match="sequence"):
+        [0, 1] * js.arange(3)[2]
 
 
 def test_numpys_functions_comparisons_and_operands_stay_on_the_host():

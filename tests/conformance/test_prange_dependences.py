@@ -21,6 +21,20 @@ def copy_back(x, i):
     x[i] = x[i - 1]
 
 
+def is_red(i, j):
+    return (i + j) % 2 == 0
+
+
+def bumped(v, by):
+    v = v.copy()
+    v[0] += by
+    return v.sum()
+
+
+def ordered(a, b):
+    return (b, a) if a > b else (a, b)
+
+
 def loop(tmp_path, body):
     """A function with `body` in a prange loop over `i`."""
     lines = "".join(f"        {line}\n" for line in body.splitlines())
@@ -68,6 +82,17 @@ def test_a_dependence_is_refused_with_an_example(tmp_path, name, body):
         "for j in range(1 + i % 2, 22, 2):\n if 0 < i < 22: m[i, j] = m[i - 1, j] + m[i + 1, j]",
         "if i == k: continue\nfor j in range(23): m[i, j] -= m[k, j]",
         "for j in range(23):\n if j == i: break\n m[i, j] = m[j, i]",
+        "for j in range(23):\n if is_red(i, j) and i: m[i, j] = m[i - 1, j]",
+        "for j in range(23):\n if i:\n  if np.mod(i + j, 2): continue\n  m[i, j] = m[i - 1, j]",
+        "x[k] += x[k + 1] * m[i, 0]",
+        "m[i // 4, i % 4] += 1\nx[i] = m[i // 4, i % 4]",
+        "p = m[0]\np = p[:2] + x[i]\np[0] = 1\nx[i] = p.sum()",
+        "x[i] = bumped(m[0, :2], i)",
+        "for j in range(i, 23): m[i, j] = j",
+        "a, b, c = m[i, :3]\n" + "a, b = ordered(a, b)\nb, c = ordered(b, c)\n" * 6 + "x[i] = b",
+        "t0 = x[i]\n"
+        + "".join(f"t{n + 1} = t{n} * t{n} / 2\n" for n in range(23))
+        + "if t23: x[i] = x[i + 23]",
         "if i < 11: x[i], x[22 - i] = x[22 - i], x[i]",
         "if m[i, 0] == m[k, 0] and m[i, 1] == m[k, 1]: x[0] = i",
     ],
@@ -85,15 +110,15 @@ def test_a_dependence_may_come_with_a_later_call(tmp_path):
 
 
 @slow
-def test_shortest_paths(device):
-    def run(d):
+def test_shortest_paths():
+    def run(d, via):
         for k in range(len(d)):
             for i in prange(len(d)):
                 for j in range(len(d)):
                     if d[i, k] + d[k, j] < d[i, j]:
-                        d[i, j] = d[i, k] + d[k, j]
+                        d[i, j], via[i, j] = d[i, k] + d[k, j], via[k, j]
 
-    agrees(run, abs(M[:6, :6]))
+    agrees(run, abs(M[:6, :6]), np.arange(36).reshape(6, 6))
 
 
 @slow
@@ -129,6 +154,55 @@ def test_updates_are_atomic_however_the_array_is_reached():
     args = BINS, a, b, (c, d), np.zeros((2, 5), "i4"), things
     (step,) = agrees(run, *args).explain(*args).steps
     assert step.source.count("_at(") == 5
+
+
+def count_in(k, *arrays):
+    for counts in arrays:
+        counts[k] += 1
+
+
+@slow
+@pytest.mark.parametrize(
+    "body",
+    [
+        "v = x[slice(0, 2)]\nv[i % 2] += 1",
+        "np.add(m[0], 1, m[0])",
+        "for v in (x,) + (x,): v[i % 2] += 1",
+        "pair = (*(m[0], m[1]), x)\npair[1][i % 2] += 1",
+        "v = (w := x)\nv[i % 2] += 1",
+        "v = x[:]\nv = v[23 - i :]\nv[i] += 1",
+    ],
+)
+def test_so_are_those_through_any_view(tmp_path, body):
+    steps = agrees(loop(tmp_path, body), X, M, 9).explain(X, M, 9).steps
+    (step,) = (each for each in steps if each.kind == "prange")
+    assert "_at(" in step.source or "_whole(" in step.source
+
+
+@slow
+def test_a_helper_with_such_an_update_runs_in_order(tmp_path):
+    agrees(loop(tmp_path, "count_in(*(i % 2, x))"), X, M, 9, warns="count_in() updates 'x'")
+
+
+@slow
+def test_a_gather_from_the_array_that_is_written_warns():
+    def run(x, at):
+        for i in prange(23):
+            x[i] = x[at[i]]
+
+    agrees(run, X, BINS + 23, warns="indices from the data")
+
+
+@slow
+def test_with_numpys_arrays_the_call_itself_fails():
+    @js.dpjit
+    def check(x):
+        for i in prange(len(x)):
+            if x[i] < 0:
+                raise ValueError("negative")
+
+    with pytest.raises(js.KernelError, match="negative"):
+        check(X)
 
 
 def put(x, i):

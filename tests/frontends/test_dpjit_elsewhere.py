@@ -36,6 +36,10 @@ def test_a_librarys_writes_and_views_are_kept():
     agrees(run, numbers(9), numbers(4, 4))
 
 
+def test_a_library_call_takes_lists():
+    agrees(lambda x: (np.convolve(x, [1, 2, 1], "same"), np.digitize(x, bins=[0.2, 0.5])), numbers(9))
+
+
 def test_without_the_library_the_error_names_the_extra_and_products_work(monkeypatch):
     monkeypatch.setattr(libraries, "_is_installed", lambda name: False)
     with pytest.raises(js.UnsupportedError, match=r"np.linalg.solve.*pip install 'jitsycl\[dpnp\]'"):

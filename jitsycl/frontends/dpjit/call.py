@@ -264,6 +264,10 @@ class Call(Trace):
             self.flush()
             if self.mirrors.are_stale or self._borrowed.twins:
                 self.hand_over()
+            if (
+                self.model is None and self.mirrors.all
+            ):  # NumPy's caller has no later wait to learn of a failure
+                self.queue.wait()
         finally:
             self._taken.clear()
 

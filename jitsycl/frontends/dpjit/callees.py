@@ -176,10 +176,10 @@ def calling(function: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:
     return function(*given[: len(args)], **dict(zip(keywords, given[len(args) :], strict=True)))
 
 
-def _copying(function: Any, call: Call, /, thing: object, *args: Any) -> Any:
-    if not is_array(thing := call.take(thing)) and call.mirrors.are_stale:
+def _copying(function: Any, call: Call, /, x: object, *args: Any, **keywords: Any) -> Any:
+    if not is_array(x := call.take(x)) and call.mirrors.are_stale:
         call.write_back()
-    return function(thing, *args)
+    return function(x, *args, **keywords)
 
 
 def _recording(cls: Any, call: Call, /, *args: Any, **keywords: Any) -> Any:

@@ -19,7 +19,7 @@ from jitsycl.arrays.array import Array
 from jitsycl.errors import UnsupportedError
 from jitsycl.frontends.dpjit import borrowing
 from jitsycl.frontends.dpjit.call import Call, is_array, leaves, mapped
-from jitsycl.frontends.dpjit.deferred import plain
+from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, plain
 from jitsycl.fusion import elementwise, methods
 from jitsycl.lang.special import FUNCTIONS as SPECIAL
 from jitsycl.runtime.contexts.recording import current_recording
@@ -79,8 +79,25 @@ def _handed(library: ModuleType, view: View) -> Any:
     return view.as_numpy(lend=True) if library is np else library.asarray(Array(view))
 
 
+def _attempted(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    try:
+        return function(*args, **keywords)
+    except (TypeError, AttributeError, NotImplementedError):
+        return NotImplemented
+
+
+def _without_lists(library: ModuleType, model: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    place = {"sycl_queue": model.sycl_queue} if hasattr(model, "sycl_queue") else {}
+
+    def array(thing: object) -> object:
+        is_numbers = isinstance(thing, list | range) and NUMBER_TYPES.issuperset(map(type, leaves(thing)))
+        return library.asarray(thing, **place) if is_numbers else thing
+
+    return list(map(array, args)), {name: array(each) for name, each in keywords.items()}
+
+
 def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
-    """NotImplemented if the library has no such function."""
+    """NotImplemented if the library has no such function, or none for these arguments."""
     library = _library(call, path)
     try:
         function = operator.attrgetter(path[1:])(library)
@@ -92,11 +109,11 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
     call.note("library", library.__name__ + path)
     lent = {key: borrowing.lent(view) for key, view in views.items()}
     theirs = {key: _handed(library, view) for key, view in lent.items()}
-    given, named = mapped(
-        lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords)
-    )
+    given = mapped(lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords))
     try:
-        results = function(*given, **named)
+        results = _attempted(function, *given)
+        if results is NotImplemented and library is not np:  # unlike NumPy, it takes no list for an array
+            results = _attempted(function, *_without_lists(library, next(iter(theirs.values())), *given))
     finally:
         borrowing.take_back(list(lent.values()), call.queue)
     outs = set(map(id, leaves([keywords.get("out")])))
@@ -133,7 +150,8 @@ def _product(own: methods.Method, path: str) -> Any:
         if is_large and dtype.char in "fdFD" and current_recording.get() is None:
             if _is_installed(_LIBRARIES[call.queue.device.backend]):
                 operands = [methods.astype(call, each, dtype, copy=False) for each in (left, right)]
-                return methods.into(call, called(call, path, operands, {}), out)
+                if (result := called(call, path, operands, {})) is not NotImplemented:
+                    return methods.into(call, result, out)
         return own(call, left, right, out)
 
     return product

@@ -6,11 +6,13 @@ import ast
 import enum
 from typing import Any, NamedTuple
 
-from jitsycl.frontends.dpjit.loops.aliases import ROW, Aliases, Place
+from jitsycl.frontends.dpjit.loops.aliases import Aliases, Place
+from jitsycl.frontends.dpjit.loops.inlining import row_of
 from jitsycl.frontends.dpjit.syntax import names
 from jitsycl.frontends.dpjit.syntax.updates import Update, update_of
 
 _ITERATING = frozenset("enumerate reversed zip".split())
+_HOLDING = ast.NamedExpr, ast.Starred, ast.Tuple
 _JUMPS = ast.Break, ast.Continue, ast.Raise, ast.Return
 
 
@@ -48,6 +50,17 @@ class Access(NamedTuple):
         return self.use is Use.WRITE
 
 
+def _jump(node: ast.stmt) -> ast.expr | None:
+    """The test under which it passes over the statements after it."""
+    if not isinstance(node, ast.If):
+        return ast.Constant(True) if isinstance(node, _JUMPS) else None
+    branches = (node.test, node.body), (ast.UnaryOp(ast.Not(), node.test), node.orelse)
+    ways: list[ast.expr] = [
+        ast.BoolOp(ast.And(), [test, inner]) for test, body in branches for inner in map(_jump, body) if inner
+    ]
+    return ast.BoolOp(ast.Or(), ways) if ways else None
+
+
 class Accesses:
     def __init__(self, aliases: Aliases, body: list[ast.stmt]) -> None:
         self._aliases, self._entered = aliases, set[ast.AST]()
@@ -59,9 +72,8 @@ class Accesses:
         found = [place for place in self._aliases.places(node) if is_indexed or not place.is_guessed]
         for place in found:
             used = use if use is Use.WRITE or self._aliases.is_view(place) else Use.READ
-            self.all.append(
-                Access(place, node, used, update, context, len(found) == 1 and not place.is_guessed)
-            )
+            is_certain = len(found) == 1 and place.is_certain and not place.is_guessed
+            self.all.append(Access(place, node, used, update, context, is_certain))
         if found:
             while isinstance(node, ast.Subscript | ast.Attribute):
                 self._visit(getattr(node, "slice", None), context)
@@ -73,18 +85,20 @@ class Accesses:
         if names.called_name(node) in _ITERATING:
             for arg in node.args:
                 self._iterated(arg, context)
-        elif not self._add(ast.copy_location(ast.Subscript(node, ROW, ast.Load()), node), Use.NAME, context):
+        elif not self._add(row_of(node), Use.NAME, context):
             self._visit(node, context, Use.NAME)
 
     def _call(self, node: ast.Call, context: Context, use: Use) -> None:
         inlined, name = self._aliases.inlined.get(node), names.called_name(node) or ""
-        if inlined or name.endswith("_like") or (use is Use.NAME and self._aliases.places(node)):
-            use = Use.NAME if inlined or self._aliases.is_of_a_library(node) else Use.PASS
+        if inlined:
+            use = Use.NAME
+        elif not self._aliases.is_of_a_library(node):
+            use = Use.PASS
         else:
-            use = Use.READ if self._aliases.is_of_a_library(node) else Use.PASS
-        self._visit(
-            getattr(node.func, "value", None), context, Use.WRITE if name in ("fill", "sort") else use
-        )
+            is_viewed = use is Use.NAME and self._aliases.places(node)
+            use = Use.NAME if is_viewed or name in names.METADATA or name.endswith("_like") else Use.READ
+        is_changed = name in ("fill", "sort") and not inlined
+        self._visit(getattr(node.func, "value", None), context, Use.WRITE if is_changed else use)
         for arg in node.args:
             self._visit(arg, context, use)
         for keyword in node.keywords:
@@ -106,10 +120,9 @@ class Accesses:
                     self._visit(value, context)
                     context = context.given(value, isinstance(operator, ast.And))
             case ast.Assign(targets, value):
-                pairs = [(target, value) for target in targets]
-                if isinstance(targets[0], ast.Tuple) and isinstance(value, ast.Tuple):
-                    pairs = [(target, value) for target in targets[0].elts]
-                is_naming = all(isinstance(target, ast.Name) for target, _ in pairs)
+                is_paired = isinstance(targets[0], ast.Tuple) and isinstance(value, ast.Tuple)
+                bound = targets[0].elts if is_paired else targets  # type: ignore[attr-defined]
+                is_naming = all(isinstance(target, ast.Name) for target in bound)
                 self._visit(value, context, Use.NAME if is_naming else Use.READ)
                 for target in targets:
                     self._visit(target, context)
@@ -117,7 +130,8 @@ class Accesses:
                 self._visit(value, context, Use.NAME)
             case _:
                 for child in ast.iter_child_nodes(node):
-                    self._visit(child, context, use if isinstance(node, ast.Tuple) else Use.READ)
+                    is_joined = isinstance(node, ast.BinOp) and isinstance(child, ast.Tuple)
+                    self._visit(child, context, use if is_joined or isinstance(node, _HOLDING) else Use.READ)
 
     def _visit(self, node: Any, context: Context, use: Use = Use.READ) -> None:
         if node is None or isinstance(node, names.SCOPES) or names.called_name(node) == "len":
@@ -149,11 +163,8 @@ class Accesses:
             elif isinstance(node, ast.Match):
                 self._visit(node.subject, context)
                 for case in node.cases:  # nothing can work this test out
-                    self._block(case.body, context.given(ast.Subscript(node.subject, ROW, ast.Load())))
+                    self._block(case.body, context.given(row_of(node.subject)))
             else:
                 self._visit(node, context)
-            for branch, holds in (
-                ((node.body, False), (node.orelse, True)) if isinstance(node, ast.If) else ()
-            ):
-                if any(isinstance(each, _JUMPS) for each in branch):
-                    context = context.given(node.test, holds)
+            if (test := _jump(node)) is not None:
+                context = context.given(test, False)

@@ -7,9 +7,11 @@ An index that depends on the data is not followed. A test that does is taken to 
 from __future__ import annotations
 
 import ast
+import copy
 import itertools
 import math
 import operator
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,8 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jitsycl.frontends.dpjit.loops.accesses import Access
-from jitsycl.frontends.dpjit.loops.aliases import ROW, Aliases, keeps_an_axis, parts_of
+from jitsycl.frontends.dpjit.loops.aliases import Aliases, keeps_an_axis, parts_of
 from jitsycl.frontends.dpjit.loops.indices import Indices
+from jitsycl.frontends.dpjit.loops.inlining import ROW
 from jitsycl.frontends.dpjit.loops.scope import Scope, ndim_of
 from jitsycl.frontends.dpjit.syntax import names
 from jitsycl.frontends.dpjit.syntax.loops import exits
@@ -26,6 +29,7 @@ from jitsycl.frontends.dpjit.syntax.loops import exits
 _FUNCTIONS: dict[str, Any] = {
     **{function.__name__: function for function in (abs, divmod, int, len, max, min, range, slice)},
     **{"prange": range, "reversed": lambda values: values[::-1], "_size": math.prod},
+    **{"mod": operator.mod, "remainder": operator.mod, "minimum": min, "maximum": max},
 }
 _OF_A_SHAPE = {"shape": "{}", "size": "_size({})", "ndim": "len({})", "len": "{}[0]"}
 _OPERATIONS = (
@@ -38,7 +42,9 @@ _OPERATIONS = (
     ast.Tuple,
     ast.UnaryOp,
 )
-_MAX_SAMPLES, _MAX_SEARCHES = 2048, 1024
+_MAX_SAMPLES, _LONGEST_SETTING = 2048, 16
+#: After this many, as when a range changes at each step, searches get ever rarer.
+_ALL_SEARCHED = 16
 #: An index, or the text of one that is the same in all iterations.
 Element = tuple[int | str, ...]
 Iteration = tuple[int, ...]
@@ -52,7 +58,11 @@ def _setting(thing: Any) -> Hashable:
     """What an index can use of it. Of an array that is the shape."""
     if isinstance(thing, int | float | range | np.integer | np.floating | np.bool_):
         return thing
-    if isinstance(thing, tuple) and all(ndim_of(each) is None for each in thing):
+    if (
+        isinstance(thing, tuple | list)
+        and len(thing) <= _LONGEST_SETTING
+        and all(ndim_of(each) is None for each in thing)
+    ):
         return tuple(map(_setting, thing))
     if ndim_of(thing) is None:
         raise _Unknown
@@ -67,7 +77,7 @@ class _Writer(ast.NodeTransformer):
         self.counters, self.is_sure = set(indices.variables), True
 
     def text(self, node: ast.expr) -> str:
-        return ast.unparse(self.visit(self._indices.expanded(node)))
+        return ast.unparse(self.visit(copy.deepcopy(self._indices.expanded(node))))
 
     def given(self, path: str) -> str:
         _setting(self._aliases.find(path))
@@ -82,8 +92,9 @@ class _Writer(ast.NodeTransformer):
             return ast.Call(ast.Name("slice"), list(map(self.visit, bounds)), [])
         if isinstance(node, _OPERATIONS) or not isinstance(node, ast.expr):
             return self.generic_visit(node)
-        name = names.called_name(node) or getattr(node, "attr", None)
-        if name in _OF_A_SHAPE and (whole := getattr(node, "value", None) or next(iter(node.args), None)):  # type: ignore[attr-defined]
+        name, args = names.called_name(node) or getattr(node, "attr", None), getattr(node, "args", [])
+        whole = args[0] if name == "len" and args else getattr(node, "value", None)
+        if name in _OF_A_SHAPE and whole is not None:
             match self._aliases.places(whole):
                 case [place] if not any(map(keeps_an_axis, place.parts)):
                     shape = f"{self.given(place.array)}[{len(place.parts)}:]"
@@ -149,7 +160,7 @@ def _site(access: Access, aliases: Aliases, indices: Indices, paths: list[str]) 
         return None
     text = "".join(f" if {writer.possible(test)}" for test in access.context.conditions)
     for axis, (name, values) in reversed(list(enumerate(loops))):
-        matters = axis < len(indices.variables) or name in index + text
+        matters = axis < len(indices.variables) or name in re.findall(r"\w+", index + text)
         text = f" for {name} in _some({values}){'' if matters else '[:1]'}{text}"
     code = compile(f"((({', '.join(indices.variables)},), ({index})){text})", "<indices>", "eval")
     writer.given(place.array)
@@ -160,8 +171,9 @@ class Collision(NamedTuple):
     write: Access
     other: Access
     element: Element
-    #: Theirs, in that order.
+    #: That of the write, and that of the other.
     iterations: tuple[Iteration, Iteration]
+    is_sure: bool
 
 
 class _Sampling:
@@ -199,7 +211,9 @@ class _Sampling:
         for element, writers in self.used(write).items():
             for pair in itertools.product(writers, theirs.get(element, ())):
                 if pair[0] != pair[1]:
-                    return Collision(write.access, other.access, element, pair)
+                    return Collision(
+                        write.access, other.access, element, pair, write.is_sure and other.is_sure
+                    )
         return None
 
     def hints(self, write: _Site, other: _Site) -> set[int]:
@@ -214,10 +228,11 @@ class _Sampling:
 
 
 class Search:
-    """Among pairs of a write and another access to its array."""
+    """It looks among pairs, each of a write and another access to the same array."""
 
     def __init__(self, aliases: Aliases, indices: Indices, pairs: Sequence[tuple[Access, Access]]) -> None:
         self._paths, self._pairs, self._cleared = list[str](), list[tuple[_Site, _Site]](), set[Hashable]()
+        self._count, self._has_failed = 0, False
         accesses = {id(access): access for pair in pairs for access in pair}
         sites = {key: _site(access, aliases, indices, self._paths) for key, access in accesses.items()}
         for first, second in ((sites[id(write)], sites[id(other)]) for write, other in pairs):
@@ -234,12 +249,14 @@ class Search:
             return None
         if (key := (*ranges, given)) in self._cleared:
             return None
-        ends = _Sampling(ranges, given, ())
+        self._count += 1
+        if self._count > _ALL_SEARCHED and self._count.bit_count() > 1 and not self._has_failed:
+            return None
+        ends, self._has_failed = _Sampling(ranges, given, ()), True
         for pair in self._pairs:
             found = ends.collision(*pair) or _Sampling(ranges, given, ends.hints(*pair)).collision(*pair)
             if found is not None:
                 return found
-        if len(self._cleared) >= _MAX_SEARCHES:
-            self._cleared.clear()
+        self._has_failed = False
         self._cleared.add(key)
         return None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jitsycl.abi.source import location
 from jitsycl.errors import CompileError
 from jitsycl.frontends.dpjit.loops.accesses import Access, Accesses, Use
-from jitsycl.frontends.dpjit.loops.aliases import Aliases
+from jitsycl.frontends.dpjit.loops.aliases import Aliases, parts_of
 from jitsycl.frontends.dpjit.loops.collisions import Collision, Search
 from jitsycl.frontends.dpjit.loops.indices import Indices, Pattern
 from jitsycl.frontends.dpjit.loops.scope import Role, Scope, shown
@@ -86,6 +87,10 @@ def _merge_of(access: Access) -> str | None:
     return access.update and MERGES.get(access.update.operation, access.update.operation)
 
 
+def _text(parts: tuple[ast.expr, ...]) -> tuple[str, ...]:
+    return tuple(map(ast.unparse, parts))
+
+
 class Arrays:
     """For the first `depth` loops of a nest as one range."""
 
@@ -127,34 +132,55 @@ class Arrays:
         own, theirs = self._patterns[id(write)], self._patterns[id(other)]
         if other.use in (Use.NAME, Use.PASS) or (own is not None and own == theirs):
             return False
-        if not other.is_write:  # in Floyd and Warshall's method, the row that all read does not change
-            return not (own and _merge_of(write) in _IDEMPOTENT and self._has_a_common_axis(write, other))
+        if not other.is_write:
+            return not (own and self._is_relaxation(write, other))
         if write.update or other.update:
             return _merge_of(write) != _merge_of(other)
         return (value := self._constant(write)) is None or value != self._constant(other)
 
-    def _has_a_common_axis(self, write: Access, read: Access) -> bool:
-        pairs = zip(write.place.parts, read.place.parts, strict=False)
-        is_common = self._indices.is_common
-        return len(write.place.parts) > 1 and any(is_common(r) and not is_common(w) for w, r in pairs)
+    def _is_relaxation(self, write: Access, read: Access) -> bool:
+        """As in Floyd and Warshall's method, where the row that all iterations read does not change."""
+        pairs, is_common = zip(write.place.parts, read.place.parts, strict=False), self._indices.is_common
+        if len(write.place.parts) < 2 or not any(is_common(r) and not is_common(w) for w, r in pairs):
+            return False
+        tests = [self._indices.expanded(x) for x in write.context.conditions if isinstance(x, ast.Compare)]
+        compared = [parts_of(node.slice) for node in names.walk(tests) if isinstance(node, ast.Subscript)]
+        is_tested = {_text(write.place.parts), _text(read.place.parts)} <= set(map(_text, compared))
+        return is_tested or _merge_of(write) in _IDEMPOTENT
 
     def search(self) -> Search:
         pairs = [(write, other) for write in self.writes for other in (write, *self._related(write))]
         return Search(self.aliases, self._indices, [pair for pair in pairs if self._may_depend(*pair)])
 
     def _is_common(self, access: Access) -> bool:
-        """Whether all iterations use the same elements. A test such as `i == 0` picks one of them."""
-        tests = names.walk(test for test in access.context.conditions if not isinstance(test, ast.UnaryOp))
-        is_single = any(
-            isinstance(test, ast.Compare)
-            and isinstance(test.ops[0], ast.Eq)
-            and ast.unparse(self._indices.expanded(test.left)) in self._indices.variables
-            for test in tests
-        )
-        return access.is_certain and not is_single and all(map(self._indices.is_common, access.place.parts))
+        """Whether all iterations use the same elements. A test of the counter, as `i == 0`, may pick one."""
+        tests = [
+            test
+            for test in map(self._indices.expanded, access.context.conditions)
+            if not self._has_data([test])
+        ]
+        is_picked = not set(names.readings(tests)).isdisjoint(self._indices.variables)
+        return access.is_certain and not is_picked and all(map(self._indices.is_common, access.place.parts))
+
+    def _has_data(self, nodes: Sequence[ast.expr]) -> bool:
+        parts = names.walk(map(self._indices.expanded, nodes))
+        return any(isinstance(node, ast.Subscript) and self.aliases.places(node) for node in parts)
+
+    def doubt(self) -> str | None:
+        """Of an array that it both reads and writes, where the data choose the elements."""
+        for write in self.writes:
+            for read in (other for other in self._related(write) if other.use is Use.READ):
+                if self._may_depend(write, read) and self._has_data([*write.place.parts, *read.place.parts]):
+                    return (
+                        f"this prange loop reads and writes '{shown(write.place.array)}' at indices from the "
+                        "data, which is wrong if two iterations meet. The simulator tests that"
+                    )
+        return None
 
     def check(self) -> None:
         """Refuse what is wrong for any range."""
+        if not self.aliases.is_complete and any(access.use is Use.PASS for access in self._all):
+            raise NotAKernel("it has too many calls of helpers to tell what they do to its arrays")
         for write in self.colliding:
             name, is_common = shown(write.place.array), self._is_common(write) and not write.context.helper
             if write.update and write.context.helper:
@@ -162,11 +188,11 @@ class Arrays:
                     f"{write.context.helper}() updates '{name}' where other iterations may, which is atomic "
                     "only in the loop's own body. Move that statement there, or use js.AtomicRef"
                 )
-            is_counter = write.update is not None and isinstance(write.update.value, ast.Constant)
-            is_counter = is_counter and write.is_certain and self._patterns[id(write)] is None
+            is_tally = write.update is not None and isinstance(write.update.value, ast.Constant)
+            is_tally = is_tally and write.is_certain and self._has_data(write.place.parts)
             for read in (other for other in self._related(write) if other.use is Use.READ):
-                is_same = [*map(ast.unparse, read.place.parts)] == [*map(ast.unparse, write.place.parts)]
-                if (is_common and self._is_common(read)) or (is_counter and is_same):
+                is_same = _text(read.place.parts) == _text(write.place.parts)
+                if is_same and (is_tally or (is_common and self._is_common(read))):
                     raise refusal(
                         self._loop,
                         write.node,
@@ -190,6 +216,8 @@ class Arrays:
         for name in sorted({write.place.array for write in self.colliding if "." not in write.place.array}):
             accesses = [access for access in self._all if access.place.array == name]
             merges = {a.update and a in self.colliding and MERGES.get(a.update.operation) for a in accesses}
+            if not all(access.is_certain for access in accesses):
+                continue
             divides = any(a.update and a.update.operation == "divide" for a in accesses)
             is_cut = divides and self.aliases.find(name).dtype.kind not in "fc"  # a copy would go from 1 to 0
             if len(merges) == 1 and not is_cut and name not in names.readings(self._loop.definitions):
@@ -199,11 +227,14 @@ class Arrays:
 
 
 def collision_refusal(loop: Loop, collision: Collision) -> CompileError:
-    write, other, element, iterations = collision
+    write, other, element, iterations, is_sure = collision
     name, counter = shown(write.place.array), loop.node.target.id
     first, second = (f"{counter} = {iteration[0]}" for iteration in iterations)
     index, verb = ", ".join(map(str, element)) or "()", "writes" if other.is_write else "reads"
-    example = f"{first} writes {name}[{index}], and {second} {verb} it"
+    example = (
+        f"{first} writes {name}[{index}], and {second} {verb} it"
+        + ", if the tests around them hold" * (not is_sure)
+    )
     problem = f"the prange loop carries '{name}' between iterations: {example}"
     at = next((access.node for access in (other, write) if not access.context.helper), loop.node)
     return refusal(loop, at, problem, f"Write to a second array. {_USE_RANGE}")

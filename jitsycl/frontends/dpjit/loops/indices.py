@@ -11,6 +11,8 @@ from jitsycl.frontends.dpjit.loops.aliases import Aliases, Place
 from jitsycl.frontends.dpjit.syntax import names
 
 _PURE = frozenset("abs int len max min prange range".split())
+#: Of an expanded expression. Each variable that is used twice doubles it.
+_MAX_NODES = 300
 #: A place's own part of its index: the position and the text of each expression in it.
 Pattern = frozenset[tuple[int, str]]
 
@@ -24,28 +26,41 @@ def _shifted(node: Any) -> tuple[str, int]:
     return ast.unparse(node), 0
 
 
-class Indices(ast.NodeTransformer):
-    """As a transformer, it replaces each variable that is assigned once by its value."""
-
+class Indices:
     def __init__(self, aliases: Aliases, nest: Sequence[ast.For]) -> None:
         self.variables = [ast.unparse(loop.target) for loop in nest]
-        self._definitions, self._expanding = aliases.definitions, set[str]()
+        self._definitions, self._inlined, self._room = aliases.definitions, aliases.inlined, 0
         self._loops: dict[str, list[ast.For]] = {}
         for node in [*nest, *names.walk(aliases.statements)]:
             if isinstance(node, ast.For) and isinstance(node.target, ast.Name):
                 self._loops.setdefault(node.target.id, []).append(node)
 
-    def visit_Name(self, node: ast.Name) -> Any:
+    def _value_of(self, node: ast.AST) -> ast.expr | None:
+        if node in self._inlined:
+            returns = [each for each in names.walk(self._inlined[node].body) if isinstance(each, ast.Return)]
+            return returns[0].value if len(returns) == 1 else None
+        if not isinstance(node, ast.Name) or node.id in self._loops:
+            return None
         value, *others = self._definitions.get(node.id, [None])
-        if value is None or others or node.id in self._expanding or node.id in self._loops:
+        return None if others else value
+
+    def _expanded(self, node: Any) -> Any:
+        self._room -= 1
+        if isinstance(node, list):
+            return list(map(self._expanded, node))
+        if not isinstance(node, ast.AST) or self._room < 0:
             return node
-        self._expanding.add(node.id)
-        value = self.visit(copy.deepcopy(value))
-        self._expanding.remove(node.id)
-        return value
+        if (value := self._value_of(node)) is not None:
+            return self._expanded(value)
+        made = copy.copy(node)
+        vars(made).update({field: self._expanded(part) for field, part in ast.iter_fields(node)})
+        return made
 
     def expanded(self, node: ast.expr) -> Any:
-        return self.visit(copy.deepcopy(node))
+        """With its value for each variable that is assigned once, and for each helper with one `return`."""
+        self._room = _MAX_NODES
+        made = self._expanded(node)
+        return made if self._room >= 0 else node
 
     def changing(self, node: ast.expr) -> set[str]:
         """The variables in an expanded expression that the loop changes. A call may give anything."""

@@ -163,6 +163,8 @@ def run(
             f"this prange loop cannot be a kernel, so it runs an iteration at a time: {problem}", loop.where
         )
         return None
+    if plan.doubt:
+        call.warn(plan.doubt, loop.where)
     call.changes += 1
     reached = itertools.takewhile(lambda pair: pair[1], zip(loop.nest, ranges, strict=True))
     return done | {node.target.id: each[-1] for node, each in reached}  # type: ignore[attr-defined]

@@ -143,7 +143,7 @@ class Plan:
             ):
                 raise NotAKernel(f"'{name}' has no value")
         self.accumulated, self.depth = arrays.accumulated(), arrays.depth
-        self.search, self.assumed = arrays.search(), arrays.aliases.assumed
+        self.search, self.doubt, self.assumed = arrays.search(), arrays.doubt(), arrays.aliases.assumed
         self.rebound = [
             n for n, updates in loop.folded.items() if scope.roles[n] >= 0 and any(u.rebinds for u in updates)
         ]

@@ -107,9 +107,10 @@ def update_of(statement: Any) -> Update | None:
     if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
         found = _of_value(target := statement.targets[0], statement.value)
         return found and Update(statement, target, *found, rebinds=isinstance(target, ast.Name))
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call) and statement.value.keywords:
-        found = _of_value(target := statement.value.keywords[0].value, statement.value)
-        return found and Update(statement, target, *found)
+    match statement:
+        case ast.Expr(ast.Call(ufunc, [a, b], [ast.keyword("out", out)]) | ast.Call(ufunc, [a, b, out], [])):
+            found = _of_value(out, ast.Call(ufunc, [a, b], []))
+            return found and Update(statement, out, *found)
     if isinstance(statement, ast.If) and not statement.orelse and len(statement.body) == 1:
         test, (inner,) = statement.test, statement.body
         is_conjunction = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)

@@ -13,9 +13,10 @@ REASONS = {
         "test_dpjit_elsewhere.py::test_dpnps_arrays",
         "test_docs.py::test_the_examples_run?interoperability.md",
     ],
-    "the shadow runs a GPU's code, which lacks the CPU's guards for these barriers and joins": [
+    "the shadow runs a GPU's code, which lacks the CPU's guards for these barriers, joins and bounds": [
         "test_vectorizer.py::test_*-flag_after_unlike_loops",
         "test_vectorizer.py::test_*-counter_after_a_continue",
+        "test_vectorizer.py::test_*_of_the_id",
         "test_vectorizer.py::test_random_paths_to_values_that_all_items_share",
         "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
         "test_generated.py::test_private_records_that_are_swapped",

@@ -25,23 +25,21 @@ def _is_offset(instruction: Instruction) -> bool:
 
 def hidden(text: str, entry: str) -> str:
     listing = Listing(text, entry)
-    users, definitions = listing.users(), {i.name: i for i in listing if i.name}
+    users = listing.users()
     ids = {i.name for i in listing if re.search(f"{SPIRV.global_id}|{SPIRV.local_id}", i.rest)}
     plain = ids | {user.name for name in ids for user in users[name] if _is_offset(user)}
     derived = flow.closure(ids, lambda n: [u.name for u in users[n] if u.name and u.opcode in _ARITHMETIC])
-    deciding = flow.closure(
-        [name for i in listing if i.opcode == "br" for name in i.uses if name in definitions],
-        lambda name: (
-            definitions[name].uses if name in definitions and definitions[name].opcode in _LOGIC else []
-        ),
-    )
+    operands = {i.name: i.uses for i in listing if i.opcode in _LOGIC}
+    conditions = [name for i in listing if i.opcode == "br" for name in i.uses]
+    deciding = flow.closure(conditions, lambda name: operands.get(name, []))
     found = False
     for block in listing.blocks.values():
         for test in [i for i in block if i.opcode == "icmp" and i.name in deciding]:
-            is_equality = len(test.uses) > 1 and test.rest.removeprefix("samesign ").startswith(("eq", "ne"))
+            predicate, type_ = test.rest.removeprefix("samesign ").split()[:2]
+            is_equality = predicate in ("eq", "ne") and len(test.uses) > 1
             unsafe = derived.intersection(test.uses).difference(() if is_equality else plain)
-            for number, name in enumerate(sorted(unsafe)):
+            for number, name in enumerate(sorted(unsafe) if type_ != "ptr" else ()):
                 copy, at, found = f"{test.name}.hidden{number}", block.index(test), True
-                block[at:at] = opaque.copy(copy, name, re.findall(r"\bi\d+\b", test.rest)[0])
+                block[at:at] = opaque.copy(copy, name, type_)
                 test.rest = re.sub(rf"{re.escape(name)}(?![-\w.$])", copy, test.rest)
     return opaque.with_zero(listing) if found else text

@@ -121,7 +121,7 @@ class Trace:
         if not isinstance(thing, np.ndarray | list | tuple) and (view := view_of(thing)) is not None:
             return self.stored(view)
         host = host_array(thing)
-        if not hasattr(thing, "dtype"):
+        if not hasattr(thing, "dtype") or not self.floats.fp64:  # the result would be float32 in any case
             host = host.astype(self.floats.nearest(host.dtype), copy=False)
         if not host.ndim and not host.dtype.names:
             return host.flat[0]

@@ -264,9 +264,8 @@ class Call(Trace):
             self.flush()
             if self.mirrors.are_stale or self._borrowed.twins:
                 self.hand_over()
-            if (
-                self.model is None and self.mirrors.all
-            ):  # NumPy's caller has no later wait to learn of a failure
+            # A caller with NumPy's arrays has no later wait at which to learn of a failure.
+            if self.model is None and self.mirrors.all:
                 self.queue.wait()
         finally:
             self._taken.clear()

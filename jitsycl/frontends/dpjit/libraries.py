@@ -125,11 +125,10 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
 
 
 def _result(call: Call, thing: Any, given: Iterable[View]) -> Any:
-    view = (
-        view_of(thing) if hasattr(thing, "__dlpack_device__") and not isinstance(thing, np.ndarray) else None
-    )
-    if view is None and not isinstance(thing, np.ndarray):
-        return thing
+    view = None
+    if not isinstance(thing, np.ndarray):
+        if not hasattr(thing, "__dlpack_device__") or (view := view_of(thing)) is None:
+            return thing
     layout = thing if view is None else view.as_numpy()
     for each in given:  # it may be a view of one of them, as from `einsum("ii->i", a)`
         if np.may_share_memory(layout, each.as_numpy()):

@@ -28,7 +28,6 @@ _OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*_NAMES, *(f"i
 _REFLECTED = {prefix + name: f"__r{name}__" for name in _NAMES for prefix in ("", "i")}
 _ARRAYS = frozenset([Deferred, Adopted])
 _KNOWN = SIMPLE | _ARRAYS | CONTAINERS
-_INDEXED = _KNOWN | {Flat}
 
 
 class _Object:
@@ -137,11 +136,11 @@ class Runtime(Call):
         return method(operand) if method else callees.on_host(function, self, operand)
 
     def indexed(self, thing: Any) -> Any:
-        thing = thing if type(thing) is Flat else self.take(thing)
+        if type(thing) is Flat:
+            return thing
+        thing = self.take(thing)
         return (
-            thing
-            if type(thing) in _INDEXED or isinstance(thing, tuple | list | dict)
-            else _Object(self, thing)
+            thing if type(thing) in _KNOWN or isinstance(thing, tuple | list | dict) else _Object(self, thing)
         )
 
     def target(self, thing: Any) -> Any:
@@ -218,11 +217,8 @@ class Runtime(Call):
         if type(owner) in _ARRAYS or owner is self or type(function) is Bound:
             return function
         if type(function) is not MethodType and isinstance(owner, (*CONTAINERS, str)):
-            is_sort = function.__name__ == "sort"
-            handler = (
-                callees.showing if isinstance(owner, str) else callees.calling if is_sort else callees.keeping
-            )
-            return functools.partial(handler, function, self)
+            handler = callees.calling if function.__name__ == "sort" else callees.keeping
+            return functools.partial(callees.showing if isinstance(owner, str) else handler, function, self)
         if (own := self._for_the_users(function)) is not None:
             return own
         if package_of(type(owner)) == "jitsycl" or package_of(type(function)) == "jitsycl":

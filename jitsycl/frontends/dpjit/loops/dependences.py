@@ -215,14 +215,15 @@ class Arrays:
         found = {}
         for name in sorted({write.place.array for write in self.colliding if "." not in write.place.array}):
             accesses = [access for access in self._all if access.place.array == name]
-            merges = {a.update and a in self.colliding and MERGES.get(a.update.operation) for a in accesses}
-            if not all(access.is_certain for access in accesses):
+            merge, *others = {
+                a.update and a in self.colliding and MERGES.get(a.update.operation) for a in accesses
+            }
+            if not merge or others or not all(access.is_certain for access in accesses):
                 continue
             divides = any(a.update and a.update.operation == "divide" for a in accesses)
             is_cut = divides and self.aliases.find(name).dtype.kind not in "fc"  # a copy would go from 1 to 0
-            if len(merges) == 1 and not is_cut and name not in names.readings(self._loop.definitions):
-                if merge := merges.pop():
-                    found[name] = merge
+            if not is_cut and name not in names.readings(self._loop.definitions):
+                found[name] = merge
         return found
 
 

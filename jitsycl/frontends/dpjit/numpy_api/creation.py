@@ -144,15 +144,13 @@ def array(
     ndmin: int = 0,
 ) -> Any:
     if not any(is_array(call.take(each)) for each in leaves([object])):
-        host = np.array(mapped(plain, call.seen(object)), dtype, ndmin=ndmin)
+        given = mapped(plain, call.seen(object))
+        host = np.array(given, dtype, ndmin=ndmin)
         if not device_can_hold(host.dtype):
             return host
-        if (
-            not copy
-            and not hasattr(object, "dtype")
-            and (shared := np.asarray(mapped(plain, object))).base is not None
-        ):
-            return array(call, shared, dtype, copy=copy, order=order, ndmin=ndmin)  # a buffer, which it views
+        may_be_a_buffer = not isinstance(given, list | tuple) and not hasattr(object, "dtype")
+        if may_be_a_buffer and not copy and (viewed := np.asarray(given)).base is not None:
+            return array(call, viewed, dtype, copy=copy, order=order, ndmin=ndmin)
         wanted = _dtype(
             call, dtype, host.dtype if hasattr(object, "dtype") else call.floats.nearest(host.dtype)
         )

@@ -61,10 +61,8 @@ def called(
     if len(args) < ufunc.nin or len(outs) > ufunc.nout or (args[ufunc.nin :] and out is not None):
         raise InvalidTypeError(f"{ufunc.__name__} takes {ufunc.nin} inputs and at most {ufunc.nout} outputs")
     if ufunc is np.power and where is not True and isinstance(args[1], Value):
-        args = (
-            args[0],
-            elementwise.where(call, where, args[1], args[1].dtype.type(0)),
-        )  # a negative one may raise
+        # A negative exponent would raise even where it is left out.
+        args = args[0], elementwise.where(call, where, args[1], args[1].dtype.type(0))
     results = elementwise.apply_all(call, ufunc, args[: ufunc.nin], methods.dtype_for(call, dtype))
     return _delivered(call, results, (*outs, *[None] * (ufunc.nout - len(outs))), where, casting)
 

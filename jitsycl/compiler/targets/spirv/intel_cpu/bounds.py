@@ -32,14 +32,13 @@ def hidden(text: str, entry: str) -> str:
     operands = {i.name: i.uses for i in listing if i.opcode in _LOGIC}
     conditions = [name for i in listing if i.opcode == "br" for name in i.uses]
     deciding = flow.closure(conditions, lambda name: operands.get(name, []))
-    found = False
     for block in listing.blocks.values():
         for test in [i for i in block if i.opcode == "icmp" and i.name in deciding]:
             predicate, type_ = test.rest.removeprefix("samesign ").split()[:2]
             is_equality = predicate in ("eq", "ne") and len(test.uses) > 1
             unsafe = derived.intersection(test.uses).difference(() if is_equality else plain)
             for number, name in enumerate(sorted(unsafe) if type_ != "ptr" else ()):
-                copy, at, found = f"{test.name}.hidden{number}", block.index(test), True
+                copy, at = f"{test.name}.hidden{number}", block.index(test)
                 block[at:at] = opaque.copy(copy, name, type_)
                 test.rest = re.sub(rf"{re.escape(name)}(?![-\w.$])", copy, test.rest)
-    return opaque.with_zero(listing) if found else text
+    return opaque.with_zero(listing)

@@ -119,7 +119,7 @@ WEIGHTS = (4 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 9, 1 / 36, 1 / 36, 1 / 36, 1 / 36)
 
 def boltzmann(item, f, omega, out):
     y, x = item.get_id(0) + 1, item.get_id(1) + 1
-    arrived = js.PrivateArray(9, np.float32)
+    arrived = js.PrivateArray(9, f.dtype)
     density = ux = uy = 0.0
     for q in range(9):
         arrived[q] = f[q, y - EY[q], x - EX[q]]
@@ -143,6 +143,10 @@ class Workload(NamedTuple):
     local: tuple | None = None
     #: The share of elements that may differ, where rounding decides an integer.
     mismatch: float = 0.0
+
+    @property
+    def real(self):
+        return next(arg.dtype.type for arg in self.args if arg.dtype.kind == "f")
 
     def accepts(self, output, expected=None):
         expected = self.numpy(*self.args[:-1]) if expected is None else expected
@@ -169,7 +173,7 @@ def _nbody(position, mass):
         d = position - part[:, None]
         return np.einsum("ijk,ij->ik", d, mass * (np.einsum("ijk,ijk->ij", d, d) + 0.01) ** -1.5)
 
-    return np.concatenate([pulls(part) for part in position.reshape(-1, 64, 3)])
+    return np.concatenate([pulls(part) for part in np.array_split(position, len(position) // 64)])
 
 
 def _pairwise(points):
@@ -178,7 +182,7 @@ def _pairwise(points):
 
 def _mandelbrot(step, n):
     cy, cx = np.meshgrid(
-        np.arange(n, dtype=f4) * step - 1.5, np.arange(n, dtype=f4) * step - 2, indexing="ij"
+        np.arange(n, dtype=step.dtype) * step - 1.5, np.arange(n, dtype=step.dtype) * step - 2, indexing="ij"
     )
     x, y, counts, going = np.zeros_like(cx), np.zeros_like(cx), np.zeros((n, n), "i4"), np.ones((n, n), bool)
     with np.errstate(all="ignore"):
@@ -191,7 +195,7 @@ def _mandelbrot(step, n):
 
 def _boltzmann(f, omega):
     arrived = np.stack([np.roll(f[q], (EY[q], EX[q]), (0, 1))[1:-1, 1:-1] for q in range(9)])
-    ex, ey, weights = (np.array(table, f4)[:, None, None] for table in (EX, EY, WEIGHTS))
+    ex, ey, weights = (np.array(table, f.dtype)[:, None, None] for table in (EX, EY, WEIGHTS))
     density = arrived.sum(0)
     ux, uy = (ex * arrived).sum(0) / density, (ey * arrived).sum(0) / density
     along = 3 * (ex * ux + ey * uy)
@@ -203,30 +207,32 @@ NAMES = (
     "triad black_scholes stencil convolution nbody pairwise matmul reduction histogram mandelbrot "
     "spmv boltzmann"
 ).split()
+#: These are faster without the CPU's vectorizer.
+GATHERING = "pairwise", "spmv"
 
 
-def make(name, scale=1.0):
-    """`scale` multiplies the amount of data, roughly."""
+def make(name, scale=1.0, real=f4, is_odd=False):
+    """`scale` multiplies the amount of data, roughly. An odd size is an odd number of items, or of groups."""
     rng = np.random.default_rng(0)
 
     def random(*shape):
-        return rng.random(shape, f4)
+        return rng.random(shape, real)
 
-    def zeros(*shape, dtype=f4):
+    def zeros(*shape, dtype=real):
         return np.zeros(shape, dtype)
 
-    def items(n, power=1.0):
-        return max(1, round(n * scale**power / GROUP)) * GROUP
+    def items(n, power=1.0, group=1):
+        return max(1, round(n * scale**power / GROUP)) * GROUP - 3 * group * is_odd
 
     match name:
         case "triad":
             n = items(1 << 24)
             return Workload(
-                triad, (n,), (random(n), random(n), f4(3), zeros(n)), (), lambda a, b, s: a + s * b
+                triad, (n,), (random(n), random(n), real(3), zeros(n)), (), lambda a, b, s: a + s * b
             )
         case "black_scholes":
             n = items(1 << 22)
-            args = random(n) + 1, random(n) + 1, random(n) + 0.5, f4(0.02), f4(0.3), zeros(n)
+            args = random(n) + 1, random(n) + 1, random(n) + 0.5, real(0.02), real(0.3), zeros(n)
             return Workload(black_scholes, (n,), args, (), _black_scholes)
         case "stencil":
             n = items(4096, 0.5)
@@ -242,11 +248,11 @@ def make(name, scale=1.0):
             n = items(2048, 0.5)
             return Workload(pairwise, (n, n), (random(n, 8), zeros(n, n)), (n, 8), _pairwise)
         case "matmul":
-            n, tile = items(512, 0.5), js.LocalAccessor((TILE, TILE), f4)
+            n, tile = items(512, 0.5, TILE), js.LocalAccessor((TILE, TILE), real)
             args = random(n, n), random(n, n), tile, tile, zeros(n, n)
             return Workload(matmul, (n, n), args, (n,), lambda a, b, *_: a @ b, (TILE, TILE))
         case "reduction":
-            n = items(1 << 24)
+            n = items(1 << 24, group=GROUP)
             return Workload(
                 reduction,
                 (n,),
@@ -261,7 +267,7 @@ def make(name, scale=1.0):
             return Workload(histogram, (n,), (random(n), zeros(4096, dtype="i4")), (4096,), answer)
         case "mandelbrot":
             n = items(1536, 0.5)
-            args = f4(3 / n), zeros(n, n, dtype="i4")
+            args = real(3 / n), zeros(n, n, dtype="i4")
             return Workload(mandelbrot, (n, n), args, (n,), lambda step: _mandelbrot(step, n), mismatch=0.01)
         case "spmv":
             n = items(1 << 19)
@@ -271,6 +277,6 @@ def make(name, scale=1.0):
             return Workload(spmv, (n,), args, (), lambda s, c, v, x: np.add.reduceat(v * x[c], s[:-1]))
         case "boltzmann":
             n = items(1280, 0.5)
-            args = random(9, n + 2, n + 2) + 0.5, f4(1.2), zeros(9, n + 2, n + 2)
+            args = random(9, n + 2, n + 2) + 0.5, real(1.2), zeros(9, n + 2, n + 2)
             return Workload(boltzmann, (n, n), args, (n + 2, n + 2), _boltzmann)
     raise ValueError(f"there is no workload {name}: expected one of {NAMES}")

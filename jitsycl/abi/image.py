@@ -111,6 +111,8 @@ class KernelImage:
     private_bytes: int = 0
     #: For a kernel that suspends, the int64s in which an item keeps its values and private arrays.
     frame_words: int | None = None
+    #: Whether it is faster with two more work-groups along each row of a plain range, to run the row's ends.
+    has_edge_groups: bool = False
     build_options: str = ""
     #: The function's own name, and how long it took to compile, in whichever process did that.
     name: str = ""

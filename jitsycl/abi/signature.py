@@ -190,6 +190,8 @@ class Options(NamedTuple):
     numba_integers: bool = False
     #: Whether the first parameter is the work-item.
     takes_item: bool = True
+    #: Whether a loop over a short row is worth a variant. `dpjit` and ufuncs compile nothing for new sizes.
+    counts_rows: bool = True
 
     def allows(self, flag: str) -> bool:
         """Whether one of LLVM's fast-math flags is on."""

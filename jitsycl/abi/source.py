@@ -62,8 +62,8 @@ class Reader(abc.ABC):
         """An array argument's length along an axis, by its position among the launch's values."""
 
     @abc.abstractmethod
-    def short_extent(self, position: int) -> int | None:
-        """The same if it is that of a vector in space. The image then serves all other lengths."""
+    def short_extent(self, position: int, is_trip_count: bool) -> int | None:
+        """The same if it is short enough to be worth a variant. The image otherwise serves all long ones."""
 
     @abc.abstractmethod
     def frozen(self, function: FunctionType) -> FunctionType | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 
+from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.lang.dtypes import Shape
 
 #: Items that a GPU runs in one instruction: a warp, or Intel's widest SIMD.
@@ -19,6 +20,9 @@ _DEEPEST = 64  # CUDA's limit along the third axis
 #: Groups whose sides are powers of two keep accesses aligned, which is worth this many idle lanes.
 _TOLERATED_WASTE = 1.1
 _CPU_LANES, _CPU_GROUP = 16, 4096
+#: The shortest row, and the narrowest group, that gain from groups for the row's ends.
+_SPLIT_ROW, _SPLIT_GROUP = 64, 32
+_SPLIT_ROWS = 16
 
 
 def rounded_up(size: Shape, group: Shape) -> Shape:
@@ -82,3 +86,19 @@ def for_cpu(size: Shape, limit: int, cores: int) -> Shape:
     items = math.prod(size)
     room = max(min(_CPU_LANES, items // (2 * cores)), math.isqrt(items) // 2, items // (256 * cores))
     return _in_powers_of_two(size, _floor_power(min(room, limit, _CPU_GROUP)), (_CPU_GROUP,) * 3)
+
+
+def with_edge_groups(size: Shape, group: Shape, limit: int, cores: int) -> tuple[Shape, Shape]:
+    """The rounded range and its groups, for an image that `has_edge_groups`.
+
+    Those have little to do for a row, so the groups take more rows.
+    """
+    if size[-1] < _SPLIT_ROW or group[-1] < _SPLIT_GROUP:
+        return rounded_up(size, group), group
+    taller = group
+    if len(size) > 1:
+        most = min(limit, math.prod(size) // (32 * cores)) // math.prod(group)
+        factor = _floor_power(min(most, _SPLIT_ROWS // group[-2], size[-2] // group[-2]))
+        taller = *group[:-2], group[-2] * factor, group[-1]
+    padded = rounded_up((*size[:-1], size[-1] + 2 * group[-1]), taller)
+    return (padded, taller) if math.prod(padded) < INDEX_LIMIT else (rounded_up(size, group), group)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.abi.ufuncs import Form
-from jitsycl.kernels.kernel import Kernel, kernel
+from jitsycl.kernels.kernel import Kernel, for_any_size, kernel
 from jitsycl.lang.dtypes import Shape
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.view import View, viewed
@@ -55,7 +55,7 @@ class CoreLoops:
         function = scope.pop("loop")
         function.__name__ = function.__qualname__ = self._name
         function.__code__ = function.__code__.replace(co_name=self._name)
-        return kernel(function, fastmath=self._fastmath)
+        return for_any_size(kernel(function, fastmath=self._fastmath))
 
     def launch(self, queue: Queue, shape: Shape, args: Sequence[object]) -> None:
         """Each array's first axes are `shape`, which has at least one."""

@@ -48,8 +48,9 @@ _MAX_DEPTH, _MAX_OBJECTS = 8, 500
 #: Far more than a kernel can use. Tuples that hold one another twice over would take for ever.
 _MAX_VALUES = 500_000
 #: They begin the reads of an argument's extent. The other reads are pickles, in base 64.
-_EXTENT, _SHORT_EXTENT = "#", "?"
-SHORT = range(2, 5)
+_EXTENT, _VECTOR, _TRIP_COUNT = "#", "?", "!"
+#: The lengths that are compiled in only for speed, and in how many of a kernel's first variants.
+_SPECULATIONS = {_VECTOR: (range(2, 5), 8), _TRIP_COUNT: (range(2, 17), 2)}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -135,15 +136,15 @@ class Fingerprint(Reader):
         function: FunctionType,
         constants: Iterable[Any] = (),
         values: Values = (),
-        speculates: bool = True,
+        variants: int = 0,
     ) -> None:
-        """`values` are those of the launch. Without `speculates`, no extent counts as short."""
+        """`values` are those of the launch. `variants` is how many the kernel has for these types."""
         self._kernel, self._hash, self._values = function, hashlib.sha256(), values
         #: Those that the compiler has asked for, by their positions. A `Variant` tests these.
         self.extents: dict[int, int] = {}
-        #: Those that it would have compiled in, had they been short.
-        self.long_extents: set[int] = set()
-        self._speculates = speculates
+        #: Those that it would have compiled in, had they been in these ranges.
+        self.long_extents: set[tuple[int, range]] = set()
+        self._variants = variants
         self._tokens: list[Any] = []
         #: Every object that has an identity, in the order in which it was reached.
         self.objects: list[Any] = []
@@ -206,28 +207,32 @@ class Fingerprint(Reader):
         self.extents[position] = int(self._values[position])
         self._tokens.append((_EXTENT, position, self.extents[position]))
 
-    def short_extent(self, position: int) -> int | None:
-        if (read := f"{_SHORT_EXTENT}{position}") not in self.reads:
+    def short_extent(self, position: int, is_trip_count: bool) -> int | None:
+        kind = _TRIP_COUNT if is_trip_count else _VECTOR
+        if (read := f"{kind}{position}") not in self.reads:
             self.reads.append(read)
-            self._record_if_short(position)
-        return self.extents.get(position) if self._values[position] in SHORT and self._speculates else None
+            self._record_if_short(kind, position)
+        return self.extents.get(position)
 
-    def _record_if_short(self, position: int) -> None:
-        self._tokens.append((_SHORT_EXTENT, position))
-        if self._speculates and self._values[position] in SHORT:
+    def _record_if_short(self, kind: str, position: int) -> None:
+        self._tokens.append((kind, position))
+        short, most_variants = _SPECULATIONS[kind]
+        if self._variants < most_variants and self._values[position] in short:
             self._record_extent(position)
-        elif self._speculates:
-            self.long_extents.add(position)
+        elif self._variants < most_variants:
+            self.long_extents.add((position, short))
 
     def repeat(self, reads: Iterable[str]) -> None:
         """Make an image's reads. Once an answer differs from the image's, later ones may make no sense."""
         for read in reads:
-            if read[0] in (_EXTENT, _SHORT_EXTENT):
-                (self._record_extent if read[0] == _EXTENT else self._record_if_short)(int(read[1:]))
-                continue
-            unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
-            unpickler.objects = self.objects
-            self._record(read, *unpickler.load())
+            if read[0] == _EXTENT:
+                self._record_extent(int(read[1:]))
+            elif read[0] in _SPECULATIONS:
+                self._record_if_short(read[0], int(read[1:]))
+            else:
+                unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
+                unpickler.objects = self.objects
+                self._record(read, *unpickler.load())
 
     def _record(self, read: str, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
         self._tokens.append(read)
@@ -396,10 +401,10 @@ class Fingerprint(Reader):
 
 
 def examined(
-    function: FunctionType, constants: Iterable[Any], values: Values = (), speculates: bool = True
+    function: FunctionType, constants: Iterable[Any], values: Values = (), variants: int = 0
 ) -> Fingerprint:
     try:
-        return Fingerprint(function, constants, values, speculates)
+        return Fingerprint(function, constants, values, variants)
     except Exception as error:  # any object's own code may have run
         code = function.__code__
         raise CompileError(

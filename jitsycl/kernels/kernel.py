@@ -195,6 +195,11 @@ def kernel(
     return decorate if function is None else decorate(function)
 
 
+def for_any_size(made: Kernel) -> Kernel:
+    """The same kernel, with no variants for the lengths of the rows that it loops over."""
+    return Kernel(made.py_func, made.options._replace(counts_rows=False))
+
+
 class DeviceFunction:
     """A helper for kernels. Called on the host, it is the Python function."""
 

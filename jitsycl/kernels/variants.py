@@ -17,7 +17,7 @@ from jitsycl.abi.image import KernelImage
 from jitsycl.abi.resources import GlobalSpec, PipeSpec, has_pipes
 from jitsycl.abi.signature import Arg, ArrayArg, ConstArg, LocalArg, Options, Signature, Traits, leaves
 from jitsycl.errors import LaunchValueError
-from jitsycl.kernels.fingerprint import SHORT, Fingerprint, examined
+from jitsycl.kernels.fingerprint import Fingerprint, examined
 from jitsycl.kernels.float_range import NarrowedFloats
 from jitsycl.lang.dtypes import float_bits
 from jitsycl.runtime.cache import images
@@ -34,8 +34,6 @@ _RECENT_IMAGES = 16
 _MAX_SHAPES = 4
 #: Sets of extents that small arrays may need compiled in, for each list of types.
 _MAX_EXTENTS = 32
-#: Beyond this many of those, rows that may have any length are no longer compiled in for being short.
-_MAX_SPECULATIONS = 8
 
 
 class Variant:
@@ -62,7 +60,7 @@ class Variant:
         for position, count in self.extents:
             if values[position] != count:
                 return False
-        return not any(values[position] in SHORT for position in self._long_extents)
+        return not any(values[position] in short for position, short in self._long_extents)
 
     def overlaps(self, views: Sequence[View]) -> bool:
         return any(views[first].may_overlap(views[second]) for first, second in self.apart)
@@ -81,11 +79,11 @@ def _constants(types: tuple[Arg, ...]) -> list[object]:
 
 
 def _fingerprint(
-    function: FunctionType, types: tuple[Arg, ...], values: abi.Values = (), speculates: bool = True
+    function: FunctionType, types: tuple[Arg, ...], values: abi.Values = (), variants: int = 0
 ) -> Fingerprint:
     classes: list[type | None] = []
     abi.rebuild(types, lambda leaf: None, lambda branch, _: classes.append(branch.cls))
-    return examined(function, [*_constants(types), *classes], values, speculates)
+    return examined(function, [*_constants(types), *classes], values, variants)
 
 
 def _described(types: tuple[Arg, ...]) -> tuple[object, ...]:
@@ -129,7 +127,7 @@ class Variants:
                     "statement takes any length."
                 )
             signature = Signature(ndim, local_size is not None, local_size, takes_item, types)
-            fingerprint = _fingerprint(self._function, types, values, len(others) < _MAX_SPECULATIONS)
+            fingerprint = _fingerprint(self._function, types, values, len(others))
             uses_pipes = has_pipes(fingerprint.first_resources)
             traits = traits._replace(suspends=traits.suspends and uses_pipes)
             if uses_pipes and _constants(types):

@@ -158,6 +158,11 @@ def joins(item, a, n):
     a[i] = last
 
 
+def stencil(item, a, out, n):
+    i = item.get_id(0)
+    out[i] = a[(i + 1) % len(a)] + a[min(i + 1, n - 1)] + a[max(i - 1, 0)]
+
+
 def piped(item, a, z):
     held = z[0]
     for k in range(len(a)):
@@ -200,6 +205,7 @@ def compile_them():
         (sub_group_recurrence, (32,), (a, 1), [spirv], {}),
         (lambda item, x, n: x.fill(n), None, (x, 1), [narrow], {}),
         (joins, None, (a, 1), [spirv, narrow], {}),
+        (stencil, None, (x, x, 1), [spirv], {}),
         (piped, (32,), (a, z), [suspending], {}),
     ]:
         arguments = Arguments(definition_of(js.kernel(function, **options)), args)

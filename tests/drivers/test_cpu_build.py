@@ -57,10 +57,11 @@ def nearest(item, out, x):
 
 
 @pytest.mark.parametrize("name", workloads.NAMES)
-def test_the_workloads_keep_the_vectorizer(name):
+def test_the_workloads_keep_the_vectorizer_unless_they_mostly_gather(name):
     workload = workloads.make(name, 0.001)
     space = js.NdRange(workload.size, workload.local) if workload.local else workload.size
-    assert "vec_type_hint" not in js.kernel(workload.function)[space].compile(*workload.args).llvm
+    llvm = js.kernel(workload.function)[space].compile(*workload.args).llvm
+    assert ("vec_type_hint" in llvm) == (name in workloads.GATHERING)
 
 
 def test_noting_a_counter_is_no_recurrence():

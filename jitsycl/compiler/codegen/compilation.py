@@ -113,8 +113,10 @@ class Compilation:
             self.extents[position] = self.source.reader.extent(position)
         return int(extents.evaluate(extent, self.extents.__getitem__))
 
-    def compile_in_if_short(self, extent: extents.Extent) -> None:
-        """Rows of a few elements are vectors, whose loops are worth a variant. No type depends on this."""
+    def compile_in_if_short(self, extent: extents.Extent, is_trip_count: bool = False) -> None:
+        """Loops over rows of a few elements are worth a variant. No type depends on this."""
+        if is_trip_count and (not self.options.counts_rows or is_ours(self.source.function.__code__)):
+            return
         positions = extents.positions(extent) - self.extents.keys()
         if (
             not frame().scratch
@@ -123,7 +125,7 @@ class Compilation:
             and positions <= self.inner_axes
         ):
             for position in sorted(positions):
-                if (count := self.source.reader.short_extent(position)) is not None:
+                if (count := self.source.reader.short_extent(position, is_trip_count)) is not None:
                     self.extents[position] = count
 
     def compiled_in(self, extent: extents.Extent) -> int | None:

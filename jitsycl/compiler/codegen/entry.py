@@ -262,6 +262,14 @@ class Entry:
         with Frame(self.compilation, ir.IRBuilder(vote.append_basic_block()), TABLE(None)).entered():
             builder().ret(self.compilation.target.any(MemoryScope.WORK_GROUP, vote.args[0]))
 
+    def range_sizes(self) -> list[str]:
+        """The parameters that have a plain range's sizes, from its fastest axis, if it takes them all."""
+        signature, first = self.compilation.signature, len(self.parameters) - len(self.hidden)
+        wanted = [Hidden("geometry", axis) for axis in range(signature.ndim)]
+        if signature.grouped or not set(wanted) <= set(self.hidden):
+            return []
+        return [f"%param.{first + self.hidden.index(size)}" for size in wanted]
+
     def narrowing(self) -> tuple[list[str], int, int] | None:
         """For `llvm.narrowing`: the parameters that are sizes, which it makes int32s.
 

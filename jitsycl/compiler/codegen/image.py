@@ -92,7 +92,8 @@ def compile_kernel(
     else:
         fuel = int(Control.FUEL) if traits.suspends else None
         job = target.job(compilation, llvm, entry.name)
-        emitted = client.emit(name, job._replace(narrowing=entry.narrowing(), fuel_word=fuel))
+        job = job._replace(narrowing=entry.narrowing(), fuel_word=fuel, range_sizes=entry.range_sizes())
+        emitted = client.emit(name, job)
     written = {
         kind: sorted(o.index for o in compilation.written if o.kind == kind)
         for kind in ("argument", "resource")
@@ -114,6 +115,7 @@ def compile_kernel(
         sites=tuple(compilation.sites),
         private_bytes=sum(s.value * s.itemsize * s.copies for s in compilation.slots if s.kind == "private"),
         frame_words=emitted.frame_words,
+        has_edge_groups=emitted.has_edge_groups,
         build_options=target.build_options(options),
         apart=tuple(sorted(compilation.apart)),
         unread_axes=_unread_axes(compilation),

@@ -35,6 +35,10 @@ class Backend(abc.ABC):
         passes.optimize(module, self.machine, self.job.unroll)
         return str(module)
 
+    def tuned(self, text: str) -> tuple[str, bool]:
+        """The optimized module, made faster for its device, and the image's `has_edge_groups`."""
+        return text, False
+
     def finished(self, text: str, is_state_machine: bool) -> str:
         """The module after its last pass, in a form that the code generator and the drivers get right."""
         return text

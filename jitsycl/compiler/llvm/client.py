@@ -40,6 +40,4 @@ def emit(kernel: str, job: Job) -> Emitted:
         )
         error.log = answer["log"]
         raise error
-    return Emitted(
-        base64.b64decode(answer["code"]), answer["llvm"], answer["parameters"], answer["frame_words"]
-    )
+    return Emitted(**answer)._replace(code=base64.b64decode(answer["code"]))

@@ -26,6 +26,8 @@ class Job(NamedTuple):
     narrowing: tuple[list[str], int, int] | None = None
     #: For a kernel that suspends, where its fuel is among the control words.
     fuel_word: int | None = None
+    #: The parameters that have a plain range's sizes, from its fastest axis.
+    range_sizes: Sequence[str] = ()
 
 
 class Emitted(NamedTuple):
@@ -33,3 +35,4 @@ class Emitted(NamedTuple):
     llvm: str
     parameters: list[int]  # the positions of those that the entry still takes
     frame_words: int | None = None  # of a kernel that suspends
+    has_edge_groups: bool = False

@@ -13,7 +13,7 @@ from llvmlite import binding as llvm
 
 from jitsycl.compiler.llvm import coroutine, early_exits, narrowing, passes
 from jitsycl.compiler.llvm.backend import Backend
-from jitsycl.compiler.llvm.job import Job
+from jitsycl.compiler.llvm.job import Emitted, Job
 from jitsycl.compiler.llvm.listing import Listing
 from jitsycl.workers.logs import memory_file
 
@@ -45,7 +45,8 @@ def generate(backend: Backend) -> dict[str, object]:
         "strip_dead_prototype",
         *backend.last_passes,
     )
-    text, parameters = _drop_unused_parameters(str(module), job.entry)
+    text, has_edge_groups = backend.tuned(str(module))
+    text, parameters = _drop_unused_parameters(text, job.entry)
     text = backend.finished(text, is_state_machine=frame_words is not None or has_barrier_loop)
     module = llvm.parse_assembly(text)
     module.data_layout = str(machine.target_data)
@@ -55,7 +56,7 @@ def generate(backend: Backend) -> dict[str, object]:
         if function.is_declaration and not function.name.startswith(backend.externals):
             raise RuntimeError(f"the device has no function {function.name}")
     code = base64.b64encode(backend.emit(module)).decode()
-    return {"code": code, "llvm": text, "parameters": parameters, "frame_words": frame_words}
+    return Emitted(b"", text, parameters, frame_words, has_edge_groups)._asdict() | {"code": code}
 
 
 def answer(fields: dict[str, Any]) -> object:

@@ -13,6 +13,7 @@ from numba.core import cgutils, types
 from jitsycl.abi.resources import PipeSpec
 from jitsycl.compiler.core.control import Variable, when
 from jitsycl.compiler.core.diagnostics import Refusal
+from jitsycl.compiler.core.extents import Extent
 from jitsycl.compiler.core.types import I64, INT, Scalar, Size
 from jitsycl.compiler.core.values import (
     MAX_TUPLE,
@@ -167,9 +168,20 @@ def _zip(*sequences: Value, strict: Value | None = None) -> Value:
     return _looped_over("zip", sequences)
 
 
+def _extents_of(sequence: Value) -> list[Extent]:
+    """Those that decide how often a loop over it turns."""
+    if sequence.kind == "array":
+        return list(sequence.type.extents[:1])
+    if sequence.kind in ("range", "enumerate", "reversed", "zip"):
+        return [extent for part in sequence.parts for extent in _extents_of(part)]
+    return [sequence.type.extent] if isinstance(sequence.type, Size) else []
+
+
 def iterator(sequence: Value) -> Value:
     if sequence.kind == "iterator" or (sequence.is_constant and isinstance(sequence.type.value, PipeSpec)):
         return sequence
+    for extent in _extents_of(sequence):
+        compilation().compile_in_if_short(extent, is_trip_count=True)
     if sequence.kind == "range" and not sequence.parts[2].is_constant:
         # Its length would take a 64-bit division, so the loop counts the distance down instead.
         start, stop, step = sequence.parts

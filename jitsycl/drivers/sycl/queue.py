@@ -66,12 +66,14 @@ def _listed(events: abi.Events) -> tuple[Any, int]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _nd_range(size: Shape, group: Shape | None, limit: int, cores: int) -> tuple[Any, Any]:
+def _nd_range(size: Shape, group: Shape | None, limit: int, cores: int, edges: bool) -> tuple[Any, Any]:
     """The global and local sizes as SYCL takes them. `cores` is 0 for a GPU."""
     while group is None:
         best = shapes.for_cpu(size, limit, cores) if cores else shapes.for_gpu(size, limit)
         fits = math.prod(shapes.rounded_up(size, best)) < INDEX_LIMIT  # or SYCL would refuse it
-        group, limit = best if fits else None, math.prod(best) // 2
+        group, limit = (best, limit) if fits else (None, math.prod(best) // 2)
+    if edges:
+        size, group = shapes.with_edge_groups(size, group, limit, cores or 1)
     return (ctypes.c_size_t * 3)(*shapes.rounded_up(size, group)), (ctypes.c_size_t * 3)(*group)
 
 
@@ -91,7 +93,9 @@ class SyclQueue(abi.Queue):
         self, program: SyclProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
     ) -> abi.Event:
         events, count = _listed(after) if after else (None, 0)
-        sizes = _nd_range(size, local_size, program.max_work_group_size, self._cores)
+        sizes = _nd_range(
+            size, local_size, program.max_work_group_size, self._cores, program.image.has_edge_groups
+        )
         with program.lock:
             program.pack(values)
             event = capi.submit_nd_range(
@@ -104,7 +108,9 @@ class SyclQueue(abi.Queue):
         self, program: SyclProgram, size: Shape, local_size: Shape | None, values: Values
     ) -> abi.Command:
         packed = program.packed(values)
-        sizes = _nd_range(size, local_size, program.max_work_group_size, self._cores)
+        sizes = _nd_range(
+            size, local_size, program.max_work_group_size, self._cores, program.image.has_edge_groups
+        )
         submit = capi.prepared_call(
             "Queue_SubmitNDRange",
             SyclEvent,

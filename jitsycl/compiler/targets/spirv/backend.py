@@ -7,7 +7,7 @@ from llvmlite import binding as llvm
 from jitsycl.compiler.llvm.backend import Backend
 from jitsycl.compiler.targets.spirv import aggregates
 from jitsycl.compiler.targets.spirv.dialect import SPIRV
-from jitsycl.compiler.targets.spirv.intel_cpu import workarounds
+from jitsycl.compiler.targets.spirv.intel_cpu import tuning, workarounds
 
 
 class SpirvBackend(Backend):
@@ -24,6 +24,12 @@ class SpirvBackend(Backend):
         # LLVM has recognized the upper half of a 64-bit product, and SPIR-V has no such integers.
         llvm.set_option("", "-opt-disable=aggressive-instcombine")
         return super().optimized(source, llvm.create_context())  # the old one knows no pass is off
+
+    def tuned(self, text: str) -> tuple[str, bool]:
+        if not self.job.may_be_cpu or self.job.fuel_word is not None:
+            return text, False
+        text = tuning.with_short_conversions(tuning.with_plain_choices(text, self.job.entry), self.job.entry)
+        return tuning.for_the_vectorizer(text, self.machine, self.job)
 
     def finished(self, text: str, is_state_machine: bool) -> str:
         # LLVM sometimes spells a bool as its own reversal, which its back end cannot lower.

@@ -26,8 +26,10 @@ _ATOMICS = {  # for signed, unsigned and float elements
     "min": ("SMin", "UMin", "FMinEXT"),
     "max": ("SMax", "UMax", "FMaxEXT"),
 }
-_FOR_GPUS = (
-    "-disable-lftr",  # `llvm.narrowing` finds a counter's bound in `i < n`, and could not in `i != n`
+_LLVM_OPTIONS = (
+    "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
+    "-replexitval=never",  # closed forms of summed loops use i65
+    "-disable-lftr",  # `llvm.intervals` finds a counter's bound in `i < n`, and could not in `i != n`
     "-bonus-inst-threshold=4",  # a few instructions cost less than a branch on which items diverge
 )
 
@@ -169,11 +171,7 @@ class Spirv(Target):
             entry,
             f"{__package__}.backend:SpirvBackend",
             *self.group_extents(compilation),
-            llvm_options=[
-                "--spirv-ext=+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max",
-                "-replexitval=never",  # closed forms of summed loops use i65
-                *(_FOR_GPUS if compilation.traits.narrow else ()),
-            ],
+            llvm_options=_LLVM_OPTIONS,
             unroll=compilation.has_private_arrays,  # the driver does the other loops better
             may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.

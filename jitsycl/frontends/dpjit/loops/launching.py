@@ -24,7 +24,7 @@ from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.checks import checked_range
 from jitsycl.kernels.definition import Definition
 from jitsycl.kernels.fingerprint import examined
-from jitsycl.kernels.kernel import definition_of, kernel
+from jitsycl.kernels.kernel import definition_of, for_any_size, kernel
 from jitsycl.kernels.launch import launch
 from jitsycl.lang.dtypes import Shape
 from jitsycl.lang.memory import Const
@@ -89,7 +89,9 @@ class LoopKernel:
             n: Const for n in self.parameters if scope.roles[n] == Role.CONSTANT
         }
         self._options: Any = {"check": check, "fastmath": loop.settings.fastmath}
-        self._kernel = functools.cache(lambda real: kernel(self._function, real=real, **self._options))
+        self._kernel = functools.cache(
+            lambda real: for_any_size(kernel(self._function, real=real, **self._options))
+        )
         self.source = ast.unparse(tree)
         self.lines = [(loop.code.co_filename, n) for n in range(loop.node.lineno, loop.node.end_lineno + 1)]
 

@@ -174,6 +174,13 @@ def is_kept_away(text: str) -> bool:
     return "!vec_type_hint" in text
 
 
+def kept_away(text: str, entry: str) -> str:
+    """A kernel that claims to use vectors already is left alone."""
+    listing = Listing(text, entry)
+    listing.attributes += " !vec_type_hint !{<4 x float> poison, i32 0}" * (not is_kept_away(text))
+    return str(listing)
+
+
 def needs_no_optimizer(text: str) -> bool:
     """Without its vectorizer, the runtime's optimizer goes wrong at barriers in ways that have no pattern."""
     return is_kept_away(text) and has_waits(text) and not uses_sub_groups(text)
@@ -199,6 +206,5 @@ def guarded(text: str, entry: str, vectorize: bool, may_be_cpu: bool) -> str:
     if may_be_cpu:
         _hide_chosen_local_arrays(listing)
     _hide_phis(listing, hidden)
-    if not vectorize:  # a kernel that claims to use vectors already is left alone
-        listing.attributes += " !vec_type_hint !{<4 x float> poison, i32 0}"
-    return opaque.with_zero(listing)
+    text = opaque.with_zero(listing)
+    return text if vectorize else kept_away(text, entry)

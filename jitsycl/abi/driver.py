@@ -13,7 +13,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -250,6 +250,12 @@ class Order(abc.ABC):
     def follow(self, event: Event) -> None:
         """Make its later work follow `event`."""
 
+    def between(self, command: Command, queue: Queue, after: Events) -> Event:
+        """Issue a command of ours behind its earlier work, and ahead of its later work."""
+        event = command(queue, [*after, *self.pending()])
+        self.follow(event)
+        return event
+
 
 class Foreign(Order):
     """Memory that another library owns."""
@@ -262,6 +268,11 @@ class Foreign(Order):
     kind: str
     device: Device
     context: Context
+    #: Keeps the memory alive.
+    owner: object
+    #: If there is a quick way to tell that another array of the owner's class is described just as this one
+    #: is: a function of such an array, with equal results if so.
+    identify: Callable[[Any], Hashable] | None = None
 
 
 class Context(Handle, abc.ABC):
@@ -327,6 +338,8 @@ class Device(Handle, abc.ABC):
     progress_guarantees: Mapping[str, str] = {}
     #: The work-group size for the algorithms.
     usual_group_size = 256
+    #: Whether its kernels can use ordinary host memory, as quickly as any other.
+    uses_host_memory = False
     #: Without this, the runtime copies strided views with a kernel of its own.
     copies_boxes = False
     fill_widths: tuple[int, ...] = (1, 2, 4, 8)

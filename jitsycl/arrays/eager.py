@@ -60,6 +60,16 @@ def assign(target: View, values: ArrayLike) -> None:
     source = view_of(values) or host_array(values, target.dtype)
     if not isinstance(source, View) and not source.ndim:
         return fills.fill(target, source)
+    if isinstance(source, View) and (source.shape, source.dtype) == (target.shape, target.dtype):
+        # The host cannot look at these, and so need not wait.
+        if (
+            target.size
+            and target.memory.kind == source.memory.kind == "device"
+            and target.address != source.address
+        ):
+            copies.writable(target)
+            copies.within_devices(queue_for([target, source], None), target, source, ())
+            return None
     while len(source.shape) > len(target.shape) and source.shape[0] == 1:
         source = viewed(source, lambda array: array[0, ...])
     try:

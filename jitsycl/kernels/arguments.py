@@ -26,7 +26,7 @@ from jitsycl.kernels import attributes
 from jitsycl.kernels.definition import Definition
 from jitsycl.lang import dtypes
 from jitsycl.lang.memory import LocalAccessor
-from jitsycl.runtime.interop.importing import view_of
+from jitsycl.runtime.interop.importing import identifiers, known, view_of
 from jitsycl.runtime.memory.allocator import Allocation
 from jitsycl.runtime.memory.host import host_array, unwrapped
 from jitsycl.runtime.view import HasView, View
@@ -106,6 +106,8 @@ class Flattened:
     """All that a launch needs in order to find an earlier one. A caller who knows the kinds can make it."""
 
     views: Sequence[View] = ()
+    #: Other libraries' arrays, whose views are among `importing.known`.
+    recalled: tuple[object, ...] = ()
 
     def __init__(
         self, definition: Definition, kinds: list[Kind], values: list[Value], memories: list[Allocation]
@@ -117,15 +119,20 @@ class Arguments(Flattened):
     constants: tuple[object, ...] = ()
     #: Arrays that have to be staged before a kernel can use them.
     hosts: tuple[HostArray, ...] = ()
+    #: The views of other libraries' arrays that are not.
+    imported: tuple[View, ...] = ()
     #: Those whose attributes are passed, and how many of them the walk is inside.
     objects: tuple[object, ...] = ()
     _depth = 0
     #: Those by which their attributes were chosen.
     _plans: object = None
 
-    def __init__(self, definition: Definition, args: Sequence[object], takes_item: bool = True) -> None:
+    def __init__(
+        self, definition: Definition, args: Sequence[object], takes_item: bool = True, recalls: bool = False
+    ) -> None:
         takes_item = takes_item and definition.takes_item
         self.definition, self.takes_item, self._given = definition, takes_item, args
+        self._recalls = recalls
         #: One for each node, with a branch ahead of its items. Launches with equal kinds are checked alike.
         self.kinds: list[Kind] = []
         #: The numbers that the kernel is given. `abi.signature` says which each leaf has.
@@ -138,8 +145,13 @@ class Arguments(Flattened):
             raise definition.refusal(refused.args[1], refused.args[0]) from None
 
     def completed(self) -> Arguments:
-        """With every attribute that the kernel may read. A launch that finds an earlier one needs no more."""
+        """With every attribute that the kernel may read, and views that keep their memory alive.
+
+        A launch that finds an earlier one needs neither.
+        """
         arguments, learn = self, self.definition.attributes.learn
+        if self.recalled:
+            arguments = Arguments(self.definition, self._given, self.takes_item)
         while arguments.objects:
             plans = self.definition.attributes.plans
             types = [
@@ -176,6 +188,16 @@ class Arguments(Flattened):
                 elif type(item) is float or (type(item) is int and -(2**63) <= item < 2**63):
                     kinds.append(type(item))
                     values.append(item or _exact(item))
+                elif (
+                    type(item) in identifiers
+                    and self._recalls
+                    and (like := known.get(identifiers[type(item)](item)))
+                ):
+                    kinds.append(like.kind)
+                    values += like.values or ()
+                    views.append(like)
+                    memories.append(like.memory)
+                    self.recalled += (item,)
                 elif type(item) is tuple:
                     self._add_branch(item, None, None)
                 elif type(item) is ConstArg:
@@ -221,6 +243,7 @@ class Arguments(Flattened):
             raise InvalidValueError(view.misalignment)
         else:
             self._add([view], None)
+            self.imported += (view,)
 
     def _add_branch(self, items: Iterable[object], fields: tuple[str, ...] | None, cls: type | None) -> None:
         listed = list(items)

@@ -16,10 +16,9 @@ from jitsycl.lang.dtypes import Shape
 from jitsycl.runtime.contexts.command_queue import CommandQueue
 from jitsycl.runtime.devices.device import entered_queues
 from jitsycl.runtime.devices.queue import Queue
+from jitsycl.runtime.interop import importing
 from jitsycl.runtime.launch.prepared import PreparedLaunch
 from jitsycl.runtime.scheduling.task import Task
-
-_MAX_REMEMBERED = 256
 
 
 def _forget(queue: weakref.ref[CommandQueue], _: object) -> None:
@@ -32,11 +31,12 @@ def remember(binding: Binding) -> None:
     queue, variant, prepared, arguments = binding
     if prepared is not None and prepared.source is None and not variant.floats.lost(arguments.values):
         key = id(arguments.definition), prepared.size, prepared.local_size, *arguments.kinds
-        if len(queue.launches) >= _MAX_REMEMBERED:
-            queue.launches.clear()
         # When the variant goes, so do the queue's launches. That makes the ids in their keys safe.
         reference = weakref.ref(variant, functools.partial(_forget, weakref.ref(queue)))
-        queue.launches[key] = queue.launches[*key, *arguments.values] = reference, prepared
+        queue.remember((*key, *arguments.values), (reference, prepared))
+        queue.launches[key] = reference, prepared
+        for view in arguments.imported:
+            importing.remember(view)
 
 
 def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue | None) -> Task | None:
@@ -61,11 +61,10 @@ def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue
             return None
         if variant.depends_on_extents and not variant.fits(arguments.values):
             return None
-        if len(launches) >= _MAX_REMEMBERED:
-            launches.clear()
         prepared = prepared.with_values(arguments.values)
-        launches[kinds], launches[key] = known, (known[0], prepared)
+        queue.remember(key, (known[0], prepared))
+        launches[kinds] = known
     elif prepared.packed is None:  # packing is slow, so it waits until the values come a second time
         prepared.pack(queue)
     queue.context.programs.built.hits += 1
-    return prepared.try_submit(queue, arguments.memories)
+    return prepared.try_submit(queue, arguments.memories, arguments.recalled)

@@ -1,4 +1,4 @@
-"""Takes NumPy arguments to the device, and brings back what the kernel wrote."""
+"""Takes NumPy arguments to the device, and brings back what the kernel wrote, unless it is the host."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,23 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi.resources import GlobalSpec
+from jitsycl.errors import CompileError
 from jitsycl.kernels.arguments import Arguments
-from jitsycl.kernels.binding import bind
+from jitsycl.kernels.binding import Binding, bind
 from jitsycl.lang.dtypes import Shape
 from jitsycl.runtime.contexts.recording import current_recording
 from jitsycl.runtime.device_global import storage_of
 from jitsycl.runtime.devices.queue import Queue, commands_of
+from jitsycl.runtime.memory.allocator import Allocation, Block
 from jitsycl.runtime.memory.host import BYTE, address_of, bytes_at
 from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT
 from jitsycl.runtime.scheduling.event import event_for
 from jitsycl.runtime.scheduling.task import Task
 from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import HasView, View, allocate
+
+#: A smaller array is copied even so. That costs little, and a stray index then misses Python's own objects.
+_IN_PLACE_BYTES = 1 << 16
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
@@ -46,10 +51,11 @@ class _Staging:
     """Views that share memory on the host share it on the device too. Others are packed.
 
     `reached` are the arrays that the kernel uses where they are. A NumPy view of one of them is not
-    copied, as copying it back would undo what the kernel wrote through the array.
+    copied, as copying it back would undo what the kernel wrote through the array. Nor is a large array, if
+    the device can use it where it is. With `packs`, only a contiguous one is left there.
     """
 
-    def __init__(self, queue: Queue, hosts: list[np.ndarray], reached: list[View]) -> None:
+    def __init__(self, queue: Queue, hosts: list[np.ndarray], reached: list[View], packs: bool) -> None:
         self._queue, self._hosts = queue, hosts
         #: Each array's twin on the device, and the copies that fill them.
         self._twins: dict[int, View] = {}
@@ -57,14 +63,30 @@ class _Staging:
         self._in_place: set[int] = set()
         for group in _groups(hosts):
             first = hosts[group[0]]
+            is_alone = len(group) == 1 and not (
+                first.size and first.flags.writeable and _overlaps_itself(first)
+            )
             if owners := [view for view in reached if any(view.holds(hosts[index]) for index in group)]:
                 self._twins.update({index: owners[0].with_layout_of(hosts[index]) for index in group})
                 self._in_place.update(group)
-            elif len(group) == 1 and not (first.size and first.flags.writeable and _overlaps_itself(first)):
+            elif not (packs and is_alone and not first.flags.c_contiguous) and (views := self._over(group)):
+                self._twins.update(zip(group, views, strict=True))
+                self._in_place.update(group)
+            elif is_alone:
                 self._twins[group[0]] = allocate(first.shape, first.dtype.newbyteorder("="), "device", queue)
                 self._uploads.append((self._twins[group[0]], first))
             else:
                 self._mirror(group)
+
+    def _over(self, group: list[int]) -> list[View]:
+        """Views of the arrays' own memory, or none if the kernel is not to use that."""
+        hosts, queue = [self._hosts[index] for index in group], self._queue
+        if not commands_of(queue).device.uses_host_memory or max(h.nbytes for h in hosts) < _IN_PLACE_BYTES:
+            return []
+        memory = Allocation(Block(address_of(hosts[0]), 0, "host"), None, None)
+        home = memory, queue.context, queue.device, queue
+        views = [View(*home, address_of(host), host.dtype, host.shape, host.strides) for host in hosts]
+        return views if all(view.dtype.isnative and view.values for view in views) else []
 
     def _mirror(self, group: list[int]) -> None:
         bounds = [byte_bounds(self._hosts[index]) for index in group]
@@ -78,6 +100,10 @@ class _Staging:
             self._twins[index] = span.at(
                 span.address + address_of(host) - low, host.dtype, host.shape, host.strides
             )
+
+    @property
+    def leaves_gaps(self) -> bool:
+        return not all(self._twins[index].layout.is_contiguous for index in self._in_place)
 
     def twins(self) -> list[View]:
         pairs = ((self._twins[index], host.flags.writeable) for index, host in enumerate(self._hosts))
@@ -113,17 +139,26 @@ def launch(
             arguments.hosts[0].number, TypeError("expected a device array in a js.Graph, got a NumPy array")
         )
     hosts = [host.array for host in arguments.hosts]
-    staging = _Staging(queue, hosts, arguments.views)
-    bound = bind(arguments.staged(staging.twins()), size, local, queue)
+
+    def staged(reached: list[View], packs: bool = False) -> tuple[_Staging, Binding]:
+        staging = _Staging(queue, hosts, reached, packs)
+        try:
+            return staging, bind(arguments.staged(staging.twins()), size, local, queue)
+        except CompileError:
+            if packs or not staging.leaves_gaps:
+                raise
+        return staged(reached, packs=True)  # a kernel may need packed rows, to view them as another dtype
+
+    staging, bound = staged(arguments.views)
     # Only the variant tells what the kernel uses by name, and an argument may be a view of one.
     variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
     shared = [storage_of(variable, queue) for variable in variables if variable.region == "shared"]
     shared += [each._view for each in bound.variant.source.resources if isinstance(each, HasView)]  # noqa: SLF001
     if viewed := [view for view in shared if any(map(view.holds, hosts))]:
-        staging = _Staging(queue, hosts, arguments.views + viewed)
-        bound = bind(arguments.staged(staging.twins()), size, local, queue)
+        staging, bound = staged(arguments.views + viewed)
     staging.upload()
     task = bound.submit(bound.queue, after)
+    task.keep = task.keep, hosts  # Ctrl-C ends the wait, and not the kernel
     bound.queue.scheduler.join([task])
     try:
         event_for(task).wait()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
@@ -19,6 +20,9 @@ from jitsycl.runtime.memory.allocator import Allocation, Loan
 from jitsycl.runtime.memory.host import address_of
 from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT, layout_of
 
+#: An address for arrays that are never read, and how hard NumPy tries to tell that two are apart.
+_ANYWHERE, _OVERLAP_WORK = 1 << 60, 10_000
+
 
 class HasView(DeviceArray):
     """What the runtime knows of an `Array`, which lies above it."""
@@ -29,14 +33,22 @@ class HasView(DeviceArray):
 class _ArrayInterface:
     """Lets NumPy look at an address. It keeps `loan` alive for as long as NumPy needs it."""
 
-    def __init__(self, view: View, loan: Loan | None) -> None:
+    def __init__(
+        self,
+        address: int,
+        itemsize: int,
+        shape: Shape,
+        strides: Shape,
+        read_only: bool = True,
+        loan: Loan | None = None,
+    ) -> None:
         self.loan = loan
         self.__array_interface__ = {
             "version": 3,
-            "data": (view.address or 64, view.read_only),
-            "shape": view.shape,
-            "strides": view.strides,
-            "typestr": f"V{view.dtype.itemsize}",
+            "data": (address or 64, read_only),
+            "shape": shape,
+            "strides": strides,
+            "typestr": f"V{itemsize}",
         }
 
 
@@ -95,7 +107,8 @@ class View(HasView):
 
     def as_numpy(self, lend: bool = False) -> np.ndarray:
         """The same addresses as a NumPy array. For device memory, only its layout may be used."""
-        return np.asarray(_ArrayInterface(self, Loan(self.memory) if lend else None)).view(self.dtype)
+        layout = self.address, self.dtype.itemsize, self.shape, self.strides, self.read_only
+        return np.asarray(_ArrayInterface(*layout, Loan(self.memory) if lend else None)).view(self.dtype)
 
     def at(
         self, address: int, dtype: np.dtype, shape: Shape, strides: Shape | None = None, frozen: bool = False
@@ -129,7 +142,17 @@ class View(HasView):
         return np.may_share_memory(self.as_numpy(), other.as_numpy())
 
     def is_same_as(self, other: View) -> bool:
-        return self.as_numpy().__array_interface__ == other.as_numpy().__array_interface__
+        return (
+            self.address == other.address
+            and self.as_numpy().__array_interface__ == other.as_numpy().__array_interface__
+        )
+
+    def shares_bytes(self, other: View) -> bool:
+        """Closer than `may_overlap`: two columns of a matrix share none."""
+        if self.memory is not other.memory and self.memory.allocator and other.memory.allocator:
+            return False
+        layouts = [(view.dtype.itemsize, view.shape, view.strides) for view in (self, other)]
+        return _share_bytes(*layouts, other.address - self.address)
 
     def holds(self, host: np.ndarray) -> bool:
         """Whether NumPy's array lies in this allocation, and may have elements in common with this view."""
@@ -145,6 +168,14 @@ class View(HasView):
     def __repr__(self) -> str:
         where = f"{self.memory.kind} memory of {self.device.name}"
         return f"<{'freed ' * self.is_gone}Array {self.shape} {self.dtype} in {where}>"
+
+
+@functools.lru_cache(maxsize=1024)
+def _share_bytes(first: tuple[int, Shape, Shape], second: tuple[int, Shape, Shape], distance: int) -> bool:
+    """Each has an item size, a shape and strides. NumPy takes as long to tell as a small copy takes."""
+    a = np.asarray(_ArrayInterface(_ANYWHERE, *first))
+    b = np.asarray(_ArrayInterface(_ANYWHERE + distance, *second))
+    return np.may_share_memory(a, b, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]  # it takes any limit
 
 
 def _root(device: Device) -> Device:

@@ -181,3 +181,22 @@ def test_assignment_of_raw_bytes():
     a = js.zeros(2, "f4")
     a[:] = js.asarray(np.float32([1, 2]).view("u1"))
     assert a.tolist() == [1, 2]
+
+
+def test_faces_are_assigned_in_order_at_every_step():
+    def step(v):
+        v[0], v[:, -1] = v[1], v[:, -2]
+        v[:, :, 0] = v[:, :, 1]
+        v[:, 1:] = v[:, :-1]
+        v[:, :, ::2] = v[::-1, :, 1::2]
+        v[2] = v[2].T
+        v[1] += v[3]
+
+    host = np.random.default_rng(0).integers(99, size=(4, 4, 4), dtype="i4")
+    v = js.asarray(host)
+    for _ in range(3):
+        step(host), step(v)
+    assert v.tolist() == host.tolist()
+    js.free(v)
+    with pytest.raises(js.InvalidStateError, match="freed"):
+        step(v)

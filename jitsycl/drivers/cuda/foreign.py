@@ -37,7 +37,7 @@ class CudaArray(StreamOrder, abi.Foreign):
 
     def __init__(self, devices: Sequence[CudaDevice], owner: object) -> None:
         described = owner.__cuda_array_interface__  # type: ignore[attr-defined]
-        self._owner, (self.address, self.read_only) = owner, described["data"]
+        self.owner, (self.address, self.read_only) = owner, described["data"]
         self.shape, self.strides = tuple(described["shape"]), described.get("strides")
         self.dtype, self.kind, ordinal = np.dtype(described["typestr"]), "device", 0
         if self.address and 0 not in self.shape:

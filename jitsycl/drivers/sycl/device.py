@@ -76,6 +76,11 @@ class SyclDevice(abi.Device):
     def prefers_long_runs(self) -> bool:
         return bool(self.dpctl.is_cpu)
 
+    @functools.cached_property
+    def uses_host_memory(self) -> bool:
+        """A GPU that can reach it would do so a page fault at a time."""
+        return bool(self.dpctl.is_cpu and self.has("usm_system_allocations"))
+
     @property
     def _is_intel_gpu(self) -> bool:
         return bool(self.dpctl.is_gpu and _INTEL in self.dpctl.vendor)

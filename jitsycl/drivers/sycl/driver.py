@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import mmap
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
@@ -20,9 +22,17 @@ from jitsycl.drivers.sycl.queue import CallingThreadQueue, SyclQueue, adopted_ev
 from jitsycl.errors import DeviceError, InvalidTypeError, UnsupportedError
 
 _ALIGNMENT = 64
+_HUGE_BYTES = 4 << 20
 _IDLE_CONTEXTS: dict[tuple[Hashable, ...], list[spares.Spares]] = {}
 #: Those whose native handles have been given out.
 _EXPORTED_CONTEXTS: weakref.WeakSet[SyclContext] = weakref.WeakSet()
+
+
+def ask_for_huge_pages(address: int, nbytes: int) -> None:
+    """As NumPy does. They make first and scattered accesses quicker. A system without them just declines."""
+    lead = -address % mmap.PAGESIZE
+    madvise = capi.optional("libc.so.6", "madvise", ctypes.c_int, capi.P, capi.N, ctypes.c_int)
+    madvise(address + lead, nbytes - lead, mmap.MADV_HUGEPAGE)
 
 
 class SyclContext(abi.Context):
@@ -64,7 +74,12 @@ class SyclContext(abi.Context):
     def allocate(self, device: SyclDevice, kind: str, nbytes: int) -> int | None:
         if device.key not in self._allocators:
             self._allocators[device.key] = self.queue(device)
-        return capi.allocate[kind](_ALIGNMENT, nbytes, self._allocators[device.key].dpctl.addressof_ref())
+        address: int | None = capi.allocate[kind](
+            _ALIGNMENT, nbytes, self._allocators[device.key].dpctl.addressof_ref()
+        )
+        if address and nbytes >= _HUGE_BYTES and device.uses_host_memory:
+            ask_for_huge_pages(address, nbytes)
+        return address
 
     def free(self, address: int, kind: str) -> None:
         capi.free(address, self.dpctl.addressof_ref())

@@ -1,6 +1,7 @@
 """`__sycl_usm_array_interface__`, in both directions: dpnp's arrays, dpctl's memory and ours."""
 
 import functools
+import operator
 import sys
 from collections.abc import Sequence
 from typing import cast
@@ -18,6 +19,8 @@ from jitsycl.drivers.sycl.queue import adopted_event
 from jitsycl.errors import InvalidValueError
 
 DLPACK_ONEAPI = 14
+_DESCRIBING = "_pointer shape strides dtype sycl_queue flags.flags usm_data.__class__ usm_data.nbytes"
+_identify_dpnp = operator.attrgetter(*(f"_array_obj.{name}" for name in _DESCRIBING.split()))
 
 
 def libraries_queue(context: dpctl.SyclContext, device: dpctl.SyclDevice) -> dpctl.SyclQueue:
@@ -66,7 +69,7 @@ class QueueOrder(abi.Order):
 class UsmArray(QueueOrder, abi.Foreign):
     def __init__(self, driver: abi.Driver, owner: object) -> None:
         described = owner.__sycl_usm_array_interface__  # type: ignore[attr-defined]
-        self._owner = owner
+        self.owner = owner
         self.dtype = np.dtype(described["typestr"])
         base, flag = described["data"]
         # dpnp and dpctl disagree on which way round that flag is, so ask the array if we can.
@@ -82,6 +85,8 @@ class UsmArray(QueueOrder, abi.Foreign):
         if not isinstance(queue, dpctl.SyclQueue):
             queue = dpctl.memory.as_usm_memory(owner).sycl_queue
         super().__init__(queue, type(owner).__module__.startswith("dpnp"))
+        if type(owner).__name__ == "dpnp_array":
+            self.identify = _identify_dpnp
         self.context = cast(abi.Context, driver.adopt(queue.sycl_context))
         self.device = device = SyclDevice(driver, queue.sycl_device)
         kind = capi.pointer_kind(base, queue.sycl_context.addressof_ref())

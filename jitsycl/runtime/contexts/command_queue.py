@@ -20,6 +20,7 @@ from jitsycl.runtime.scheduling.task import Conclusion, Task
 #: An out-of-order queue spreads its work over in-order ones, because threads that wait on the
 #: CPU device's own out-of-order queues can deadlock.
 _MAX_STREAMS = 16
+_MAX_LAUNCHES = 256
 
 command_queues: weakref.WeakSet[CommandQueue] = weakref.WeakSet()
 
@@ -37,9 +38,14 @@ class CommandQueue:
         self.pipe_streams: list[Stream] = []
         #: What all later work must follow, where the order of a stream does not see to that.
         self.last_barrier: Task | None = None
-        #: Launches that have been made here before, for `kernels.repeats` to make again cheaply.
+        #: Launches that have been made here before, to be made again cheaply.
         self.launches = context.programs.launches[self] = dict[Hashable, object]()
         command_queues.add(self)
+
+    def remember(self, key: Hashable, launch: object) -> None:
+        if len(self.launches) >= _MAX_LAUNCHES:
+            self.launches.clear()
+        self.launches[key] = launch
 
     def _new_stream(self, dedicated: bool = False, suspends: bool = False) -> Stream:
         native = self.context.native.queue(self.device, self.profiling, dedicated and not suspends)

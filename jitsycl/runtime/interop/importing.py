@@ -1,6 +1,9 @@
 """Other libraries' arrays, seen as ours."""
 
+import copy
 import sys
+from collections.abc import Callable, Hashable
+from typing import Any
 
 from jitsycl.abi import driver
 from jitsycl.lang import dtypes
@@ -10,6 +13,13 @@ from jitsycl.runtime.devices.device import device_for
 from jitsycl.runtime.interop import dlpack
 from jitsycl.runtime.memory.allocator import Allocation, Block
 from jitsycl.runtime.view import HasView, View
+
+_MAX_KNOWN = 256
+#: By an array's class, what identifies it among the `known`.
+identifiers: dict[type, Callable[[Any], Hashable]] = {}
+#: Views for arrays like those that have been launched on. Describing one takes longer than a launch.
+#: They keep no memory alive, so whoever uses one must keep the array.
+known: dict[Hashable, View] = {}
 
 
 def _foreign(thing: object) -> driver.Foreign | None:
@@ -43,3 +53,18 @@ def view_of(thing: object) -> View | None:
         tuple(foreign.strides) if foreign.strides else None,
     )
     return View(memory, context, device, None, foreign.address, *layout, foreign.read_only)
+
+
+def remember(view: View) -> None:
+    """After a launch on what `view_of` gave for another library's array."""
+    memory, foreign = view.memory, next(iter(view.memory.foreign.values()), None)
+    # Any other context must be free to be collected.
+    if isinstance(foreign, driver.Foreign) and foreign.identify and view.context is view.device.context:
+        owner, identify, foreign = foreign.owner, foreign.identify, copy.copy(foreign)
+        foreign.owner, twin = None, Allocation(memory.block, None, memory.stream)
+        twin.share(foreign)
+        if len(known) >= _MAX_KNOWN:
+            known.clear()
+        layout = view.address, view.dtype, view.shape, view.strides, view.read_only
+        known[identify(owner)] = View(twin, view.context, view.device, None, *layout)
+        identifiers[type(owner)] = identify

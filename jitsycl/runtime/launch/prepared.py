@@ -76,8 +76,11 @@ class PreparedLaunch:
         """For a graph, if it is packed."""
         return self.packed and Operation(self.packed, *self._uses(memories), self.program)
 
-    def try_submit(self, queue: CommandQueue, memories: Memories) -> Task | None:
-        """The common case of `submit`, or None. Success shows that the memories are usable on `queue`."""
+    def try_submit(self, queue: CommandQueue, memories: Memories, owners: object = None) -> Task | None:
+        """The common case of `submit`, or None. Success shows that the memories are usable on `queue`.
+
+        `owners` are kept alive until it is over.
+        """
         if (
             self.source
             or not queue.in_order
@@ -90,7 +93,8 @@ class PreparedLaunch:
         if self.reporter is not None:
             report = self._report(queue, self.reporter)
             command, conclude = partial(self.issue, report=report), report.conclude
-        return hazards.try_submit(queue.streams[0], command, memories, self.written, self.program, conclude)
+        keep = (self.program, owners) if owners else self.program
+        return hazards.try_submit(queue.streams[0], command, memories, self.written, keep, conclude)
 
     def submit(self, queue: CommandQueue, memories: Memories, after: Sequence[Task]) -> Task:
         launch, (reads, writes) = self, self._uses(memories)

@@ -5,7 +5,8 @@ Only this module touches the record of those uses. Others ask a `TrackedMemory` 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from jitsycl.abi import driver
@@ -32,20 +33,20 @@ class TrackedMemory:
         self.co_writers: tuple[Task, ...] = ()
         #: The last read on each stream since the last write.
         self.readers: dict[Stream, Task] = {}
-        #: Set while all pending uses are on this one stream, which spares a launch the look-ups.
+        #: Set while all pending uses of ours are on this one stream, which spares a launch the look-ups.
         self.stream = stream
         #: The queues of other libraries that use it. Replaced, never changed.
         self.foreign: dict[Hashable, driver.Order] = {}
 
     def share(self, order: driver.Order) -> None:
         """From now on, order each use with another library's queue. The caller holds the lock, if needed."""
-        self.foreign, self.stream = {order.key: order} | self.foreign, None
+        self.foreign = {order.key: order} | self.foreign
 
     def mark_freed(self) -> None:
         self.freed, self.stream = True, None
 
     def is_only_on(self, stream: Stream) -> bool:
-        return self.stream is stream
+        return self.stream is stream and not self.foreign
 
     def pending(self, writing: bool) -> list[Task]:
         """The unfinished work that a read or a write must follow."""
@@ -91,8 +92,16 @@ def dependencies(reads: Memories, writes: Memories, stream: Stream | None = None
     return found
 
 
+def _orders(memories: Memories) -> Iterable[driver.Order]:
+    """One for each queue of other libraries."""
+    orders: dict[Hashable, driver.Order] = {}
+    for memory in memories:
+        orders |= memory.foreign
+    return orders.values()
+
+
 def _foreign_events(memories: Memories) -> list[driver.Event]:
-    return [event for memory in memories for order in memory.foreign.values() for event in order.pending()]
+    return [event for order in _orders(memories) for event in order.pending()]
 
 
 def publish(task: Task, memories: Memories) -> None:
@@ -100,7 +109,7 @@ def publish(task: Task, memories: Memories) -> None:
 
     They can only be told of work that the driver has, so this may block. Call it without the lock.
     """
-    for order in (order for memory in memories for order in memory.foreign.values()):
+    for order in _orders(memories):
         if task.issued is not None and not task.issued.is_set():
             task.stream.refuse_self_wait()
             task.issued.wait()
@@ -132,12 +141,12 @@ def submit(
         for memory in reads:
             if memory.stream is not stream:
                 memory.readers = {other: read for other, read in memory.readers.items() if not read.finished}
-                is_alone = not memory.foreign and all(use.stream is stream for use in memory.pending(True))
+                is_alone = all(use.stream is stream for use in memory.pending(True))
                 memory.stream = stream if is_alone else None
             memory.readers[stream] = task
         for memory in writes:
             memory.writer, memory.co_writers, memory.readers = task, (), {}
-            memory.stream = None if memory.foreign else stream
+            memory.stream = stream
     if shared:
         publish(task, shared)
     return task
@@ -145,13 +154,13 @@ def submit(
 
 def try_submit(
     stream: Stream,
-    command: Command,
+    command: driver.Command,
     memories: Memories,
     written: Sequence[int],
     keep: object,
     conclude: Conclusion | None,
 ) -> Task | None:
-    """The common case of `submit`, where the stream's own order is all that is needed. Otherwise None.
+    """The common case of `submit`, where no other stream of ours is involved. Otherwise None.
 
     Memory that was last used on this stream, or allocated for it, is also known to be alive, and of its
     context. `written` are positions in `memories`.
@@ -160,11 +169,18 @@ def try_submit(
     if len(in_flight) >= stream.sweep_at:
         stream.make_room()
     with scheduler.lock:
+        is_shared = False
         for memory in memories:
             if memory.stream is not stream:
                 return None
+            if memory.foreign:
+                is_shared = True
         if stream.backlog or scheduler.closed:
             return None
+        if is_shared:
+            keep = keep, memories
+            for order in _orders(memories):
+                command = partial(order.between, command)
         task = _blank(Task)
         task.stream, task.native, task.keep = stream, command(stream.native, ()), keep
         if conclude is not None:

@@ -29,7 +29,7 @@ def writable(array: object) -> View | np.ndarray:
     if found.read_only if isinstance(found, View) else not found.flags.writeable:
         raise InvalidValueError("the destination is read-only")
     sizes = zip(found.shape, found.strides, strict=True)
-    if found.size and any(size > 1 and stride == 0 for size, stride in sizes):
+    if 0 in found.strides and found.size and any(size > 1 and stride == 0 for size, stride in sizes):
         raise InvalidValueError("the destination is broadcast, so its elements share memory")
     return found
 
@@ -92,9 +92,10 @@ def _download(queue: Queue, to: np.ndarray, source: View, after: Sequence[Task])
     return _following(fetched, commands.on_host(partial(np.copyto, to, landed), [fetched]))
 
 
-def _within_devices(queue: Queue, to: View, source: View, after: Sequence[Task]) -> Task:
+def within_devices(queue: Queue, to: View, source: View, after: Sequence[Task]) -> Task:
+    """The two have one shape and dtype, and are not empty."""
     commands = commands_of(queue)
-    if to.may_overlap(source):  # as NumPy does, act as if the source had been read first
+    if to.shares_bytes(source):  # as NumPy does, act as if the source had been read first
         spare = allocate(source.shape, source.dtype, "device", queue)
         saved = strided.copy(commands, spare, source, after)
         return _following(saved, strided.copy(commands, to, spare, [saved]))
@@ -135,7 +136,7 @@ def start_copy(
         return commands.marker(tasks)
     if isinstance(to, View):
         if isinstance(origin, View):
-            return _within_devices(queue, to, origin, tasks)
+            return within_devices(queue, to, origin, tasks)
         return upload(queue, to, origin, tasks, blocking)
     if isinstance(origin, View):
         return _download(queue, to, origin, tasks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from jitsycl.abi.source import Source
 from jitsycl.lang.items import Item
 from jitsycl.runtime.cache import images
 from jitsycl.runtime.contexts.command_queue import CommandQueue
-from jitsycl.runtime.launch.prepared import prepare
+from jitsycl.runtime.launch.prepared import PreparedLaunch, prepare
 from jitsycl.runtime.scheduling.task import Task
 from jitsycl.runtime.view import View
 
@@ -63,10 +64,13 @@ def simplified(
 
 def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[Task]) -> Task:
     """The two have one shape and item size, are not empty, and do not overlap."""
-    *outer, (run, _, _) = simplified(
-        destination.shape, destination.strides, source.strides, destination.dtype.itemsize
-    )
+    layout = destination.shape, destination.strides, source.strides, destination.dtype.itemsize
     to, origin, reads, writes = destination.address, source.address, [source.memory], [destination.memory]
+    # A boundary condition makes the same small copies at each step.
+    if (known := queue.launches.get(key := (copy, to, origin, *layout))) and not after:
+        if (task := cast(PreparedLaunch, known).try_submit(queue, writes + reads)) is not None:
+            return task
+    *outer, (run, _, _) = simplified(*layout)
     if not outer:
         return queue.copy(to, origin, run, after, reads, writes)
     if queue.device.copies_boxes:
@@ -97,6 +101,9 @@ def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[T
         ordered = [axes[0], *axes[-2:0:-1], axes[-1]]
         values = [to, 0, 1, origin, 0, 1, *(value for axis in ordered for value in axis)]
         extent = math.prod(sizes[:-1]), sizes[-1]
-        return prepare(queue, image, code, extent, None, values, [0]).submit(queue, writes + reads, after)
+        prepared = prepare(queue, image, code, extent, None, values, [0])
+        if math.prod(extent) * unit == destination.nbytes:
+            queue.remember(key, prepared)
+        return prepared.submit(queue, writes + reads, after)
 
     return launch(to, origin, axes)

@@ -1,0 +1,75 @@
+"""Large NumPy arrays, which a CPU uses where they are."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import jitsycl as js
+
+N = 200
+
+
+@js.kernel
+def add(item, a, b):
+    a[item.get_id()] += b[item.get_id()]
+
+
+def table(dtype="i4"):
+    return np.arange(N * N).reshape(N, N).astype(dtype)
+
+
+def copies_in(launch):
+    launch()
+    with js.profile() as profile:
+        launch()
+    return sum(record.kind == "copy" for record in profile.records)
+
+
+@pytest.mark.parametrize("view", [np.asarray, np.transpose, lambda a: a[::-1, 1:-1]])
+def test_a_cpu_copies_neither_way(view):
+    whole, expected, ones = table(), table(), np.ones((), "i4")
+    a = view(whole)
+    with js.cpu_device().default_queue:
+        assert copies_in(lambda: add[a.shape](a, np.broadcast_to(ones, a.shape))) == 0
+    view(expected)[...] += 2
+    assert_array_equal(whole, expected)
+
+
+def unaligned():
+    array = np.zeros(4 * N * N + 1, "u1")[1:].view("i4").reshape(N, N)
+    array[...] = table()
+    return array
+
+
+@pytest.mark.parametrize("make", [lambda: table(">i4"), unaligned, lambda: table()[:2, :2]])
+def test_what_a_kernel_cannot_use_or_is_small_is_still_copied(make):
+    a = make()
+    assert copies_in(lambda: add[a.shape](a, np.ones(a.shape, "i4"))) > 0
+    assert_array_equal(a, make() + 2)
+
+
+def test_views_that_overlap_see_each_others_writes():
+    @js.kernel
+    def chain(item, first, second):
+        first[0, 1] = 7
+        second[1, 1] = second[1, 0]
+
+    a = table()
+    chain[1](a, a.T)
+    assert a[1, 1] == 7
+
+
+def test_a_read_only_array_is_refused():
+    a = table()
+    a.flags.writeable = False
+    with pytest.raises(js.LaunchError, match="read-only"):
+        add[N, N](a, a)
+
+
+def test_a_kernel_that_needs_packed_rows_gets_a_copy():
+    @js.kernel
+    def count(item, a):
+        a.reshape(-1)[item.get_id(0)] = item.get_id(0)
+
+    count[N * N]((a := np.zeros((N, N), "i4")).T)
+    assert_array_equal(a.T, table())

@@ -5,6 +5,7 @@ single results as NumPy scalars, unless `axis`, `keepdims` or `out` is given.
 """
 
 from jitsycl.algorithms.histograms import histogram, histogram_bin_edges
+from jitsycl.algorithms.products import matmul
 from jitsycl.algorithms.reductions import argmax, argmin, dot, max, min, reduce, sum
 from jitsycl.algorithms.scans import compact, scan
 from jitsycl.algorithms.sorting import argsort, sort
@@ -19,6 +20,7 @@ __all__ = [
     "dot",
     "histogram",
     "histogram_bin_edges",
+    "matmul",
     "max",
     "mean",
     "min",

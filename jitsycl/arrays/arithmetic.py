@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jitsycl.arrays import eager
+from jitsycl.arrays import eager, vendor
 from jitsycl.fusion import elementwise, methods
 from jitsycl.fusion.trace import PYTHON_NUMBERS, Trace, Value
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
@@ -63,12 +63,10 @@ def _reduction(name: str, what: str, parameters: str) -> _HiddenFromNumpy:
     return _HiddenFromNumpy(method)
 
 
-def _applied(trace: Trace, ufunc: np.ufunc, *operands: object) -> Value:
-    return (
-        methods.matmul(trace, *operands)
-        if ufunc is np.matmul
-        else elementwise.operate(trace, ufunc, *operands)
-    )
+def _applied(trace: Trace, wrap: vendor.Wrap, ufunc: np.ufunc, *operands: object) -> Value:
+    if ufunc is np.matmul:
+        return vendor.matmul(trace, operands[0], operands[1], wrap)
+    return elementwise.operate(trace, ufunc, *operands)
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
@@ -80,17 +78,19 @@ def _binary(ufunc: np.ufunc) -> tuple[Operator, Operator, Operator]:
                 return NotImplemented  # the other library's, which for NumPy works on the host
             if self._is_element and ufunc is np.multiply and isinstance(other, list | tuple):
                 return NotImplemented  # NumPy would repeat the list, as in `[0] * counts[0]`
-            return self._of(eager.evaluate(lambda t, a: _applied(t, ufunc, *(a, other)[::order]), self))
+            return self._of(
+                eager.evaluate(lambda t, a: _applied(t, self._of, ufunc, *(a, other)[::order]), self)
+            )
 
         return method
 
-    def update(trace: Trace, target: Value, other: object) -> None:
-        methods.into(trace, _applied(trace, ufunc, target, other), target)
+    def update(trace: Trace, target: Value, other: object, wrap: vendor.Wrap) -> None:
+        methods.into(trace, _applied(trace, wrap, ufunc, target, other), target)
 
     def in_place(self: Array, other: ArrayLike) -> Array | np.generic:
         if self._is_element:  # as in NumPy, `x = a[0]` and `x += 1` leave `a` alone
             return ufunc(self.numpy(), other)
-        eager.change(update, self._view, other)
+        eager.change(update, self._view, other, self._of)
         return self
 
     return either_way(1), either_way(-1), in_place

@@ -1,4 +1,4 @@
-"""Stable sorts of many lines at once: short ones by counting, and long ones by radix, lowest digit first."""
+"""Stable sorts of many lines at once: short ones by counting, and long ones by radix or by `sample_sort`."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.memory import Const, PrivateArray
-from jitsycl.primitives import cutting
+from jitsycl.primitives import cutting, sample_sort
+from jitsycl.primitives.keys import move, ordered
 from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.view import View, allocate, queue_for
@@ -15,31 +16,14 @@ from jitsycl.runtime.view import View, allocate, queue_for
 _SHORT = 128
 
 
-def _ordered(key: Any, unsigned: Any) -> Any:
-    """An unsigned integer that sorts as NumPy sorts the key: zeros of both signs together, and nan last."""
-    top = unsigned(1 << 8 * key.dtype.itemsize - 1)
-    if key.dtype.kind == "f":
-        bits = (key + key.dtype.type(0)).view(unsigned)
-        return ~unsigned(0) if key != key else ~bits if bits & top else bits | top
-    return unsigned(key) ^ top if key.dtype.kind == "i" else unsigned(key)
-
-
-def _move(source: Any, i: int, start: int, target: Any, place: Any) -> None:
-    target[0][place] = source[0][i]
-    if len(source) == 2:
-        target[1][place] = source[1][i]
-    elif len(target) == 2:
-        target[1][place] = i - start
-
-
 @kernel(wraparound=False)
 def _place_by_rank(item: Any, source: Any, target: Any, length: int, first: int, unsigned: Any) -> None:
     i, keys = first + item.get_id(0), source[0]
-    start, own, rank = i - i % length, _ordered(keys[i], unsigned), np.int32(0)
+    start, own, rank = i - i % length, ordered(keys[i], unsigned), np.int32(0)
     for k in range(length):
-        other = _ordered(keys[start + k], unsigned)
+        other = ordered(keys[start + k], unsigned)
         rank += np.int32((other < own) | ((other == own) & (start + k < i)))
-    _move(source, i, start, target, start + rank)
+    move(source, i, start, target, start + rank)
 
 
 @kernel(wraparound=False)
@@ -54,11 +38,11 @@ def _radix_pass(
         for digit in range(1 << bits):
             own[digit] = 0 if target is None else ends[line, digit, number] - counts[line, digit, number]
         for i in range(start + number * run, start + min(length, (number + 1) * run)):
-            digit = np.int32((_ordered(keys[i], unsigned) >> unsigned(shift)) & ((1 << bits) - 1))  # type: ignore[assignment]
+            digit = np.int32((ordered(keys[i], unsigned) >> unsigned(shift)) & ((1 << bits) - 1))  # type: ignore[assignment]
             place = own[digit]
             own[digit] += 1
             if target is not None:
-                _move(source, i, start, target, place)
+                move(source, i, start, target, place)
         if target is None:
             for digit in range(1 << bits):
                 counts[line, digit, number] = own[digit]
@@ -86,6 +70,10 @@ def _sort_by_radix(
         source = moved
 
 
+def _line(views: tuple[View, ...], start: int, length: int) -> tuple[View, ...]:
+    return tuple(view.with_layout_of(view.as_numpy()[start : start + length]) for view in views)
+
+
 def sort_lines(source: tuple[View, ...], target: tuple[View, ...], length: int) -> None:
     """Start sorting each `length` consecutive keys of `source[0]` into `target[0]`.
 
@@ -97,6 +85,9 @@ def sort_lines(source: tuple[View, ...], target: tuple[View, ...], length: int) 
     if length <= _SHORT:
         for first, count in cutting.launches(keys.size):
             _place_by_rank[count].on(queue)(source, target, length, first, unsigned)
+    elif cutting.takes_long_runs(queue.device) and length in sample_sort.LENGTHS and keys.dtype.itemsize >= 4:
+        for start in range(0, keys.size, length):
+            sample_sort.sort(_line(source, start, length), _line(target, start, length), unsigned, queue)
     elif keys.size:
         _sort_by_radix(source, target, length, unsigned, queue)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jitsycl as js
-from jitsycl.frontends.dpjit import libraries
+from jitsycl.arrays import vendor
 from tests.support import children
 from tests.support.dpjit import agrees, assert_same, kinds, numbers
 
@@ -21,7 +21,7 @@ def solve(a, b):
 
 def test_library_calls_go_to_dpnp_and_leave_our_arrays_unshared():
     agrees(solve, MATRIX, numbers(160), rtol=1e-3)
-    assert kinds(solve, MATRIX, numbers(160)).count("library") == 4
+    assert kinds(solve, MATRIX, numbers(160)).count("library") == 3  # this product is small
     js.dpjit(solve)(a := js.asarray(MATRIX), js.asarray(numbers(160)))
     assert not a._view.memory.foreign
 
@@ -41,7 +41,7 @@ def test_a_library_call_takes_lists():
 
 
 def test_without_the_library_the_error_names_the_extra_and_products_work(monkeypatch):
-    monkeypatch.setattr(libraries, "_is_installed", lambda name: False)
+    monkeypatch.setattr(vendor, "is_installed", lambda name: False)
     with pytest.raises(js.UnsupportedError, match=r"np.linalg.solve.*pip install 'jitsycl\[dpnp\]'"):
         js.dpjit(solve)(MATRIX, numbers(160))
     agrees(lambda a: (a @ a, np.dot(a, a.T)), MATRIX)

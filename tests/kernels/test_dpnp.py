@@ -1,10 +1,13 @@
 import gc
 import inspect
+import sys
 
 import numpy as np
 import pytest
 
 import jitsycl as js
+from jitsycl.kernels import binding
+from jitsycl.runtime.interop import importing
 from tests.support import aspects
 
 dpnp = pytest.importorskip("dpnp")
@@ -183,3 +186,65 @@ def test_looking_at_every_attribute_hands_nothing_out():
     assert a._view.memory.foreign == {}
     js.free(a)
     assert not hasattr(a, "__sycl_usm_array_interface__")
+
+
+def test_a_repeated_launch_is_not_bound_again_and_stays_ordered(monkeypatch):
+    a, expected = dpnp.zeros(1 << 16, dtype="i4"), 20
+    slowly_add[a.size](a, 20)
+    monkeypatch.setattr(binding, "bind", None)
+    for _ in range(6):
+        a *= 3
+        slowly_add[a.size](a[:], 20)
+        expected = expected * 3 + 20
+    assert set(a.asnumpy()) == {expected}
+
+
+def test_a_repeated_launch_sees_a_change_to_the_array():
+    measure, out = js.kernel(lambda item, a, out: out.fill(len(a))), js.zeros(1, "i8")
+    a = dpnp.zeros((6, 2), dtype="i4")
+    for shape in (6, 2), (6, 2), (3, 4):
+        a.shape = shape
+        measure[1](a, out)
+        assert out.item() == shape[0]
+    b = dpnp.zeros(2, dtype="i4")
+    slowly_add[2](b, 1)
+    b.flags.writable = False
+    with pytest.raises(js.LaunchError, match="read-only"):
+        slowly_add[2](b, 1)
+
+
+def test_a_repeated_launch_keeps_the_array_only_until_it_ends():
+    a = dpnp.zeros(1 << 16, dtype="i4")
+    slowly_add[a.size](a, 1).wait()
+    view = a[:]
+    counts = sys.getrefcount(a), sys.getrefcount(view)
+    slowly_add[a.size](view, 300)
+    assert sys.getrefcount(view) > counts[1]
+    js.wait()
+    assert (sys.getrefcount(a), sys.getrefcount(view)) == counts
+    assert all(
+        order.owner is None for like in importing.known.values() for order in like.memory.foreign.values()
+    )
+
+
+def test_two_queues_of_ours_take_turns_on_one_array():
+    @js.kernel
+    def triple(item, a):
+        a[item.get_id(0)] *= 3
+
+    a, queues, expected = dpnp.zeros(1 << 16, dtype="i4"), (js.Queue(), js.Queue()), 0
+    for turn in range(6):
+        slowly_add[a.size].on(queues[turn // 2 % 2])(a, 20)
+        triple[a.size].on(queues[(turn + 1) // 2 % 2])(a)
+        expected = (expected + 20) * 3
+    assert set(a.asnumpy()) == {expected}
+
+
+def test_a_large_product_goes_to_dpnp_and_leaves_our_arrays_unshared(monkeypatch):
+    calls, matmul = [], dpnp.matmul
+    monkeypatch.setattr(dpnp, "matmul", lambda *args, **keywords: calls.append(matmul(*args, **keywords)))
+    host = np.random.default_rng(0).integers(-3, 4, (2, 512, 512)).astype("f4")
+    a, b = js.asarray(host), js.asarray(host[0].astype("i2"))
+    products = a @ b.T + 1, js.algorithms.matmul(a, b.T) + 1, js.algorithms.matmul(a, b.T, library=False) + 1
+    assert len(calls) == 2 and not a._view.memory.foreign
+    assert all(np.array_equal(each.numpy(), host @ host[0].T + 1) for each in products)

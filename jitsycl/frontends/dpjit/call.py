@@ -16,13 +16,13 @@ from jitsycl.abi.source import location
 from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError
 from jitsycl.frontends import kinds
-from jitsycl.frontends.dpjit import borrowing
 from jitsycl.frontends.dpjit.declared import Declared
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, Adopted, Deferred, Flat, plain
 from jitsycl.frontends.dpjit.mirrors import Mirrors
 from jitsycl.fusion.trace import Operand, Trace, Value, caller
 from jitsycl.lang.dtypes import as_dtype
 from jitsycl.runtime.devices.queue import current_queue
+from jitsycl.runtime.interop import borrowing
 from jitsycl.runtime.interop.importing import view_of
 from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View, default_queue

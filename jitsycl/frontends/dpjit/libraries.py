@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import importlib.util
-import math
 import operator
 import sys
 from collections.abc import Iterable
@@ -15,24 +13,20 @@ from typing import Any
 import numpy as np
 
 from jitsycl.abi.classes import package_of
+from jitsycl.arrays import vendor
 from jitsycl.arrays.array import Array
 from jitsycl.errors import UnsupportedError
-from jitsycl.frontends.dpjit import borrowing
 from jitsycl.frontends.dpjit.call import Call, is_array, leaves, mapped
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, plain
 from jitsycl.fusion import elementwise, methods
 from jitsycl.lang.special import FUNCTIONS as SPECIAL
-from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.interop import borrowing
 from jitsycl.runtime.interop.importing import view_of
 from jitsycl.runtime.view import View
 
-#: By back end. Each is also the name of our extra that installs it.
-_LIBRARIES = {"opencl": "dpnp", "level_zero": "dpnp", "cuda": "cupy", "sim": "numpy"}
 _NAMESPACES = "", ".linalg", ".fft"
 #: These write to no argument but `out=`. Any other may.
 _PURE = ".linalg.", ".matmul", ".dot"
-#: Below this many multiplications, a call of theirs takes longer than our own product.
-_LARGE_PRODUCT = 2**21
 
 
 def _members(module: str) -> dict[str, object]:
@@ -59,24 +53,14 @@ def path_of(function: Any) -> str | None:
     return next((f"{at}.{name}" for at in _NAMESPACES if _members("numpy" + at).get(name) is function), None)
 
 
-@functools.cache
-def _is_installed(name: str) -> bool:
-    return importlib.util.find_spec(name) is not None
-
-
 def _library(call: Call, path: str) -> ModuleType:
-    name = _LIBRARIES[call.queue.device.backend]
-    if not _is_installed(name):
+    name = vendor.LIBRARIES[call.queue.device.backend]
+    if not vendor.is_installed(name):
         raise UnsupportedError(
             f"np{path}() with these arguments needs {name} on {call.queue.device.name}. "
             f"Install it with: pip install 'jitsycl[{name}]'"
         )
     return importlib.import_module(name)
-
-
-def _handed(library: ModuleType, view: View) -> Any:
-    """The simulator's library is NumPy, and its memory is the host's."""
-    return view.as_numpy(lend=True) if library is np else library.asarray(Array(view))
 
 
 def _attempted(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
@@ -108,7 +92,7 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
     call.flush()
     call.note("library", library.__name__ + path)
     lent = {key: borrowing.lent(view) for key, view in views.items()}
-    theirs = {key: _handed(library, view) for key, view in lent.items()}
+    theirs = {key: vendor.handed(library, view, Array) for key, view in lent.items()}
     given = mapped(lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords))
     try:
         results = _attempted(function, *given)
@@ -143,14 +127,11 @@ def _result(call: Call, thing: Any, given: Iterable[View]) -> Any:
 def _product(own: methods.Method, path: str) -> Any:
     def product(call: Call, a: Any, b: Any, out: Any = None) -> Any:
         left, right = elementwise.as_value(call, a), elementwise.as_value(call, b)
-        is_large = len(left.shape) > 1 and len(right.shape) > 1 and left.shape[-1] == right.shape[-2]
-        is_large = is_large and math.prod(left.shape) * right.shape[-1] >= _LARGE_PRODUCT
-        dtype = elementwise.result_type(call, left, right)
-        if is_large and dtype.char in "fdFD" and current_recording.get() is None:
-            if _is_installed(_LIBRARIES[call.queue.device.backend]):
-                operands = [methods.astype(call, each, dtype, copy=False) for each in (left, right)]
-                if (result := called(call, path, operands, {})) is not NotImplemented:
-                    return methods.into(call, result, out)
+        if vendor.takes_product(call, left, right):
+            dtype = elementwise.result_type(call, left, right)
+            operands = [methods.astype(call, each, dtype, copy=False) for each in (left, right)]
+            if (result := called(call, path, operands, {})) is not NotImplemented:
+                return methods.into(call, result, out)
         return own(call, left, right, out)
 
     return product

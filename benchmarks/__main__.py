@@ -1,19 +1,22 @@
 """python -m benchmarks [name ...]
 
-The names are kernels, vectors, dpjit, blocks, overheads, ranges, pipes, scaling, instructions and vectorizer.
-With none, all but `instructions`, which uses no device, and `vectorizer`, which is for Intel's CPU.
+The names are kernels, vectors, dpjit, blocks, products, arrays, overheads, ranges, pipes, scaling,
+instructions and vectorizer. With none, all but `instructions`, which uses no device, and `vectorizer`,
+which is for Intel's CPU.
 """
 
 import sys
 
 import jitsycl as js
 from benchmarks import (
+    arrays,
     blocks,
     dpjit,
     instructions,
     kernels,
     overheads,
     pipes,
+    products,
     ranges,
     scaling,
     timing,
@@ -26,6 +29,8 @@ TIMED = {
     "vectors": vectors,
     "dpjit": dpjit,
     "blocks": blocks,
+    "products": products,
+    "arrays": arrays,
     "overheads": overheads,
     "ranges": ranges,
     "pipes": pipes,

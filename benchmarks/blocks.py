@@ -1,5 +1,6 @@
 """`jitsycl.algorithms` beside the best of the other libraries."""
 
+import itertools
 import statistics
 import tracemalloc
 
@@ -11,6 +12,7 @@ from benchmarks import gpu_peers, timing, workloads
 from jitsycl import algorithms
 
 BINS = 256
+FORMS = ("f4", 1 << 24), ("f4", (1 << 24) - 3), ("f8", 1 << 23)
 OURS = {
     "reduce": algorithms.sum,
     "scan": algorithms.scan,
@@ -34,18 +36,18 @@ def _with_numba():
     jit, parts = numba.njit(parallel=True, fastmath=True), numba.get_num_threads()
 
     def scan(x):
-        out, totals, size = np.empty_like(x), np.zeros(parts + 1, x.dtype), len(x) // parts
+        out, totals, size = np.empty_like(x), np.zeros(parts + 1, x.dtype), -(-len(x) // parts)
         for part in numba.prange(parts):
             totals[part + 1] = x[part * size : (part + 1) * size].sum()
         for part in numba.prange(parts):
             total = totals[: part + 1].sum()
-            for i in range(part * size, (part + 1) * size):
+            for i in range(part * size, min((part + 1) * size, len(x))):
                 total += x[i]
                 out[i] = total
         return out
 
     def histogram(x):
-        rows, size = np.zeros((parts, BINS), np.int64), len(x) // parts
+        rows, size = np.zeros((parts, BINS), np.int64), -(-len(x) // parts)
         for part in numba.prange(parts):
             for value in x[part * size : (part + 1) * size]:
                 if 0 <= value <= 1:
@@ -68,7 +70,7 @@ def _race(name, host, peers):
         peer: (lambda f=f, x=x, wait=wait: (f(x), wait())) for peer, (f, x, wait, _) in contenders.items()
     }
     on_cuda = js.current_device().backend == "cuda"
-    return timing.race(runs, 3 if name == "sort" else 9, timing.seconds if on_cuda else timing.after_a_pause)
+    return timing.race(runs, 3 if name == "sort" else 11, timing.seconds if on_cuda else timing.after_a_pause)
 
 
 def _scaling():
@@ -95,24 +97,24 @@ def _scaling():
 def _on_cpu():
     import dpnp
 
-    host, numba_versions, verdicts = np.random.default_rng(0).random(1 << 24, "f4"), _with_numba(), []
-    theirs = dpnp.asarray(host)
-    for name in tqdm(OURS, "algorithms"):
+    numba_versions, rows, worst = _with_numba(), [], dict.fromkeys(OURS, 0)
+    forms = [form for form in FORMS if form[0] == "f4" or js.current_device().has("fp64")]
+    for name, (dtype, size) in tqdm(list(itertools.product(OURS, forms)), "algorithms"):
+        host = np.random.default_rng(0).random(size, dtype)
+        theirs = dpnp.asarray(host)
         peers = {"dpnp": (_like_numpy(dpnp)[name], theirs, theirs.sycl_queue.wait, dpnp.asnumpy)}
-        if name != "sort":
-            peers |= {
-                peer: (table[name], host, tuple, np.asarray)
-                for peer, table in (("NumPy", _like_numpy(np)), ("Numba", numba_versions))
-            }
+        for peer, table in ("NumPy", _like_numpy(np)), ("Numba", numba_versions):
+            peers |= {peer: (table[name], host, tuple, np.asarray)} if name in table else {}
         times = _race(name, host, peers)
         best = min(peers, key=lambda peer: statistics.median(times[peer]))
-        measure = (
-            f"`{name}` of 16 M float32 ({1e3 * statistics.median(times['jitsycl']):.3g} ms) over {best}'s"
-        )
-        verdicts.append(
-            timing.verdict(measure, timing.ratio(times, "jitsycl", best), 1 if name == "sort" else 1.1)
-        )
-    return verdicts + _scaling()
+        ratio, milliseconds = timing.ratio(times, "jitsycl", best), 1e3 * statistics.median(times["jitsycl"])
+        rows.append([f"`{name}`", f"{size:,} {host.dtype}", f"{milliseconds:.3g}", best, f"{ratio:.2f}"])
+        worst[name] = max(worst[name], ratio)
+    print(timing.table(["block", "input", "ms", "fastest peer", "ours over it"], rows), "\n")
+    return [
+        timing.verdict(f"`{name}` over the fastest peer, worst", ratio, 1 if name == "sort" else 1.1)
+        for name, ratio in worst.items()
+    ] + _scaling()
 
 
 def _on_gpu():

@@ -2,36 +2,10 @@
 
 import inspect
 import re
-import types
 
 import numpy as np
 
 from benchmarks import workloads
-from benchmarks.workloads import GROUP
-
-
-def _by_hand(numba):
-    """For workloads that use work-groups or atomics, which `prange` has not."""
-
-    def matmul(a, b, out):
-        for i in numba.prange(len(a)):
-            out[i] = 0
-            for k in range(a.shape[1]):
-                for j in range(b.shape[1]):
-                    out[i, j] += a[i, k] * b[k, j]
-
-    def reduction(x, out):
-        for g in numba.prange(len(out)):
-            out[g] = x[g * GROUP : (g + 1) * GROUP].sum()
-
-    def histogram(x, out):
-        rows = np.zeros((8, len(out)), out.dtype)
-        for part in numba.prange(8):
-            for value in x[part * len(x) // 8 : (part + 1) * len(x) // 8]:
-                rows[part, int(value * len(out))] += 1
-        out += rows.sum(0)
-
-    return {"matmul": matmul, "reduction": reduction, "histogram": histogram}
 
 
 def looped(workload, header):
@@ -44,21 +18,34 @@ def looped(workload, header):
     return "\n".join(lines + ["    " * len(workload.size) + line for line in body.splitlines()])
 
 
+def _arguments(workload):
+    return [arg.copy() for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
+
+
 def with_numba(workload):
     import numba
 
-    name = workload.function.__name__
-    args = [arg.copy() for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
-    scope = {**vars(workloads), "numba": numba, "js": types.ModuleType("js")}
-    if name not in _by_hand(numba):
-        text = looped(
-            workload, lambda depth, n: f"for id{depth} in {'range' if depth else 'numba.prange'}({n}):"
-        )
-        # One scratch array a row: Numba would allocate it for each cell.
-        text = text.replace("js.PrivateArray(9, np.float32)", "scratch")
-        text = text.replace("        for id1", "        scratch = np.empty(9, np.float32)\n        for id1")
-        exec(re.sub(r"\bid0\b(?! in)", "np.int64(id0)", text), scope)
-    function = numba.njit(_by_hand(numba).get(name) or scope[name], parallel=True, error_model="numpy")
+    from benchmarks import numba_programs
+
+    program, args = getattr(numba_programs, workload.function.__name__), _arguments(workload)
+    function = numba.njit(program, parallel=True, fastmath=True, error_model="numpy")
+    return (lambda: function(*args)), lambda: args[-1]
+
+
+def with_numba_as_written(workload):
+    """The kernel's own text, in which Numba takes a literal for a float64."""
+    import numba
+
+    name, args = workload.function.__name__, _arguments(workload)
+    if workload.local or name == "histogram":
+        raise NotImplementedError("prange has no work-groups and no atomics")
+    scope = {**vars(workloads), "numba": numba}
+    text = looped(workload, lambda depth, n: f"for id{depth} in {'range' if depth else 'numba.prange'}({n}):")
+    # One scratch array a row: Numba would allocate it for each cell.
+    text = text.replace("js.PrivateArray(9, f.dtype)", "scratch")
+    text = text.replace("        for id1", "        scratch = np.empty(9, np.float32)\n        for id1")
+    exec(re.sub(r"\bid0\b(?! in)", "np.int64(id0)", text), scope)
+    function = numba.njit(scope[name], parallel=True, error_model="numpy")
     return (lambda: function(*args)), lambda: args[-1]
 
 
@@ -97,9 +84,9 @@ def with_taichi(workload):
     if text is None:
         loops = f"for {', '.join(f'id{n}' for n in range(len(workload.size)))} in ti.ndrange{workload.size}:"
         text = looped(workload, lambda depth, n: "if True:" if depth else loops)
-        text = text.replace("math.", "ti.").replace("js.PrivateArray(9, np.float32)", "ti.Vector([0.0] * 9)")
+        text = text.replace("math.", "ti.").replace("js.PrivateArray(9, f.dtype)", "ti.Vector([0.0] * 9)")
         text = text.replace("in range(9)", "in ti.static(range(9))")
-    args = [arg.copy() for arg in workload.args if isinstance(arg, np.ndarray | np.generic)]
+    args = _arguments(workload)
     names, rest = re.match(r"def \w+\((.*?)\)(.*)", text, re.DOTALL).groups()
     typed = [
         f"{n}: {'ti.types.ndarray()' if arg.ndim else 'float'}"

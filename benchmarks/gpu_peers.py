@@ -99,7 +99,7 @@ def with_numba_cuda(workload):
         (r"item\.get_(?:global_)?id\((\d)\)", lambda m: f"cuda.grid(2)[{last - int(m[1])}]"),
         (r"item\.get_local_id\((\d)\)", lambda m: f"cuda.threadIdx.{'xy'[last - int(m[1])]}"),
         (r"js\.group_barrier\(.*", "cuda.syncthreads()"),
-        (r"js\.PrivateArray", "cuda.local.array"),
+        (r"js\.PrivateArray.*", "cuda.local.array(9, np.float32)"),
         (r"js\.AtomicRef\((.*)\)\.fetch_add\(", r"cuda.atomic.add(\1, "),
         (
             r"tile_a, tile_b, out\):",

@@ -1,9 +1,12 @@
 """Kernel times beside every peer."""
 
+import contextlib
 import importlib.util
+import itertools
 import statistics
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 import jitsycl as js
@@ -19,24 +22,46 @@ def _checked(name, workload, run, fetch):
         raise SystemExit(f"{name} gave a wrong answer for {workload.function.__name__}")
 
 
+def _contenders(workload, makers):
+    contenders = {}
+    for peer, make in makers.items():
+        with contextlib.suppress(NotImplementedError):
+            contenders[peer], fetch = make(workload)
+            _checked(peer, workload, contenders[peer], fetch)
+    return contenders
+
+
 def _on_cpu(name, rounds):
-    workload, contenders = workloads.make(name), {}
     makers = {
         "jitsycl": peers.with_jitsycl,
         "OpenCL C": peers.with_opencl_c,
         "Numba": cpu_peers.with_numba,
+        "Numba, as written": cpu_peers.with_numba_as_written,
         "NumPy": cpu_peers.with_numpy,
     }
-    for peer, make in makers.items():
-        contenders[peer], fetch = make(workload)
-        _checked(peer, workload, contenders[peer], fetch)
-    wanted = {"stock": worker.STOCK.exists(), "Taichi": importlib.util.find_spec("taichi")}
+    contenders = _contenders(workloads.make(name), makers)
+    wanted = dict.fromkeys(["stock", "stock, as written"], worker.STOCK.exists())
+    wanted["Taichi"] = importlib.util.find_spec("taichi")
     workers = {peer: worker.Worker(peer, name, 1) for peer, is_there in wanted.items() if is_there}
     contenders |= {peer: child for peer, child in workers.items() if child.works}
     times = timing.race(contenders, rounds, timing.after_a_pause)
     for child in workers.values():
         child.close()
     return times
+
+
+def _other_forms(rounds):
+    """OpenCL C's time over ours, for each form and workload."""
+    forms = {"odd sizes": {"is_odd": True}}
+    if js.current_device().has("fp64"):
+        forms["float64"] = {"real": np.float64}
+    makers, ratios = {"jitsycl": peers.with_jitsycl, "C": peers.with_opencl_c}, {}
+    for (form, options), name in tqdm(list(itertools.product(forms.items(), workloads.NAMES)), "other forms"):
+        times = timing.race(
+            _contenders(workloads.make(name, **options), makers), rounds, timing.after_a_pause
+        )
+        ratios.setdefault(f"OpenCL C, {form}", {})[name] = timing.ratio(times, "C", "jitsycl")
+    return ratios
 
 
 def _on_gpu(name, rounds):
@@ -64,7 +89,7 @@ def _plot(ratios, path):
     from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
-    for (peer, by_name), marker in zip(ratios.items(), "osD^v", strict=False):
+    for (peer, by_name), marker in zip(ratios.items(), "osD^v<>", strict=False):
         axes.plot(list(by_name.values()), list(by_name), marker, label=peer)
     axes.axvline(1, color="black", linewidth=1)
     axes.set(
@@ -79,7 +104,7 @@ def _plot(ratios, path):
     figure.savefig(path, dpi=90)
 
 
-def run(rounds=7):
+def run(rounds=11):
     on_cuda = js.current_device().backend == "cuda"
     times = {
         name: (_on_gpu if on_cuda else _on_cpu)(name, rounds) for name in tqdm(workloads.NAMES, "kernels")
@@ -89,11 +114,14 @@ def run(rounds=7):
         peer: {name: timing.ratio(row, peer, "jitsycl") for name, row in times.items() if peer in row}
         for peer in others
     }
+    _plot(ratios, Path("build/kernels.png"))
+    ratios |= {} if on_cuda else _other_forms(rounds)
+    others = list(ratios)
     rows = [
         [
             name,
             f"{1e3 * statistics.median(row['jitsycl']):.3g}",
-            *(f"{ratios[p][name]:.2f}" if p in row else "n/a" for p in others),
+            *(f"{ratios[p][name]:.2f}" if name in ratios[p] else "n/a" for p in others),
         ]
         for name, row in times.items()
     ]
@@ -104,18 +132,19 @@ def run(rounds=7):
             [*rows, ["geometric mean", "", *(f"{m:.2f}" for m in means.values())]],
         )
     )
-    _plot(ratios, Path("build/kernels.png"))
     if on_cuda:
         return [
-            timing.verdict("kernel time over CUDA C, geometric mean", 1 / means["CUDA C"], 1.05),
+            timing.verdict("kernel time over CUDA C, geometric mean", 1 / means["CUDA C"], 1),
             timing.verdict("kernel time over numba-cuda, geometric mean", 1 / means["numba-cuda"], 1),
         ]
-    return [
-        timing.verdict("kernel time over OpenCL C, geometric mean", 1 / means["OpenCL C"], 1.1),
-        timing.verdict("kernel time over OpenCL C, worst", 1 / min(ratios["OpenCL C"].values()), 1.5),
-        *(
-            [timing.verdict("stock numba-dpex over ours, geometric mean", means["stock"], 2, at_most=False)]
-            if "stock" in means
-            else []
-        ),
-    ]
+    verdicts = []
+    for twin in (peer for peer in others if peer.startswith("OpenCL C")):
+        verdicts.append(timing.verdict(f"kernel time over {twin}: geometric mean", 1 / means[twin], 1))
+        verdicts.append(
+            timing.verdict(f"kernel time over {twin}: worst", 1 / min(ratios[twin].values()), 1.25)
+        )
+    if "stock" in means:
+        verdicts.append(
+            timing.verdict("stock numba-dpex over ours: geometric mean", means["stock"], 2, at_most=False)
+        )
+    return verdicts

@@ -44,7 +44,6 @@ def launches():
         "plain": _repeated(lambda: add[N](a, b, c), js.wait),
         "bound": _repeated(add[N].bind(a, b, c), js.wait),
         "replayed": _repeated(graph.replay, js.wait, BATCH // 10),
-        "blocking": _repeated(lambda: add[N](a, b, c).wait(), js.wait),
     }
     on_cuda, stock = js.current_device().backend == "cuda", None
     if on_cuda:
@@ -57,6 +56,7 @@ def launches():
     else:
         import dpctl.memory
         import dpctl.program
+        import dpnp
 
         queue = dpctl.SyclQueue(js.current_device().to_dpctl(), property="in_order")
         image = add[N].compile(a, b, c)
@@ -66,6 +66,9 @@ def launches():
             block.memset()
         words = [*blocks, {"i": ctypes.c_int, "q": ctypes.c_longlong}[image.parameters[-1].code](N)]
         contenders["dpctl"] = _repeated(lambda: queue.submit_async(kernel, words, [N]), queue.wait)
+        theirs = [dpnp.ones(N, dtype="f4", device=js.current_device().to_dpctl()) for _ in range(3)]
+        contenders["dpnp"] = _repeated(lambda: add[N](*theirs), js.wait)
+        contenders["blocking"] = _repeated(lambda: add[N](*theirs).wait(), js.wait)
         if worker.STOCK.exists():
             stock = contenders["stock"] = worker.Worker("stock", "launch", 1)
     times = timing.race(contenders, 25, lambda run: run())
@@ -86,9 +89,13 @@ def launches():
         )
         for name, bound in (("plain", 1.5), ("bound", 1), ("replayed", 1))
     ]
+    assert set(theirs[2].asnumpy()) == {2}
+    rows.append(
+        verdict("a launch on dpnp's arrays over one on ours", timing.ratio(times, "dpnp", "plain"), 2)
+    )
     if stock:
         stock.close()
-        measure = f"blocking launch, stock numba-dpex over ours ({microseconds['blocking']:.0f} µs)"
+        measure = f"blocking launch on dpnp's arrays, stock over ours ({microseconds['blocking']:.0f} µs)"
         rows.append(verdict(measure, timing.ratio(times, "stock", "blocking"), 8, at_most=False))
     return rows
 

@@ -3,7 +3,9 @@
 The parent sends one line for each thing to do, so that their runs interleave with the others'.
 """
 
+import inspect
 import os
+import re
 import subprocess
 import sys
 import time
@@ -29,7 +31,7 @@ def stock_environment():
 
 class Worker:
     def __init__(self, peer, name, scale):
-        stock = peer == "stock"
+        stock = peer.startswith("stock")
         self._child = subprocess.Popen(
             [
                 STOCK / "bin/python" if stock else sys.executable,
@@ -62,7 +64,32 @@ class Worker:
         self._child.communicate()
 
 
-def _with_stock(name, scale):
+def _for_stock(workload, is_tuned):
+    """Its expert gives it float32 constants and C's square root, and makes the first id the fastest."""
+    from benchmarks import workloads
+
+    text = inspect.getsource(workload.function).replace(
+        "js.PrivateArray(9, f.dtype)", "js.PrivateArray(9, np.float32)"
+    )
+    scope = dict(vars(workloads))
+    if is_tuned:
+        text = re.sub(
+            r"pull = mass\[j\] \* (\(.*\)) \*\* -1.5",
+            r"r = 1.0 / math.sqrt\1; pull = mass[j] * r * r * r",
+            text,
+        )
+        text = re.sub(
+            r"\b\d+\.\d+\b|\b[ij](?= \* step)|\b(?:E[XY]|WEIGHTS)\[q\](?= \*)|out\.shape\[0\](?=\))",
+            r"np.float32(\g<0>)",
+            text,
+        )
+        if len(workload.size) == 2:  # the ranges are square
+            text = re.sub(r"(?<=_id\()[01]", lambda axis: str(1 - int(axis[0])), text)
+    exec(text, scope)
+    return scope[workload.function.__name__]
+
+
+def _with_stock(name, scale, is_tuned):
     import dpnp
     import numba_dpex
     from numba_dpex import kernel_api
@@ -87,7 +114,7 @@ def _with_stock(name, scale):
     args = [dpnp.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in workload.args]
     if name == "reduction":
         args.insert(1, kernel_api.LocalAccessor(workloads.GROUP, np.float32))
-    kernel = numba_dpex.kernel(reduction if name == "reduction" else workload.function)
+    kernel = numba_dpex.kernel(reduction if name == "reduction" else _for_stock(workload, is_tuned))
     space = (
         kernel_api.NdRange(workload.size, workload.local)
         if workload.local
@@ -102,8 +129,8 @@ def _serve(peer, name, scale):
 
         workload = vector_workloads.make(name)
         run, fetch = vector_peers.PEERS[peer][1](name, workload)
-    elif peer == "stock":
-        workload, run, fetch = _with_stock(name, float(scale))
+    elif peer.startswith("stock"):
+        workload, run, fetch = _with_stock(name, float(scale), is_tuned=peer == "stock")
     else:
         from benchmarks import cpu_peers, workloads
 

@@ -6,7 +6,7 @@ import re
 from tests.report.parts import Part, run
 
 MINUTES = 60
-BENCHMARKS = "kernels", "blocks", "overheads", "ranges", "pipes"
+BENCHMARKS = "kernels", "blocks", "products", "overheads", "ranges", "pipes"
 #: A worker that crashes or hangs fails its test, and a new one goes on with the next.
 PYTEST = (
     "-m pytest -q --tb=short --no-simulator --no-rig -n 1 --max-worker-restart 50 "

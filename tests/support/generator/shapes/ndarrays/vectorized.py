@@ -70,7 +70,8 @@ class Ufuncs(ArrayValues):
         match rng.randrange(3):
             case 0:
                 operand = self.typed_operand(extents, 1)
-                p.say(depth, f"{rng.choice(self.simple)}({out}[i, ::-1], {{}}, out={out}[i])", operand)
+                step = -1 if max(extents) <= 4 else 1  # a longer row has no temporary, and is refused
+                p.say(depth, f"{rng.choice(self.simple)}({out}[i, ::{step}], {{}}, out={out}[i])", operand)
             case 1 if len(extents) == 1:
                 p.say(
                     depth, f"{self.generalized}({{}}, {{}}, {out}[i])", self.array(extents, 1), self.scalar()

@@ -100,3 +100,19 @@ def test_an_id_becomes_a_float_through_32_bits_only_if_it_fits():
         out.T, [(i - 2).astype("f4"), (i << 31).astype("f4"), (i - 2).astype("u8").astype("f4")]
     )
     assert convert[40].compile(out).llvm.count("sitofp i32") == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_contract_rounds_a_product_and_a_sum_once(dtype):
+    def residues(item, x, out):
+        out[0], out[1], out[2] = x[0] * x[1] - x[2], x[2] - x[3] * x[4], x[5] * x[6] - 1
+
+    tiny = np.finfo(dtype).eps
+    x, out = (
+        np.array([1 + tiny, 1 - tiny, 1, 1 + tiny, 1 - tiny, 1 + tiny, 1 - tiny], dtype),
+        np.ones(3, dtype),
+    )
+    js.kernel(residues)[1](x, out)
+    assert out.tolist() == [0, 0, 0]
+    js.kernel(residues, fastmath={"contract"})[1](x, out)
+    assert out.tolist() == [-(tiny**2), tiny**2, -(tiny**2)]

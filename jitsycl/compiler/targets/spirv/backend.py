@@ -28,7 +28,8 @@ class SpirvBackend(Backend):
     def tuned(self, text: str) -> tuple[str, bool]:
         if not self.job.may_be_cpu or self.job.fuel_word is not None:
             return text, False
-        text = tuning.with_short_conversions(tuning.with_plain_choices(text, self.job.entry), self.job.entry)
+        for rewrite in tuning.with_plain_choices, tuning.with_short_conversions, tuning.with_fused_products:
+            text = rewrite(text, self.job.entry)
         return tuning.for_the_vectorizer(text, self.machine, self.job)
 
     def finished(self, text: str, is_state_machine: bool) -> str:

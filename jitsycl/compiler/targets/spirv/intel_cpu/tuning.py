@@ -1,4 +1,4 @@
-"""What makes a kernel faster on Intel's CPU runtime, and changes none of its results."""
+"""What makes a kernel faster on Intel's CPU runtime, within what its options allow."""
 
 from llvmlite import binding as llvm
 
@@ -7,6 +7,8 @@ from jitsycl.compiler.llvm.intervals import INT32, Intervals, within
 from jitsycl.compiler.llvm.job import Job
 from jitsycl.compiler.llvm.listing import Instruction, Listing, instructions
 from jitsycl.compiler.targets.spirv.intel_cpu import edges, gathers, vectorizer
+
+_MAD = {"float": "@_Z3madfff", "double": "@_Z3madddd"}
 
 
 def with_plain_choices(text: str, entry: str) -> str:
@@ -45,6 +47,39 @@ def with_short_conversions(text: str, entry: str) -> str:
                 block.insert(block.index(conversion), short)
                 conversion.opcode, conversion.rest = "sitofp", f"i32 {short.name} to {real}"
     return str(listing)
+
+
+def with_fused_products(text: str, entry: str) -> str:
+    """The runtime takes no notice of the flag "contract" by itself."""
+    if " contract " not in text:
+        return text
+    listing = Listing(text, entry)
+    users, flagged = listing.users(), {}
+    for instruction in listing:
+        head, _, second = instruction.rest.partition(", ")
+        if instruction.opcode in ("fmul", "fadd", "fsub") and "contract" in (words := head.split()):
+            flagged[instruction.name] = instruction.opcode, words[-2], [words[-1], second.partition(",")[0]]
+    products = {
+        name: parts for name, (kind, _, parts) in flagged.items() if kind == "fmul" and len(users[name]) == 1
+    }
+    for block in listing.blocks.values():
+        for total in [i for i in block if i.name in flagged and i.opcode != "fmul"]:
+            _, real, terms = flagged[total.name]
+            if real in _MAD and (sides := [n for n, term in enumerate(terms) if term in products]):
+                operands = [*products[terms[sides[0]]], terms[1 - sides[0]]]
+                if total.opcode == "fsub":
+                    negated = Instruction(
+                        f"{total.name}.negated", "fneg", f"{real} {operands[n := 0 if sides[0] else 2]}"
+                    )
+                    block.insert(block.index(total), negated)
+                    operands[n] = negated.name
+                listed = ", ".join(f"{real} {operand}" for operand in operands)
+                total.opcode, total.rest = "call", f"spir_func {real} {_MAD[real]}({listed})"
+    fused = str(listing)
+    missing = [(real, name) for real, name in _MAD.items() if name in fused and name not in text]
+    return fused + "".join(
+        f"\ndeclare spir_func {t} {name}({t}, {t}, {t}) nounwind memory(none)\n" for t, name in missing
+    )
 
 
 def for_the_vectorizer(text: str, machine: llvm.TargetMachine, job: Job) -> tuple[str, bool]:

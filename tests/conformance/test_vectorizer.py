@@ -259,7 +259,7 @@ def test_random_uses_of_private_arrays(seed):
     private_kernels.check(seed)
 
 
-@pytest.mark.parametrize("seed", [26, 43, 57, 100, 117])
+@pytest.mark.parametrize("seed", [26, 43, 57, 100, 117, 50776])
 def test_random_paths_to_values_that_all_items_share(seed):
     branching_kernels.compare(branching_kernels.source(seed))
 

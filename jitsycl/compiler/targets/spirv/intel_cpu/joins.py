@@ -2,6 +2,7 @@
 
 The vectorizer of Intel's CPU runtime (2026.2) can miss the block where the paths of a divergent branch join,
 if they are several blocks long. A phi of values that all items share then gives them all the first item's.
+It can also lose the values of items that leave a loop from one such path, on a test that all items share.
 """
 
 from jitsycl.compiler.llvm import flow
@@ -19,10 +20,12 @@ class _Joins(Uniformity):
 
     def __init__(self, listing: Listing) -> None:
         graph = listing.graph()
-        self._loops = listing.loops().values()
+        self._loops = listing.loops()
         self._earlier = flow.reversed_graph(graph)
         #: For each join, the blocks from which the paths enter it.
         self.entries: dict[str, set[str]] = {}
+        #: The blocks that leave a loop from only one side of a divergent branch within it.
+        self._exits: set[str] = set()
         ending = flow.reachable(self._earlier, [label for label, after in graph.items() if not after])
         ends = [label for label, after in graph.items() if not after or label not in ending]
         super().__init__(listing, graph, ends, SPIRV, (None,) * 3, of_sub_group=False)
@@ -39,11 +42,25 @@ class _Joins(Uniformity):
             self.entries.setdefault(block, set()).update({label, *inside}.intersection(self._earlier[block]))
             for phi in self._phis(block):
                 self._vary(phi.name)
-        for loop in (loop for loop in self._loops if label in loop and last not in loop):
+        for loop in (loop for loop in self._loops.values() if label in loop and last not in loop):
             for name in (instruction.name for block in loop for instruction in self._blocks[block]):
                 for block, user in self._users.get(name, ()):
                     if block not in loop:  # items leave the loop at different turns
                         self._spread(block, user)
+        for header, loop in self._loops.items():
+            if label in loop and loop.issuperset(self._graph[label]):
+                outside = [header, *(self._graph.keys() - loop)]
+                first, *others = (flow.reachable(self._graph, [side], outside) for side in self._graph[label])
+                self._exits |= {
+                    b for b in first ^ set().union(*others) if not loop.issuperset(self._graph[b])
+                }
+
+    def uniform_exits(self) -> list[str]:
+        return [
+            b
+            for b in self._blocks
+            if b in self._exits and b not in self._branches and len(self._graph[b]) == 2
+        ]
 
     def _phis(self, label: str) -> list[Instruction]:
         return [instruction for instruction in self._blocks[label] if instruction.opcode == "phi"]
@@ -69,8 +86,14 @@ def made_visible(text: str, entry: str) -> str:
     inputs = [
         found for label in listing.blocks if label in joins.entries for found in joins.uniform_inputs(label)
     ]
-    if not inputs:
+    exits = joins.uniform_exits()
+    if not inputs and not exits:
         return text
+    for number, label in enumerate(exits):
+        branch = listing.blocks[label][-1]
+        test = branch.rest.split()[1].removesuffix(",")
+        listing.blocks[label][-1:-1] = opaque.copy(f"%own.exit.{number}", test, "i1", zero=_OWN_ZERO)
+        branch.rest = branch.rest.replace(test, f"%own.exit.{number}", 1)
     zeros: dict[str, str] = {}
     for number, (phi, value, label) in enumerate(inputs):
         # With one zero for all paths, the runtime's optimizer would move it past the phi.

@@ -32,6 +32,8 @@ DpctlObject: TypeAlias = "dpctl.SyclDevice | dpctl.SyclContext | dpctl.SyclQueue
 
 _IS_X86 = os.uname().machine == "x86_64"
 DLPACK_CPU = 1, 0
+#: Stands for the stream of the device's own array library, when it is we who call that.
+OWN_LIBRARY = "own library"
 MEMORY_ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
 MEMORY_SCOPES = ("work_item", "sub_group", "work_group", "device", "system")
 

@@ -16,7 +16,7 @@ from jitsycl.runtime.view import queue_for
 def matmul(
     a: ArrayLike, b: ArrayLike, *, out: ArrayLike | None = None, library: bool = True
 ) -> Array | np.generic:
-    """Multiply matrices, or stacks of them, as `np.matmul` does. `a @ b` on device arrays is the same.
+    """Multiply matrices, or stacks of them, as `np.matmul` does. `a @ b` on `Array`s is the same.
 
     Args:
         a: Any array or list of numbers. Axes ahead of its last two are broadcast with those of `b`.

@@ -36,7 +36,11 @@ def _check(left: Value, right: Value) -> None:
 def shape_of(left: Value, right: Value) -> Shape:
     _check(left, right)
     columns = right.shape[-1:] if len(right.shape) > 1 else ()
-    return *broadcast(left.shape[:-2], right.shape[:-2]), *left.shape[-2:-1], *columns
+    try:
+        stack = broadcast(left.shape[:-2], right.shape[:-2])
+    except InvalidValueError:
+        raise InvalidValueError(f"cannot broadcast stacks of shapes {left.shape} and {right.shape}") from None
+    return *stack, *left.shape[-2:-1], *columns
 
 
 def _in_memory(trace: Trace, value: Value, dtype: np.dtype) -> View:

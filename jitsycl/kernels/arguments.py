@@ -346,7 +346,7 @@ class Arguments(Flattened):
         staged = copy.copy(self)
         staged.hosts, staged.objects, staged.views, staged.values = (), (), self.views[:], self.values[:]
         for (_, number, position), twin in zip(self.hosts, twins, strict=True):
-            if not twin.dtype.isnative:
+            if not dtypes.is_native(twin.dtype):
                 problem = "expected native byte order, as it shares memory with another argument"
                 raise self.refusal(number, ValueError(problem))
             if twin.values is None:

@@ -88,8 +88,8 @@ class Launcher:
     def __call__(self, /, *args: object, **keywords: object) -> Event:
         """Launch the kernel, after compiling it if these types are new.
 
-        With only device arrays, this does not wait. NumPy arrays are copied to the device, and then it
-        waits, and copies back those that the kernel writes.
+        With only device arrays, this does not wait. With a NumPy array it does. That is copied to the
+        device, and back if the kernel writes it, unless it is large and the device is the CPU.
 
         Args:
             args: For the kernel's parameters after the work-item: arrays, numbers, tuples, objects,

@@ -9,7 +9,7 @@ from jitsycl.abi.resources import GlobalSpec
 from jitsycl.errors import CompileError
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.binding import Binding, bind
-from jitsycl.lang.dtypes import Shape
+from jitsycl.lang.dtypes import Shape, is_native
 from jitsycl.runtime.contexts.recording import current_recording
 from jitsycl.runtime.device_global import storage_of
 from jitsycl.runtime.devices.queue import Queue, commands_of
@@ -86,7 +86,7 @@ class _Staging:
         memory = Allocation(Block(address_of(hosts[0]), 0, "host"), None, None)
         home = memory, queue.context, queue.device, queue
         views = [View(*home, address_of(host), host.dtype, host.shape, host.strides) for host in hosts]
-        return views if all(view.dtype.isnative and view.values for view in views) else []
+        return views if all(is_native(view.dtype) and view.values for view in views) else []
 
     def _mirror(self, group: list[int]) -> None:
         bounds = [byte_bounds(self._hosts[index]) for index in group]
@@ -130,6 +130,23 @@ class _Staging:
             copies.memcpy(host, twin, queue=self._queue)
 
 
+def _bind(
+    arguments: Arguments,
+    size: Shape,
+    local: Shape | None,
+    queue: Queue,
+    reached: list[View],
+    packs: bool = False,
+) -> tuple[_Staging, Binding]:
+    staging = _Staging(queue, [host.array for host in arguments.hosts], reached, packs)
+    try:
+        return staging, bind(arguments.staged(staging.twins()), size, local, queue)
+    except CompileError:
+        if packs or not staging.leaves_gaps:
+            raise
+    return _bind(arguments, size, local, queue, reached, packs=True)  # it may write through a `reshape`
+
+
 def launch(
     arguments: Arguments, size: Shape, local: Shape | None, queue: Queue, after: Sequence[Task]
 ) -> Task:
@@ -139,23 +156,13 @@ def launch(
             arguments.hosts[0].number, TypeError("expected a device array in a js.Graph, got a NumPy array")
         )
     hosts = [host.array for host in arguments.hosts]
-
-    def staged(reached: list[View], packs: bool = False) -> tuple[_Staging, Binding]:
-        staging = _Staging(queue, hosts, reached, packs)
-        try:
-            return staging, bind(arguments.staged(staging.twins()), size, local, queue)
-        except CompileError:
-            if packs or not staging.leaves_gaps:
-                raise
-        return staged(reached, packs=True)  # a kernel may need packed rows, to view them as another dtype
-
-    staging, bound = staged(arguments.views)
+    staging, bound = _bind(arguments, size, local, queue, arguments.views)
     # Only the variant tells what the kernel uses by name, and an argument may be a view of one.
     variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
     shared = [storage_of(variable, queue) for variable in variables if variable.region == "shared"]
     shared += [each._view for each in bound.variant.source.resources if isinstance(each, HasView)]  # noqa: SLF001
     if viewed := [view for view in shared if any(map(view.holds, hosts))]:
-        staging, bound = staged(arguments.views + viewed)
+        staging, bound = _bind(arguments, size, local, queue, arguments.views + viewed)
     staging.upload()
     task = bound.submit(bound.queue, after)
     task.keep = task.keep, hosts  # Ctrl-C ends the wait, and not the kernel

@@ -24,6 +24,11 @@ def is_storable(dtype: np.dtype) -> bool:
     return dtype in NUMBERS
 
 
+def is_native(dtype: np.dtype) -> bool:
+    """NumPy's `isnative` does not look into a record's subarrays."""
+    return dtype == dtype.newbyteorder("=")
+
+
 def as_dtype(spec: DTypeLike) -> np.dtype:
     """A storable dtype, from anything that NumPy takes or from one of Numba's number types."""
     if type(spec).__module__.startswith("numba."):

@@ -17,6 +17,7 @@ from jitsycl.lang.numerics import fma
 from jitsycl.lang.ranges import NdRange
 from jitsycl.primitives import cutting, lines
 from jitsycl.runtime.contexts.recording import not_recording
+from jitsycl.runtime.devices.context import Context
 from jitsycl.runtime.devices.device import Device
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.transfers import copies, fills
@@ -81,10 +82,10 @@ def _space(shape: Shape) -> NdRange:
     return NdRange((count, -(-width // (_VECTORS * _LANES)), -(-height // _ROWS) * _LANES), (1, 1, _LANES))
 
 
-def _best_tile(queue: Queue, dtype: np.dtype) -> Config:
-    """Timing each on the user's own product could take minutes."""
-    if (key := (queue.device.name, dtype)) not in _tiles:
-        with not_recording():
+def _best_tile(device: Device, dtype: np.dtype) -> Config:
+    """Trials on the user's own product could take minutes, and in their context would wait for its work."""
+    if (key := (device.name, dtype)) not in _tiles:
+        with not_recording(), Queue(device, Context(device)) as queue:
             a, out = (allocate((1, _TRIAL, _TRIAL), dtype, "device", queue) for _ in range(2))
             fills.fill(a, 1, queue=queue)
             panels = a.at(a.address, dtype, (1, _TRIAL // _LANES, _TRIAL * _LANES))
@@ -109,7 +110,7 @@ def multiply(a: View, b: View, out: View, queue: Queue) -> None:
     vectors = -(-b.shape[2] // (_VECTORS * _LANES)) * _VECTORS
     panels = allocate((b.shape[0], vectors, depth * _LANES), b.dtype, "device", queue)
     _pack[NdRange((b.shape[0], -(-depth // _LANES), _LANES), (1, 1, _LANES))].on(queue)(b, panels)
-    launch, tile = _multiply[_space(out.shape)].on(queue), _best_tile(queue, out.dtype)
+    launch, tile = _multiply[_space(out.shape)].on(queue), _best_tile(queue.device, out.dtype)
     step = _DEPTH_BYTES // out.dtype.itemsize
     for start in range(0, depth, step):
         launch(a, panels, out, start, min(start + step, depth), tile["rows"], tile["vectors"])

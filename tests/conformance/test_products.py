@@ -1,11 +1,14 @@
 """`algorithms.matmul`, and `@` on arrays."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from jitsycl import algorithms
+from jitsycl.primitives import multiplying
 from tests.support.aspects import fp64
 
 
@@ -118,3 +121,21 @@ def test_a_graph_records_it():
 def test_refusals(error, text, call):
     with pytest.raises(error, match=text):
         call(js.ones((2, 3), "f4"))
+
+
+def test_dot_pairs_stacks_that_matmul_could_not():
+    a, b = whole(2, 3, 4), whole(5, 4, 6)
+    assert_array_equal(js.dpjit(lambda p, q: np.dot(p, q))(a, b), np.dot(a, b))
+
+
+@pytest.mark.usefixtures("large")
+def test_it_does_not_wait_for_a_host_task(monkeypatch, fresh_cache):
+    monkeypatch.setattr(multiplying, "_tiles", {})
+    host, gate, made = whole(512, 512), threading.Event(), []
+    a = js.asarray(host)
+    a.queue.host_task(lambda: made.append(gate.wait(60) and a @ a))
+    a += 0
+    made.append(a @ a)
+    gate.set()
+    js.wait()
+    assert len(made) == 2 and all(np.array_equal(each, host @ host) for each in made)

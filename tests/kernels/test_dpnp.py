@@ -8,7 +8,7 @@ import pytest
 import jitsycl as js
 from jitsycl.kernels import binding
 from jitsycl.runtime.interop import importing
-from tests.support import aspects
+from tests.support import aspects, children
 
 dpnp = pytest.importorskip("dpnp")
 dpctl = pytest.importorskip("dpctl")
@@ -248,3 +248,20 @@ def test_a_large_product_goes_to_dpnp_and_leaves_our_arrays_unshared(monkeypatch
     products = a @ b.T + 1, js.algorithms.matmul(a, b.T) + 1, js.algorithms.matmul(a, b.T, library=False) + 1
     assert len(calls) == 2 and not a._view.memory.foreign
     assert all(np.array_equal(each.numpy(), host @ host[0].T + 1) for each in products)
+
+
+def test_a_large_product_takes_arrays_of_two_sub_devices():
+    parts = js.cpu_device().partition(equally=1)[:2]
+    context, host = js.Context(parts), np.eye(512, dtype="f4")[::-1]
+    a, b = (js.asarray(host, queue=js.Queue(part, context)) for part in parts)
+    assert np.array_equal(a @ b, np.eye(512))
+
+
+def test_threads_can_hand_products_to_dpnp_at_once():
+    script = """
+    from concurrent.futures import ThreadPoolExecutor
+    host = np.eye(512, dtype="f4")
+    with ThreadPoolExecutor(3) as pool:
+        print(set(pool.map(lambda _: float((js.asarray(host) @ js.asarray(host)).numpy().sum()), range(60))))
+    """
+    assert children.run(script).stdout.split() == ["{512.0}"]

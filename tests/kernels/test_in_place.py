@@ -1,5 +1,8 @@
 """Large NumPy arrays, which a CPU uses where they are."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -73,3 +76,34 @@ def test_a_kernel_that_needs_packed_rows_gets_a_copy():
 
     count[N * N]((a := np.zeros((N, N), "i4")).T)
     assert_array_equal(a.T, table())
+
+
+@pytest.mark.parametrize("size", [9, N * N])
+def test_a_records_subarray_may_have_the_other_byte_order(size):
+    def double(records, i):
+        records[i]["p"][1] *= 2
+
+    @js.dpjit
+    def double_all(records):
+        for i in js.prange(len(records)):
+            double(records, i)
+
+    records = np.zeros(size, [("p", ">f4", (3,))])
+    records["p"] = 3
+    js.kernel(lambda item, a: double(a, item.get_id(0)))[size](records)
+    double_all(records)
+    assert_array_equal(records["p"], [[3, 12, 3]] * size)
+
+
+@pytest.mark.parametrize("rows", [2, N])
+def test_a_launch_lets_go_of_its_arrays_without_a_collection(rows):
+    add[rows, N](table()[:rows], table()[:rows])
+    gc.disable()
+    try:
+        a = table()[:rows].copy()
+        add[rows, N](a, a)
+        alive = weakref.ref(a)
+        del a
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -34,9 +34,9 @@ def run(kernel, width, rows=100):
 @pytest.mark.parametrize("function", [by_index, by_element])
 def test_a_sweep_compiles_three_times_and_all_variants_agree(function):
     swept = js.kernel(function)
-    results = {width: run(swept, width) for width in [*range(2, 20), 2, 3]}
-    assert not any(is_new for width, (_, is_new) in results.items() if width != 4)
-    assert results[4][1] and results[8][0] == run(js.kernel(function), 8)[0]
+    results, are_new = zip(*(run(swept, width) for width in [*range(2, 20), 2, 3]), strict=True)
+    assert are_new == (True,) * 3 + (False,) * 17
+    assert results[8 - 2] == run(js.kernel(function), 8)[0]
 
 
 def test_long_rows_and_the_number_of_rows_share_a_variant():

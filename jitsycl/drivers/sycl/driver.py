@@ -111,6 +111,8 @@ class SyclContext(abi.Context):
         if isinstance(stream, dpctl.SyclQueue):
             return foreign.QueueOrder(stream)
         queue = foreign.libraries_queue(self.to_dpctl(), device.dpctl)
+        if stream is abi.OWN_LIBRARY:  # dpnp, whose work is all known, and so needs no barrier
+            return foreign.QueueOrder(queue, managed=True)
         # PyTorch names no stream when it takes an array, so we cannot tell whether it is the one that asks.
         return (xpu.StreamOrder if xpu.may_use(queue) else foreign.QueueOrder)(queue)
 

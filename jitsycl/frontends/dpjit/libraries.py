@@ -20,7 +20,6 @@ from jitsycl.frontends.dpjit.call import Call, is_array, leaves, mapped
 from jitsycl.frontends.dpjit.deferred import NUMBER_TYPES, plain
 from jitsycl.fusion import elementwise, methods
 from jitsycl.lang.special import FUNCTIONS as SPECIAL
-from jitsycl.runtime.interop import borrowing
 from jitsycl.runtime.interop.importing import view_of
 from jitsycl.runtime.view import View
 
@@ -91,15 +90,12 @@ def called(call: Call, path: str, args: Any, keywords: dict[str, Any]) -> Any:
     views = {key: call.view(call.ready(each)[0]) for key, each in arrays.items()}  # type: ignore[arg-type]
     call.flush()
     call.note("library", library.__name__ + path)
-    lent = {key: borrowing.lent(view) for key, view in views.items()}
-    theirs = {key: vendor.handed(library, view, Array) for key, view in lent.items()}
-    given = mapped(lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords))
-    try:
+    with vendor.lending(library, list(views.values()), call.queue, Array) as lent:
+        theirs = dict(zip(views, lent, strict=True))
+        given = mapped(lambda each: theirs[id(each)] if id(each) in theirs else plain(each), (args, keywords))
         results = _attempted(function, *given)
         if results is NotImplemented and library is not np:  # unlike NumPy, it takes no list for an array
-            results = _attempted(function, *_without_lists(library, next(iter(theirs.values())), *given))
-    finally:
-        borrowing.take_back(list(lent.values()), call.queue)
+            results = _attempted(function, *_without_lists(library, lent[0], *given))
     outs = set(map(id, leaves([keywords.get("out")])))
     for key, view in views.items():
         if not view.read_only and (key in outs or not path.startswith(_PURE)):

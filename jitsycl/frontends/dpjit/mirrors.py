@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.errors import InvalidTypeError, InvalidValueError
-from jitsycl.lang.dtypes import Shape
+from jitsycl.lang.dtypes import Shape, is_native
 from jitsycl.runtime.contexts.recording import current_recording, refuse_while_recording
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.memory.allocator import Allocation
@@ -44,7 +44,7 @@ def _owner(array: np.ndarray) -> np.ndarray:
 
 def _fits_a_kernel(array: np.ndarray) -> bool:
     is_whole = not any(stride % array.itemsize for stride in array.strides)
-    return array.dtype.isnative and array.flags.aligned and is_whole
+    return is_native(array.dtype) and array.flags.aligned and is_whole
 
 
 class _Mirror:
@@ -80,7 +80,7 @@ class _Mirror:
     def holds(self, array: np.ndarray, low: int, high: int) -> bool:
         if self.is_packed:
             return _layout(array) in self.layouts
-        return self.low <= low and high <= self.high and array.dtype.isnative
+        return self.low <= low and high <= self.high and is_native(array.dtype)
 
     def meets(self, array: np.ndarray) -> bool:
         return any(np.shares_memory(array, self.on_host(layout)) for layout in self.layouts)
@@ -130,7 +130,7 @@ class Mirrors:
         low, high = min(start for start, _ in bounds), max(end for _, end in bounds)
         is_dense = high - low <= max(_SPARE_BYTES, _SPARE_FACTOR * array.nbytes)
         has_relatives = any(_layout(each) != _layout(array) for each in related)
-        if array.dtype.isnative and (has_relatives or (is_dense and _fits_a_kernel(array))):
+        if is_native(array.dtype) and (has_relatives or (is_dense and _fits_a_kernel(array))):
             return (low, high), False
         return bounds[0], True
 

@@ -7,7 +7,10 @@ costs many times the launch.
 import weakref
 from collections.abc import Hashable, Sequence
 
+from jitsycl.abi import driver
 from jitsycl.runtime.contexts.recording import current_recording
+from jitsycl.runtime.devices.context import state_of
+from jitsycl.runtime.devices.device import native_of
 from jitsycl.runtime.devices.queue import Queue, commands_of
 from jitsycl.runtime.memory.allocator import Allocation, Loan
 from jitsycl.runtime.scheduling.task import Task
@@ -73,7 +76,14 @@ def lent(view: View) -> View:
     view.wait(writing=True)
     twin = _Twin(view.memory.block, None, None)
     twin.original, twin.loan = view.memory, Loan(view.memory)
+    if (order := state_of(view.context).native.order(native_of(view.device), driver.OWN_LIBRARY)) is not None:
+        twin.share(order)
     return _over(twin, view)
+
+
+def is_lent(view: View) -> bool:
+    """Then it already has its order with the library, which may not be that for an unknown one."""
+    return isinstance(view.memory, _Twin) and bool(view.memory.foreign)
 
 
 def take_back(views: Sequence[View], queue: Queue) -> None:

@@ -7,7 +7,7 @@ with their queue or stream, both ways.
 from jitsycl.runtime.contexts.recording import refuse_while_recording
 from jitsycl.runtime.devices.context import state_of
 from jitsycl.runtime.devices.device import native_of
-from jitsycl.runtime.interop import dlpack
+from jitsycl.runtime.interop import borrowing, dlpack
 from jitsycl.runtime.view import View
 
 PROTOCOLS = "__sycl_usm_array_interface__", "__usm_ndarray__", "sycl_queue", "__cuda_array_interface__"
@@ -16,6 +16,8 @@ PROTOCOLS = "__sycl_usm_array_interface__", "__usm_ndarray__", "sycl_queue", "__
 def _hand_out(view: View, stream: object = None) -> None:
     view.check_usable()
     refuse_while_recording()
+    if borrowing.is_lent(view):
+        return
     view.wait(writing=True)
     state = state_of(view.context)
     if (order := state.native.order(native_of(view.device), stream)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.errors import Error, InvalidTypeError, InvalidValueError
-from jitsycl.lang.dtypes import Shape
+from jitsycl.lang.dtypes import Shape, is_native
 from jitsycl.runtime.contexts.recording import current_recording, refuse_while_recording
 from jitsycl.runtime.devices.queue import After, Queue, as_tasks, commands_of
 from jitsycl.runtime.interop.importing import view_of
@@ -50,7 +50,7 @@ def is_contiguous(array: View | np.ndarray) -> bool:
 def _as_the_other(array: AnyArray, other: View | np.ndarray) -> AnyArray:
     """A 1-D byte array matches anything of its size."""
     is_bytes = array.dtype == BYTE and array.shape == (other.nbytes,) and is_contiguous(array)
-    if is_bytes and other.dtype.isnative and (other.dtype, other.shape) != (BYTE, array.shape):
+    if is_bytes and is_native(other.dtype) and (other.dtype, other.shape) != (BYTE, array.shape):
         return viewed(array, lambda raw: raw.view(other.dtype).reshape(other.shape))
     return array
 

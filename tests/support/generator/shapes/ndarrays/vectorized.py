@@ -70,7 +70,7 @@ class Ufuncs(ArrayValues):
         match rng.randrange(3):
             case 0:
                 operand = self.typed_operand(extents, 1)
-                step = -1 if max(extents) <= 4 else 1  # a longer row has no temporary, and is refused
+                step = -1 if min(extents) > 1 else 1  # 1 is not compiled in, so there is no temporary
                 p.say(depth, f"{rng.choice(self.simple)}({out}[i, ::{step}], {{}}, out={out}[i])", operand)
             case 1 if len(extents) == 1:
                 p.say(

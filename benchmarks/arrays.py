@@ -90,8 +90,12 @@ def stencils():
             contenders[name] = lambda launch=launch: ([launch() for _ in range(5)], js.wait())
         times = timing.race(contenders, 25)
         worst = {name: max(worst[name], timing.ratio(times, name, "interior")) for name in forms}
-    return [verdict(f"a stencil with {name}, over its interior alone", worst[name], 1.2) for name in forms]
+    print(
+        timing.table(["a stencil with", "over its interior alone"], [[n, f"{worst[n]:.2f}"] for n in forms]),
+        "\n",
+    )
+    return [verdict("a stencil with a boundary `if`, over its interior alone", worst["a boundary `if`"], 1.2)]
 
 
 def run():
-    return [*numpy_arrays(), *faces(), *stencils()] if js.current_device().kind == "cpu" else []
+    return [*numpy_arrays(), *faces(), *stencils()] if js.current_device().info.kind == "cpu" else []

@@ -32,12 +32,16 @@ def _c_source(real, is_guarded):
         source = (
             re.sub(r"(?<=[\d.])f\b", "", source).replace("float", "double").replace("0.70710678", "M_SQRT1_2")
         )
-    guard = "if (get_global_id(0) >= last || get_global_id(1) >= first) return;"
-    return (
-        re.sub(r"^(kernel void .*)\) {", rf"\1, long first, long last) {{ {guard}", source, flags=re.M)
-        if is_guarded
-        else source
-    )
+    if not is_guarded:
+        return source
+    kernels = re.split(r"^(?=kernel )", source, flags=re.M)
+    for number, text in enumerate(kernels):
+        # A kernel that asks for an id along an axis that it lacks is not vectorized.
+        beyond = "get_global_id(0) >= last" + " || get_global_id(1) >= first" * ("get_global_id(1)" in text)
+        kernels[number] = re.sub(
+            r"^(kernel void .*)\) {", rf"\1, long first, long last) {{ if ({beyond}) return;", text
+        )
+    return "".join(kernels)
 
 
 @functools.cache

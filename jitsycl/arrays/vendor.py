@@ -71,7 +71,9 @@ def lending(library: ModuleType, views: Sequence[View], queue: Queue, wrap: Wrap
             stack.enter_context(library.cuda.Device(number))
             stack.enter_context(library.cuda.Stream.null)
         # The simulator's library is NumPy, and its memory is the host's.
-        theirs = [view.as_numpy(lend=True) if library is np else library.asarray(wrap(view)) for view in lent]
+        theirs: list[Any] = [
+            view.as_numpy(lend=True) if library is np else library.asarray(wrap(view)) for view in lent
+        ]
         # dpnp's work may be a host task that needs the GIL. SYCL keeps a lock while we wait for what follows
         # one, and another thread's dpnp call holds the GIL while it waits for that lock.
         if library.__name__ == "dpnp" and theirs:

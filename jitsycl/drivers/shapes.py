@@ -22,6 +22,7 @@ _TOLERATED_WASTE = 1.1
 _CPU_LANES, _CPU_GROUP = 16, 4096
 #: The shortest row, and the narrowest group, that gain from groups for the row's ends.
 _SPLIT_ROW, _SPLIT_GROUP = 64, 32
+#: The rows that such a group takes, if that leaves enough groups.
 _SPLIT_ROWS = 16
 
 

@@ -108,8 +108,7 @@ class Launcher:
         arguments = Arguments(
             definition,
             definition.bind(args, keywords) if keywords or len(args) != definition.arity else args,
-            True,
-            True,
+            recalls=True,
         )
         task = None if self._after else repeats.submit(arguments, self._size, self._local, self._queue)
         return event_for(task or launch(arguments, self._size, self._local, self._queue, self._after))

@@ -83,7 +83,7 @@ def lent(view: View) -> View:
 
 def is_lent(view: View) -> bool:
     """Then it already has its order with the library, which may not be that for an unknown one."""
-    return isinstance(view.memory, _Twin) and bool(view.memory.foreign)
+    return hasattr(view.memory, "loan")
 
 
 def take_back(views: Sequence[View], queue: Queue) -> None:

@@ -10,7 +10,7 @@ from jitsycl.primitives import cutting, sample_sort
 from jitsycl.primitives.keys import move, ordered
 from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.devices.queue import Queue
-from jitsycl.runtime.view import View, allocate, queue_for
+from jitsycl.runtime.view import View, allocate, queue_for, viewed
 
 #: Up to this length, comparing each key with all of its line costs less than the digits' counters do.
 _SHORT = 128
@@ -71,7 +71,7 @@ def _sort_by_radix(
 
 
 def _line(views: tuple[View, ...], start: int, length: int) -> tuple[View, ...]:
-    return tuple(view.with_layout_of(view.as_numpy()[start : start + length]) for view in views)
+    return tuple(viewed(view, lambda array: array[start : start + length]) for view in views)
 
 
 def sort_lines(source: tuple[View, ...], target: tuple[View, ...], length: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.memory import PrivateArray
-from jitsycl.primitives import cutting
+from jitsycl.primitives import cutting, lines
 from jitsycl.primitives.keys import move, ordered
 from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.devices.queue import Queue
@@ -180,7 +180,7 @@ def sort(source: tuple[View, ...], target: tuple[View, ...], unsigned: type, que
     dealt = tuple(table(view.dtype, view.size) for view in target)
     _choose_buckets[cutting.covering(device, 1)].on(queue)(keys, *guide, unsigned)
     _classify[space].on(queue)(keys, guide, buckets, counts, run, unsigned)
-    each_count, each_end = (each.at(each.address, each.dtype, (each.size,)) for each in (counts, ends))
+    each_count, each_end = (lines.reshaped(each, (each.size,), queue) for each in (counts, ends))
     scan_along(each_count, each_end, 0, np.add, True)
     _deal[space].on(queue)(source, dealt, buckets, counts, ends, run)
     _sort_buckets[cutting.covering(device, _BUCKETS)].on(queue)(dealt, target, starts, counts, ends, unsigned)

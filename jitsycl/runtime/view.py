@@ -118,6 +118,11 @@ class View(HasView):
         home = self.memory, self.context, self.device, self.own_queue
         return View(*home, address, dtype, shape, strides, self.read_only or frozen)
 
+    def over(self, memory: Allocation) -> View:
+        """The same addresses, with another record of who uses them."""
+        layout = self.address, self.dtype, self.shape, self.strides, self.read_only
+        return View(memory, self.context, self.device, self.own_queue, *layout)
+
     def with_layout_of(self, array: np.ndarray, frozen: bool = False) -> View:
         return self.at(address_of(array), array.dtype, array.shape, array.strides, frozen)
 

@@ -28,6 +28,10 @@ class Instruction:
         """The values and the blocks that it names."""
         return re.findall(NAME, self.rest)
 
+    def substitute(self, values: Mapping[str, str]) -> None:
+        """Put those in the place of the names that it uses."""
+        self.rest = re.sub(NAME, lambda use: values.get(use[0], use[0]), self.rest)
+
     @property
     def callee(self) -> str | None:
         found = self.opcode == "call" and re.search(r"@([-\w.$]+)\(", self.rest)
@@ -126,6 +130,10 @@ class Listing:
             for name in instruction.uses:
                 found[name].append(instruction)
         return found
+
+    def substitute(self, values: Mapping[str, str]) -> None:
+        for instruction in self:
+            instruction.substitute(values)
 
     def graph(self) -> dict[str, list[str]]:
         return {label: self.successors(label) for label in self.blocks}

@@ -9,7 +9,7 @@ import re
 
 from jitsycl.compiler.llvm.addresses import Addresses, low
 from jitsycl.compiler.llvm.intervals import INT32, UINT32, Intervals, within
-from jitsycl.compiler.llvm.listing import NAME, Instruction, Listing, parse
+from jitsycl.compiler.llvm.listing import Instruction, Listing, parse
 
 _MODULAR = frozenset("add sub mul shl and or xor select phi zext sext trunc".split())
 _UNSIGNED = frozenset("lshr udiv urem umin umax uitofp".split())
@@ -133,8 +133,7 @@ class _Narrowing:
 
 
 def _take_as_int32(listing: Listing, sizes: list[str]) -> None:
-    for instruction in listing:
-        instruction.rest = re.sub(NAME, lambda use: use[0] + ".whole" * (use[0] in sizes), instruction.rest)
+    listing.substitute({size: f"{size}.whole" for size in sizes})
     widened = [Instruction(f"{size}.whole", "zext", f"i32 {size} to i64") for size in sizes]
     listing.entry[:0] = widened
     listing.parameters.update(dict.fromkeys(sizes, "i32"))

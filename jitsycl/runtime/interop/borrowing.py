@@ -28,14 +28,9 @@ class _Twin(Allocation):
     loan: Loan
 
 
-def _over(memory: Allocation, view: View) -> View:
-    layout = view.address, view.dtype, view.shape, view.strides, view.read_only
-    return View(memory, view.context, view.device, view.own_queue, *layout)
-
-
 def original_of(view: View) -> View:
     """A new one, for the caller."""
-    return _over(view.memory.original if isinstance(view.memory, _Twin) else view.memory, view)
+    return view.over(view.memory.original if isinstance(view.memory, _Twin) else view.memory)
 
 
 class Borrowed:
@@ -55,7 +50,7 @@ class Borrowed:
             entry = self._entries[key] = commands.marker((), [memory])
         self.twins.append(twin := _Twin(memory.block, None, commands.streams[0], entry))
         twin.original = memory
-        return _over(twin, view)
+        return view.over(twin)
 
     def give_back(self, queue: Queue) -> None:
         """Order the two both ways. Those that are still in use stay borrowed."""
@@ -78,7 +73,7 @@ def lent(view: View) -> View:
     twin.original, twin.loan = view.memory, Loan(view.memory)
     if (order := state_of(view.context).native.order(native_of(view.device), driver.OWN_LIBRARY)) is not None:
         twin.share(order)
-    return _over(twin, view)
+    return view.over(twin)
 
 
 def is_lent(view: View) -> bool:

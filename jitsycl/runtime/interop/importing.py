@@ -65,6 +65,5 @@ def remember(view: View) -> None:
         twin.share(foreign)
         if len(known) >= _MAX_KNOWN:
             known.clear()
-        layout = view.address, view.dtype, view.shape, view.strides, view.read_only
-        known[identify(owner)] = View(twin, view.context, view.device, None, *layout)
+        known[identify(owner)] = view.over(twin)
         identifiers[type(owner)] = identify

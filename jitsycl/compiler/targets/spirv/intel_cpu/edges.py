@@ -8,7 +8,7 @@ the two groups, or if a test differs within the interior, every item runs the ke
 import re
 from collections.abc import Sequence
 
-from jitsycl.compiler.llvm.listing import NAME, Instruction, Listing, instructions
+from jitsycl.compiler.llvm.listing import Instruction, Listing, instructions
 from jitsycl.compiler.targets.spirv.dialect import SPIRV
 from jitsycl.compiler.targets.spirv.intel_cpu import interior
 from jitsycl.compiler.targets.spirv.intel_cpu.interior import FIRST, LAST, Interior
@@ -36,7 +36,7 @@ def _within_range(text: str, entry: str, sizes: Sequence[str], id_: str) -> List
     for instruction in listing:
         if found := re.search(str(SPIRV.global_id), instruction.rest):
             ids[instruction.name] = f"{_ID}{found[1]}" if int(found[1]) else id_
-    interior.substitute(listing, ids)
+    listing.substitute(ids)
     interior.decide_guards(listing, {f"{_ID}{n}" if n else id_: size for n, size in enumerate(sizes)})
     return listing
 
@@ -45,7 +45,7 @@ def _renamed(listing: Listing) -> dict[str, list[Instruction]]:
     names = {name: f"{name}.inner" for name in (*listing.blocks, *(i.name for i in listing if i.name))}
     for instruction in listing:
         instruction.name = names.get(instruction.name, "")
-        instruction.rest = re.sub(NAME, lambda use: names.get(use[0], use[0]), instruction.rest)
+    listing.substitute(names)
     return {names[label]: block for label, block in listing.blocks.items()}
 
 

@@ -71,11 +71,6 @@ def _holds(predicate: str, left: int, right: int) -> bool:
     return bool(_RELATIONS[predicate[-2:]](left, right % 2**64 if predicate[0] == "u" else right))
 
 
-def substitute(listing: Listing, values: Mapping[str, str]) -> None:
-    for instruction in listing:
-        instruction.rest = re.sub(NAME, lambda use: values.get(use[0], use[0]), instruction.rest)
-
-
 def decide_guards(listing: Listing, sizes: Mapping[str, str]) -> None:
     """Take each id to be less than its size."""
     outcomes = {}
@@ -84,7 +79,7 @@ def decide_guards(listing: Listing, sizes: Mapping[str, str]) -> None:
             left, right = parts.operands
             if sizes.get(left) == right or sizes.get(right) == left:
                 outcomes[test.name] = _truth(_holds(parts.name, left not in sizes, right not in sizes))
-    substitute(listing, outcomes)
+    listing.substitute(outcomes)
 
 
 class Interior:
@@ -100,18 +95,15 @@ class Interior:
         self._replaced: dict[str, str] = {}
         self._decided = self._left_open = 0
         for instruction in listing:
-            instruction.rest = self._resolved(instruction.rest)
+            instruction.substitute(self._replaced)
             if self._users[instruction.name] and (parts := _parts(instruction)):
                 self._visit(instruction, parts)
-        substitute(listing, self._replaced)
+        listing.substitute(self._replaced)
 
     @property
     def gains(self) -> bool:
         """A lone `id < n` gains nothing, as the runtime makes that the bound of its loop over the items."""
         return self._decided > 0 or self._left_open > 1
-
-    def _resolved(self, text: str) -> str:
-        return re.sub(NAME, lambda use: self._replaced.get(use[0], use[0]), text)
 
     def _emit(self, opcode: str, rest: str) -> str:
         self.prologue.append(Instruction(name := f"%interior.{len(self.prologue)}", opcode, rest))

@@ -1,8 +1,8 @@
 """python -m benchmarks [name ...]
 
-The names are kernels, vectors, dpjit, blocks, products, arrays, overheads, ranges, pipes, scaling,
-instructions and vectorizer. With none, all but `instructions`, which uses no device, and `vectorizer`,
-which is for Intel's CPU.
+The names are kernels, contraction, vectors, dpjit, blocks, products, arrays, overheads, ranges, pipes,
+scaling, instructions and vectorizer. With none, all but `instructions`, which uses no device, and
+`vectorizer`, which is for Intel's CPU.
 """
 
 import sys
@@ -11,6 +11,7 @@ import jitsycl as js
 from benchmarks import (
     arrays,
     blocks,
+    contraction,
     dpjit,
     instructions,
     kernels,
@@ -26,6 +27,7 @@ from benchmarks import (
 
 TIMED = {
     "kernels": kernels,
+    "contraction": contraction,
     "vectors": vectors,
     "dpjit": dpjit,
     "blocks": blocks,

@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 import jitsycl as js
-from benchmarks import gpu_peers, timing, workloads
+from benchmarks import gpu_blocks, timing
 from jitsycl import algorithms
 
 BINS = 256
@@ -69,8 +69,7 @@ def _race(name, host, peers):
     runs = {
         peer: (lambda f=f, x=x, wait=wait: (f(x), wait())) for peer, (f, x, wait, _) in contenders.items()
     }
-    on_cuda = js.current_device().backend == "cuda"
-    return timing.race(runs, 3 if name == "sort" else 11, timing.seconds if on_cuda else timing.after_a_pause)
+    return timing.race(runs, 3 if name == "sort" else 11, timing.after_a_pause)
 
 
 def _scaling():
@@ -117,45 +116,5 @@ def _on_cpu():
     ] + _scaling()
 
 
-def _on_gpu():
-    import cupy
-
-    host, verdicts = np.random.default_rng(0).random(1 << 27, "f4"), []
-    for name in ("scan", "histogram"):
-        times = _race(
-            name,
-            host,
-            {
-                "CuPy": (
-                    _like_numpy(cupy)[name],
-                    cupy.asarray(host),
-                    cupy.cuda.Device().synchronize,
-                    cupy.asnumpy,
-                )
-            },
-        )
-        verdicts.append(
-            timing.verdict(
-                f"`{name}` of 128 M float32 over CuPy's", timing.ratio(times, "jitsycl", "CuPy"), 1.3
-            )
-        )
-    n = 1 << 30
-    a, b, c, triad = js.ones(n, "f4"), js.ones(n, "f4"), js.empty(n, "f4"), js.kernel(workloads.triad)
-    launches = {
-        "copy": lambda: js.memcpy_async(c, a),
-        "triad": lambda: triad[n](a, b, 3.0, c),
-        "reduce": lambda: algorithms.sum(a),
-    }
-    times = timing.race({name: gpu_peers.burst(launch, js.wait) for name, launch in launches.items()}, 5)
-    triad[n](a, b, 3.0, c)
-    assert algorithms.sum(c) == 4 * n
-    for name, arrays in (("triad", 3), ("reduce", 1)):
-        share = timing.ratio(times, "copy", name) * arrays / 2
-        verdicts.append(
-            timing.verdict(f"{name}'s bandwidth over a copy's, on 4 GiB arrays", share, 0.9, at_most=False)
-        )
-    return verdicts
-
-
 def run():
-    return _on_gpu() if js.current_device().backend == "cuda" else _on_cpu()
+    return gpu_blocks.run() if js.current_device().backend == "cuda" else _on_cpu()

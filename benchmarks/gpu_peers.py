@@ -1,4 +1,4 @@
-"""CUDA C and numba-cuda. Each takes a workload, and gives how to launch it and how to fetch its output."""
+"""CUDA C and numba-cuda. Each takes a workload, and gives how to launch it, how to wait, and its output."""
 
 import functools
 import inspect
@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from benchmarks import peers, timing, workloads
+from benchmarks import peers, timing, worker, workloads
 
 _PRELUDE = """
 #define get_group_id(d) (d ? blockIdx.y : blockIdx.x)
@@ -15,6 +15,7 @@ _PRELUDE = """
 #define barrier(fence) __syncthreads()
 #define atomic_add atomicAdd
 #define restrict __restrict__
+#define M_SQRT1_2 0.7071067811865476
 __device__ float work_group_reduce_add(float x) {  // only the first thread needs the total
     __shared__ float totals[8];
     for (int d = 16; d; d /= 2) x += __shfl_down_sync(~0u, x, d);
@@ -41,11 +42,12 @@ def _shapes(workload):
         else [(128, 2), (32, 8)]
     )
     return [
-        (tuple(n // b for n, b in zip(workload.size[::-1], block, strict=True)), block) for block in blocks
+        (tuple(-(-n // b) for n, b in zip(workload.size[::-1], block, strict=True)), block)
+        for block in blocks
     ]
 
 
-def _fastest(launches, wait):
+def fastest(launches, wait):
     times = timing.race({n: burst(launch, wait) for n, launch in enumerate(launches)}, rounds=2)
     return launches[min(times, key=lambda n: min(times[n]))]
 
@@ -63,16 +65,20 @@ def _on_gpu(workload):
 def with_cuda_c(workload):
     import cupy
 
-    source = re.sub(r"__attribute__\(\(.*?\)\)\)|\bglobal ", "", peers.C_SOURCE).replace(
-        "local float", "__shared__ float"
+    is_guarded = not workload.local and workload.size[-1] % workloads.GROUP != 0
+    source = peers.c_source(workload.real, is_guarded)
+    source = re.sub(r"__attribute__\(\(.*?\)\)\)|\bglobal ", "", source).replace("local ", "__shared__ ")
+    source = re.sub(r"^kernel ", 'extern "C" __global__ ', source, flags=re.MULTILINE)
+    prelude = _PRELUDE.replace("float", "double") if workload.real == np.float64 else _PRELUDE
+    kernel = cupy.RawKernel(
+        prelude + source.replace("long ", "int "), workload.function.__name__, ("-DINDEX=int",)
     )
-    source = _PRELUDE + re.sub(r"^kernel ", 'extern "C" __global__ ', source, flags=re.MULTILINE)
-    kernel, args = cupy.RawKernel(source, workload.function.__name__, ("-DINDEX=int",)), _on_gpu(workload)
-    words = (*args, *map(np.int32, workload.sizes))
+    args = _on_gpu(workload)
+    words = (*args, *map(np.int32, [*workload.sizes, *[1, *workload.size][-2:] * is_guarded]))
     wait = cupy.cuda.Device().synchronize
-    launch = _fastest([functools.partial(kernel, *shape, words) for shape in _shapes(workload)], wait)
+    launch = fastest([functools.partial(kernel, *shape, words) for shape in _shapes(workload)], wait)
     args[-1].fill(0)
-    return launch, wait, args[-1].get
+    return launch, wait, args[-1]
 
 
 _NUMBA_REDUCTION = """
@@ -88,10 +94,11 @@ def reduction(x, out):
 """
 
 
-def with_numba_cuda(workload):
+def with_numba_cuda(workload, is_tuned=True):
     """The same source, with numba-cuda's names for the ids, the barrier and memory."""
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs it
     from numba import cuda
+    from numba.cuda import libdevice
 
     name, last = workload.function.__name__, len(workload.size) - 1
     text = _NUMBA_REDUCTION if name == "reduction" else inspect.getsource(workload.function)
@@ -108,14 +115,16 @@ def with_numba_cuda(workload):
         (r"\(item, ", "("),
     ):
         text = re.sub(pattern, replacement, text)
-    scope, args = {**vars(workloads), "cuda": cuda}, _on_gpu(workload)
+    if is_tuned:
+        text = worker.with_float32_constants(text, "libdevice.rsqrtf")
+    scope, args = {**vars(workloads), "cuda": cuda, "libdevice": libdevice}, _on_gpu(workload)
     exec(text, scope)
     kernel, views = (
         cuda.jit(scope[name]),
         [cuda.as_cuda_array(arg, sync=False) if arg.ndim else arg for arg in args],
     )
-    launch = _fastest(
+    launch = fastest(
         [functools.partial(kernel[shape], *views) for shape in _shapes(workload)], cuda.synchronize
     )
     args[-1].fill(0)
-    return launch, cuda.synchronize, args[-1].get
+    return launch, cuda.synchronize, args[-1]

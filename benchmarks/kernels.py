@@ -1,6 +1,7 @@
 """Kernel times beside every peer."""
 
 import contextlib
+import functools
 import importlib.util
 import itertools
 import statistics
@@ -50,36 +51,41 @@ def _on_cpu(name, rounds):
     return times
 
 
-def _other_forms(rounds):
-    """OpenCL C's time over ours, for each form and workload."""
-    forms = {"odd sizes": {"is_odd": True}}
-    if js.current_device().has("fp64"):
-        forms["float64"] = {"real": np.float64}
-    makers, ratios = {"jitsycl": peers.with_jitsycl, "C": peers.with_opencl_c}, {}
-    for (form, options), name in tqdm(list(itertools.product(forms.items(), workloads.NAMES)), "other forms"):
-        times = timing.race(
-            _contenders(workloads.make(name, **options), makers), rounds, timing.after_a_pause
-        )
-        ratios.setdefault(f"OpenCL C, {form}", {})[name] = timing.ratio(times, "C", "jitsycl")
-    return ratios
+def _on_gpu(name, rounds, **form):
+    import cupy
 
-
-def _on_gpu(name, rounds):
-    workload, contenders = workloads.make(name, GPU_SCALE.get(name, 8)), {}
-    makers = {
-        "CUDA C": gpu_peers.with_cuda_c,
-        "jitsycl": peers.with_jitsycl_async,
+    workload, contenders = workloads.make(name, GPU_SCALE.get(name, 8), **form), {}
+    numba_makers = {
         "numba-cuda": gpu_peers.with_numba_cuda,
+        "numba-cuda, as written": functools.partial(gpu_peers.with_numba_cuda, is_tuned=False),
     }
+    makers = {"CUDA C": gpu_peers.with_cuda_c, "jitsycl": peers.with_jitsycl_async}
     expected = None
-    for peer, make in makers.items():
-        launch, wait, fetch = make(workload)
+    for peer, make in (makers if form else makers | numba_makers).items():
+        launch, wait, output = make(workload)
         launch(), wait()
-        expected = fetch() if expected is None else expected  # NumPy would take minutes at these sizes
-        if not workload.accepts(fetch(), expected):
+        result = cupy.asarray(output.copy())
+        expected = result if expected is None else expected  # NumPy would take minutes at these sizes
+        if not workload.accepts(result, expected):
             raise SystemExit(f"{peer} and CUDA C disagree on {name}")
         contenders[peer] = gpu_peers.burst(launch, wait)
     return timing.race(contenders, rounds, lambda action: timing.seconds(action) / gpu_peers.BURST)
+
+
+def _other_forms(rounds, on_cuda):
+    """C's time over ours, for each form and workload."""
+    forms, twin, ratios = {"odd sizes": {"is_odd": True}}, "CUDA C" if on_cuda else "OpenCL C", {}
+    if js.current_device().has("fp64"):
+        forms["float64"] = {"real": np.float64}
+    for (form, options), name in tqdm(list(itertools.product(forms.items(), workloads.NAMES)), "other forms"):
+        if on_cuda:
+            times = _on_gpu(name, rounds, **options)
+        else:
+            makers = {"jitsycl": peers.with_jitsycl, twin: peers.with_opencl_c}
+            contenders = _contenders(workloads.make(name, **options), makers)
+            times = timing.race(contenders, rounds, timing.after_a_pause)
+        ratios.setdefault(f"{twin}, {form}", {})[name] = timing.ratio(times, twin, "jitsycl")
+    return ratios
 
 
 def _plot(ratios, path):
@@ -115,7 +121,7 @@ def run(rounds=11):
         for peer in others
     }
     _plot(ratios, Path("build/kernels.png"))
-    ratios |= {} if on_cuda else _other_forms(rounds)
+    ratios |= _other_forms(rounds, on_cuda)
     others = list(ratios)
     rows = [
         [
@@ -132,16 +138,15 @@ def run(rounds=11):
             [*rows, ["geometric mean", "", *(f"{m:.2f}" for m in means.values())]],
         )
     )
-    if on_cuda:
-        return [
-            timing.verdict("kernel time over CUDA C, geometric mean", 1 / means["CUDA C"], 1),
-            timing.verdict("kernel time over numba-cuda, geometric mean", 1 / means["numba-cuda"], 1),
-        ]
     verdicts = []
-    for twin in (peer for peer in others if peer.startswith("OpenCL C")):
+    for twin in (peer for peer in others if peer.startswith(("OpenCL C", "CUDA C"))):
         verdicts.append(timing.verdict(f"kernel time over {twin}: geometric mean", 1 / means[twin], 1))
         verdicts.append(
             timing.verdict(f"kernel time over {twin}: worst", 1 / min(ratios[twin].values()), 1.25)
+        )
+    if on_cuda:
+        verdicts.append(
+            timing.verdict("kernel time over numba-cuda: geometric mean", 1 / means["numba-cuda"], 1)
         )
     if "stock" in means:
         verdicts.append(

@@ -24,6 +24,12 @@ def add(item, a, b, c):
     c[i] = a[i] + b[i]
 
 
+@js.kernel
+def add_in_a_loop(item, a, b, c, count):
+    for i in range(item.get_id(0), N * count, N):
+        c[i] = a[i] + b[i]
+
+
 def _repeated(action, wait, count=BATCH):
     def run():
         start = time.perf_counter()
@@ -48,11 +54,18 @@ def launches():
     on_cuda, stock = js.current_device().backend == "cuda", None
     if on_cuda:
         import cupy
+        import torch
 
         source = 'extern "C" __global__ void add(float *a, float *b, float *c)'
         source += "{ c[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }"
         raw, arrays = cupy.RawKernel(source, "add"), tuple(cupy.ones(N, "f4") for _ in range(3))
         contenders["CuPy"] = _repeated(lambda: raw((1,), (N,), arrays), cupy.cuda.Device().synchronize)
+        looping = add_in_a_loop[N]
+        contenders["looping"] = _repeated(lambda: looping(a, b, c, 1), js.wait)
+        foreign = {"CuPy": [cupy.ones(N, "f4") for _ in range(3)]}
+        foreign["PyTorch"] = [torch.ones(N, device="cuda") for _ in range(3)]
+        for name, (x, y, z) in foreign.items():
+            contenders[name, "arrays"] = _repeated(lambda x=x, y=y, z=z: add[N](x, y, z), js.wait)
     else:
         import dpctl.memory
         import dpctl.program
@@ -75,11 +88,21 @@ def launches():
     assert set(c.tolist()) == {2}
     microseconds = {name: 1e6 * statistics.median(taken) for name, taken in times.items()}
     if on_cuda:
+        assert all(set(arrays[2].tolist()) == {2} for arrays in foreign.values())
+        labels = {name: f"{name} launch ({microseconds[name]:.1f} µs)" for name in microseconds}
         return [
-            verdict(
-                f"one {name} launch, µs (CuPy's takes {microseconds['CuPy']:.1f})", microseconds[name], 12
-            )
-            for name in ("plain", "bound", "replayed")
+            *(
+                verdict(f"{labels[name]} over CuPy's", timing.ratio(times, name, "CuPy"), 1.5)
+                for name in ("plain", "looping", "bound", "replayed")
+            ),
+            *(
+                verdict(
+                    f"a launch on {name}'s arrays over one on ours",
+                    timing.ratio(times, (name, "arrays"), "plain"),
+                    2,
+                )
+                for name in foreign
+            ),
         ]
     rows = [
         verdict(

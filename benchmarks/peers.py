@@ -17,15 +17,15 @@ def with_jitsycl_async(workload):
     args = [js.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in workload.args]
     space = js.NdRange(workload.size, workload.local) if workload.local else workload.size
     kernel = js.kernel(workload.function)
-    return (lambda: kernel[space](*args)), js.wait, args[-1].numpy
+    return (lambda: kernel[space](*args)), js.wait, args[-1]
 
 
 def with_jitsycl(workload):
-    launch, _, fetch = with_jitsycl_async(workload)
-    return (lambda: launch().wait()), fetch
+    launch, _, output = with_jitsycl_async(workload)
+    return (lambda: launch().wait()), output.numpy
 
 
-def _c_source(real, is_guarded):
+def c_source(real, is_guarded):
     """An expert rounds an odd range up to whole groups, and has each kernel test its ids first."""
     source = C_SOURCE
     if real == np.float64:
@@ -51,7 +51,7 @@ def _opencl_programs(real, is_guarded):
     device = js.current_device().to_dpctl()
     if device.backend != dpctl.backend_type.opencl:  # the same GPU through its other back end
         device = dpctl.SyclDevice(f"opencl:{device.device_type.name}")
-    queue, source = dpctl.SyclQueue(device, property="in_order"), _c_source(real, is_guarded)
+    queue, source = dpctl.SyclQueue(device, property="in_order"), c_source(real, is_guarded)
     build = dpctl.program.create_program_from_source
     return queue, [build(queue, source, f"-cl-std=CL2.0 -DINDEX={index}") for index in ("int", "long")]
 

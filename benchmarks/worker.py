@@ -64,8 +64,22 @@ class Worker:
         self._child.communicate()
 
 
+def with_float32_constants(text, reciprocal_root):
+    """A workload's source as an expert in Numba's typing writes it, and with C's square root."""
+    text = re.sub(
+        r"pull = mass\[j\] \* (\(.*\)) \*\* -1.5",
+        rf"r = {reciprocal_root}\1; pull = mass[j] * r * r * r",
+        text,
+    )
+    return re.sub(
+        r"\b\d+\.\d+\b|\b[ij](?= \* step)|\b(?:E[XY]|WEIGHTS)\[q\](?= \*)|out\.shape\[0\](?=\))",
+        r"np.float32(\g<0>)",
+        text,
+    )
+
+
 def _for_stock(workload, is_tuned):
-    """Its expert gives it float32 constants and C's square root, and makes the first id the fastest."""
+    """Its expert also makes the first id the fastest."""
     from benchmarks import workloads
 
     text = inspect.getsource(workload.function).replace(
@@ -73,16 +87,7 @@ def _for_stock(workload, is_tuned):
     )
     scope = dict(vars(workloads))
     if is_tuned:
-        text = re.sub(
-            r"pull = mass\[j\] \* (\(.*\)) \*\* -1.5",
-            r"r = 1.0 / math.sqrt\1; pull = mass[j] * r * r * r",
-            text,
-        )
-        text = re.sub(
-            r"\b\d+\.\d+\b|\b[ij](?= \* step)|\b(?:E[XY]|WEIGHTS)\[q\](?= \*)|out\.shape\[0\](?=\))",
-            r"np.float32(\g<0>)",
-            text,
-        )
+        text = with_float32_constants(text, "1.0 / math.sqrt")
         if len(workload.size) == 2:  # the ranges are square
             text = re.sub(r"(?<=_id\()[01]", lambda axis: str(1 - int(axis[0])), text)
     exec(text, scope)

@@ -8,6 +8,7 @@ ever given its own devices, programs and events, so its methods may narrow their
 from __future__ import annotations
 
 import abc
+import copy
 import dataclasses
 import functools
 import os
@@ -275,6 +276,12 @@ class Foreign(Order):
     #: If there is a quick way to tell that another array of the owner's class is described just as this one
     #: is: a function of such an array, with equal results if so.
     identify: Callable[[Any], Hashable] | None = None
+
+    def order_of_its_like(self) -> Order:
+        """That of the arrays which `identify` as this one. It does not keep the owner."""
+        order = copy.copy(self)
+        order.owner = None
+        return order
 
 
 class Context(Handle, abc.ABC):

@@ -1,8 +1,7 @@
-"""Reductions: each work-group reduces a chunk, and then one group reduces their results."""
+"""Reductions."""
 
 from __future__ import annotations
 
-import builtins
 import operator
 from typing import Any
 
@@ -18,35 +17,40 @@ from jitsycl.fusion.reductions import Axes, as_result, position_of_extreme
 from jitsycl.fusion.reductions import reduce as fused_reduce
 from jitsycl.fusion.trace import Trace, Value
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
-from jitsycl.primitives import cutting
-from jitsycl.primitives.reducing import Combine, chunk_totals, element
+from jitsycl.primitives import reducing
+from jitsycl.primitives.reducing import Combine, element, with_index
+from jitsycl.primitives.replaying import Steps, Views, replayed
+from jitsycl.runtime.devices.device import entered_queues
 from jitsycl.runtime.transfers import copies
-
-#: In a larger chunk, an item's running sum of float32 would lose accuracy.
-_LARGEST_CHUNK = 2**16
+from jitsycl.runtime.view import View, default_queue
 
 
 def _product(inputs: Any, outputs: Any, i: int) -> Any:
     return outputs[0].dtype.type(inputs[0][i]) * outputs[0].dtype.type(inputs[1][i])
 
 
-def _with_index(inputs: Any, outputs: Any, i: int) -> Any:
-    return inputs[0][i], np.int64(i) if len(inputs) == 1 else inputs[1][i]
+_totals = replayed(reducing.reduce)
 
 
 def _reduce(
     arrays: tuple[Array, ...], dtypes: list[np.dtype], load: Combine, combine: Combine, commutes: bool
 ) -> np.generic:
     inputs = tuple(map(common.view, arrays))
-    cut = cutting.chunks(inputs[0].device, inputs[0].size, cutting.VECTOR_WIDTH)
-    size = builtins.min(cut.size, _LARGEST_CHUNK)
-    while True:
-        cut = cutting.Chunks(-(-inputs[0].size // size), cut.width, size)
-        inputs = chunk_totals(inputs, dtypes, cut, load, combine, commutes)
-        if cut.count == 1:
-            last = inputs[-1]
-            return (last.on_host() if last.memory.kind == "host" else copies.to_host(last))[0]
-        load, size = _with_index if len(dtypes) == 2 else element, _LARGEST_CHUNK
+    totals = _totals(default_queue(inputs, None), inputs, load, combine, commutes, *dtypes)
+    return copies.first_element(totals[-1])
+
+
+@replayed
+def _reduce_by_name(steps: Steps, given: Views, name: str) -> Views:
+    x = common.reshaped(Array(given[0]), (given[0].size,))
+    combine, dtype, _ = operations.resolve(name, x, None, None)
+    return reducing.reduce(steps, (common.view(x),), element, combine, True, dtype)
+
+
+def _is_simple(view: View) -> bool:
+    """Whether its reduction is only launches. A loop's test of convergence waits for each microsecond."""
+    is_usual = view.size > 1 and view.layout.is_contiguous and view.dtype.char != "e"
+    return is_usual and view.values is not None and not entered_queues.get()
 
 
 def reduce(
@@ -87,6 +91,9 @@ def reduce(
     if not is_plain(axis, keepdims, out):
         call = Reduction(values, axis, keepdims, out)
         return call.combine(operations.resolve(op, call.x, init, dtype))
+    if type(values) is Array and type(op) is str and init is dtype is None:
+        if _is_simple(view := common.view(values)):
+            return copies.first_element(_reduce_by_name(view.queue, (view,), op)[-1])
     x = common.flat(values)
     operation = operations.resolve(op, x, init, dtype)
     combine, result, init = operation
@@ -190,7 +197,7 @@ def _index_of(
     x = common.flat(values)
     if not x.size:
         raise InvalidValueError("an empty array has no largest or smallest element")
-    return _reduce((x,), [x.dtype, np.dtype("i8")], _with_index, better, True)
+    return _reduce((x,), [x.dtype, np.dtype("i8")], with_index, better, True)
 
 
 def argmax(

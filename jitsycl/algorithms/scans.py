@@ -1,8 +1,6 @@
-"""Prefix scans, and stream compaction on top of them."""
+"""Prefix scans, and stream compaction."""
 
 from typing import Any
-
-import numpy as np
 
 from jitsycl.algorithms import common, operations
 from jitsycl.algorithms.operations import Operation
@@ -11,7 +9,7 @@ from jitsycl.errors import InvalidValueError
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.lang.memory import Const
-from jitsycl.primitives import cutting, lines
+from jitsycl.primitives import compacting, cutting, lines
 from jitsycl.primitives.reducing import Combine
 from jitsycl.primitives.scanning import scan_along
 from jitsycl.runtime.transfers.fills import fill_async
@@ -104,21 +102,6 @@ def scan(
     return common.deliver(result, wanted)
 
 
-@kernel(wraparound=False)
-def _compact_runs(item: Any, x: Any, tested: Any, keep: Any, run: int, counts: Any, out: Any) -> None:
-    """With no `out`, count what each run keeps. Otherwise `counts` has the running totals."""
-    number = item.get_global_id(0)
-    if number * run < len(x):
-        position = counts[number - 1] if out is not None and number else 0
-        for i in range(number * run, min(len(x), (number + 1) * run)):
-            if keep(tested[i]):
-                if out is not None:
-                    out[position] = x[i]
-                position += 1
-        if out is None:
-            counts[number] = position
-
-
 def compact(values: ArrayLike, keep: Combine | ArrayLike) -> Array:
     """Keep some of the elements of an array, as `a[mask]` does.
 
@@ -142,10 +125,4 @@ def compact(values: ArrayLike, keep: Combine | ArrayLike) -> Array:
         raise InvalidValueError(f"expected a mask of {x.size} elements, got {tested.size}")
     if not x.size:
         return common.beside(x, 0, x.dtype)
-    run, count, space = cutting.runs(x.device, x.size, gpu_run=8)
-    counts = common.beside(x, count, np.int64)
-    _compact_runs[space](x, tested, test, run, counts, None)
-    ends = scan(counts)
-    out = common.beside(x, int(ends[-1]), x.dtype)
-    _compact_runs[space](x, tested, test, run, ends, out)
-    return out
+    return Array(compacting.compact(common.view(x), common.view(tested), test))

@@ -64,8 +64,13 @@ def takes_product(trace: Trace, left: Value, right: Value, out: View | None = No
 def lending(library: ModuleType, views: Sequence[View], queue: Queue, wrap: Wrap) -> Iterator[list[Any]]:
     """Gives the library's arrays over the same memory, for one call of it."""
     lent = list(map(borrowing.lent, views))
+    if library.__name__ == "cupy":
+        borrowing.meet(lent, queue)
+    else:  # NumPy has no queue, and dpnp holds the GIL in some of its waits
+        for view in views:
+            view.wait(writing=True)
     with _one_call, contextlib.ExitStack() as stack:
-        stack.callback(borrowing.take_back, lent, queue)
+        stack.callback(borrowing.meet, lent, queue)
         if library.__name__ == "cupy":  # it would copy them to its current device, and use any stream
             _, number = state_of(queue.context).native.dlpack_device(commands_of(queue).device, "device")
             stack.enter_context(library.cuda.Device(number))

@@ -34,8 +34,8 @@ from jitsycl.runtime.view import HasView, View
 #: Says what a node is, and is hashable: a number's class, an array's text, a type, or a tuple with a tag.
 Kind = Any
 #: The kind of a common number is its class, which is quicker to hash than its type.
-_NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
-_NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
+NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
+NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
 _CONSTANTS = GlobalSpec, PipeSpec, np.dtype, enum.Enum
 #: Of objects within objects, and of a list that is an object's attribute.
 _MAX_DEPTH, _MAX_LIST = 8, 64
@@ -98,7 +98,7 @@ def _types(
             case ("constant", _):
                 types.append(ConstArg(next(constants)))
             case _:
-                types.append(_NUMBERS[kind])
+                types.append(NUMBERS[kind])
     return tuple(types)
 
 
@@ -289,7 +289,7 @@ class Arguments(Flattened):
         self.constants += (constant,)
 
     def _add_number(self, number: complex | np.generic) -> None:
-        if type(number) not in _NUMBERS:
+        if type(number) not in NUMBERS:
             is_arithmetic = isinstance(number, int | float | complex | np.number)
             if isinstance(number, enum.Flag) or (is_arithmetic and classes.has_own_operators(type(number))):
                 return self._add_constant(number)  # so that its operators can be called
@@ -299,7 +299,7 @@ class Arguments(Flattened):
             number = np.uint64(number)
         if isinstance(number, np.generic):
             self.kinds.append(
-                type(number) if type(number) in _NUMBERS else ScalarArg(dtypes.as_dtype(number.dtype), False)
+                type(number) if type(number) in NUMBERS else ScalarArg(dtypes.as_dtype(number.dtype), False)
             )
         else:
             self.kinds.append(type(number := classes.plain_number(number)))

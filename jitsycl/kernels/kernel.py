@@ -80,6 +80,8 @@ class Kernel:
         Raises:
             LaunchError: The range is negative or too large, or its work-groups do not divide it.
         """
+        if type(space) is int and (launcher := self._launchers.get(space)) is not None:
+            return launcher
         # Not just anything that is equal: 2.0 and True must not find the range 2 or 1.
         if type(space) not in _EXACT_RANGES and (type(space) is not tuple or set(map(type, space)) != {int}):
             return Launcher(self._definition, *checked_range(self.__name__, space))

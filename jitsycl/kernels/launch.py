@@ -9,7 +9,7 @@ from typing import Any
 
 from jitsycl.abi.image import KernelImage
 from jitsycl.compiler.targets.catalog import usual_traits
-from jitsycl.kernels import binding, checks, repeats, staging
+from jitsycl.kernels import binding, checks, recurrences, repeats, staging
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.binding import BoundLaunch
 from jitsycl.kernels.definition import Definition
@@ -51,6 +51,8 @@ class Launcher:
     _after: Sequence[Task] = ()
     #: The object that it is a method of.
     _self: tuple[object, ...] = ()
+    _recurrences: recurrences.Table = dataclasses.field(default_factory=dict)
+    _repeats: int = 0
 
     def __getstate__(self) -> tuple[None, dict[str, object]]:
         """As released pickles have it."""
@@ -58,7 +60,7 @@ class Launcher:
         return None, {"_kernel": self._definition.kernel(), **own}
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        self._self = ()
+        self._self, self._recurrences, self._repeats = (), {}, 0
         for name, value in state[1].items():
             setattr(self, *(("_definition", value._definition) if name == "_kernel" else (name, value)))  # noqa: SLF001
 
@@ -104,6 +106,9 @@ class Launcher:
             LaunchError: The arguments or the range do not fit the kernel or the device.
             UnsupportedError: The device lacks what the kernel needs, such as float64.
         """
+        if self._recurrences and not keywords and (known := self._recurrences.get(tuple(map(id, args)))):
+            if (task := known.submit(args, self._queue)) is not None:
+                return event_for(task)
         definition, args = self._definition, self._self + args
         arguments = Arguments(
             definition,
@@ -111,7 +116,12 @@ class Launcher:
             recalls=True,
         )
         task = None if self._after else repeats.submit(arguments, self._size, self._local, self._queue)
-        return event_for(task or launch(arguments, self._size, self._local, self._queue, self._after))
+        if task is None:
+            return event_for(launch(arguments, self._size, self._local, self._queue, self._after))
+        self._repeats += 1
+        if self._repeats % recurrences.PERIOD == 0 and not keywords and len(args) == definition.arity:
+            recurrences.note(self._recurrences, arguments, args, self._size, self._local, self._queue)
+        return event_for(task)
 
     def bind(self, /, *args: object, **keywords: object) -> Callable[[], Event]:
         """Work out the arguments and the queue once, for a launch that is made many times.

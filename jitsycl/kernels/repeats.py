@@ -20,6 +20,8 @@ from jitsycl.runtime.interop import importing
 from jitsycl.runtime.launch.prepared import PreparedLaunch
 from jitsycl.runtime.scheduling.task import Task
 
+Known = tuple[weakref.ref[Variant], PreparedLaunch]
+
 
 def _forget(queue: weakref.ref[CommandQueue], _: object) -> None:
     if (alive := queue()) is not None:
@@ -39,6 +41,12 @@ def remember(binding: Binding) -> None:
             importing.remember(view)
 
 
+def find(arguments: Flattened, size: Shape, local: Shape | None, queue: CommandQueue) -> Known | None:
+    """The launch with these very values."""
+    key = id(arguments.definition), size, local, *arguments.kinds, *arguments.values
+    return queue.launches.get(key)  # type: ignore[return-value]
+
+
 def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue | None) -> Task | None:
     """Launch, or give None if this call has to be bound."""
     if chosen is None:  # `default_queue`, without its calls
@@ -50,7 +58,7 @@ def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue
             return None
     queue = chosen._commands  # noqa: SLF001
     key = id(arguments.definition), size, local, *arguments.kinds, *arguments.values
-    launches: dict[Hashable, tuple[weakref.ref[Variant], PreparedLaunch]] = queue.launches  # type: ignore[assignment]
+    launches: dict[Hashable, Known] = queue.launches  # type: ignore[assignment]
     exact = launches.get(key)
     known = exact or launches.get(kinds := key[: 3 + len(arguments.kinds)])
     if known is None or (variant := known[0]()) is None or not variant.is_current():

@@ -167,6 +167,33 @@ def none_of_group(group: Group | SubGroup, predicate: Any) -> Any:
 
 
 @_device_only
+def group_ballot(sub_group: SubGroup, predicate: Any) -> Any:
+    """Collect the vote of each item of a sub-group.
+
+    Args:
+        sub_group: `item.get_sub_group()`, all of whose items must make this call.
+        predicate: This item's truth value.
+
+    Returns:
+        The same uint64 in every item. Its bit `n` is set if the predicate is true in the sub-group's
+        item `n`. Items that have returned, or do not exist, give 0.
+
+    Raises:
+        InvalidStateError: It is called on the host.
+        KernelError: The sub-group has more than 64 items, as it may on PoCL.
+
+    Example:
+        >>> @js.kernel
+        ... def find_odd(item, a):
+        ...     i = item.get_global_id(0)
+        ...     a[i] = js.group_ballot(item.get_sub_group(), a[i] % 2).bit_count()
+        >>> event = find_odd[js.NdRange(1, 1)](a := np.array([7]))
+        >>> a
+        array([1])
+    """
+
+
+@_device_only
 def select_from_group(sub_group: SubGroup, x: Any, remote_local_id: int) -> Any:
     """Take a value from another item of the sub-group.
 

@@ -1,9 +1,11 @@
 """How work is cut up among a device's work-groups and items."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jitsycl.abi.signature import INDEX_LIMIT
+from jitsycl.kernels.kernel import Kernel, for_any_size, kernel
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime.devices.device import Device, native_of
 
@@ -34,6 +36,17 @@ def group_size(device: Device) -> int:
     return min(native_of(device).usual_group_size, device.info.max_work_group_size)
 
 
+def sub_group_size(device: Device) -> int:
+    """The largest that it offers, within a work-group and a 32-bit mask."""
+    return max(size for size in device.info.sub_group_sizes if size <= min(32, group_size(device)))
+
+
+@functools.cache
+def with_sub_groups(function: Callable[..., None], size: int) -> Kernel:
+    """As a kernel that requires them to be of this size."""
+    return for_any_size(kernel(function, wraparound=False, sub_group_size=size))
+
+
 def busy_groups(device: Device) -> int:
     """How many work-groups keep it busy: a few for each compute unit."""
     return 8 * device.info.max_compute_units
@@ -51,13 +64,6 @@ def covering(device: Device, count: int) -> NdRange:
     """At least `count` items. On a CPU each is a group by itself, so that its loops are vectorized."""
     width = 1 if takes_long_runs(device) else group_size(device)
     return _space(-(-count // width) * width, width)
-
-
-def runs(device: Device, total: int, gpu_run: int) -> tuple[int, int, NdRange]:
-    """Consecutive elements for each item, how many items that takes, and a range that covers them."""
-    run = chunks(device, total, vector_width=1).size if takes_long_runs(device) else gpu_run
-    count = -(-total // run)
-    return run, count, covering(device, count)
 
 
 def launches(total: int, items_each: int = 1) -> list[tuple[int, int]]:

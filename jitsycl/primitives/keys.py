@@ -8,7 +8,9 @@ def ordered(key: Any, unsigned: Any) -> Any:
     top = unsigned(1 << 8 * key.dtype.itemsize - 1)
     if key.dtype.kind == "f":
         bits = (key + key.dtype.type(0)).view(unsigned)
-        return ~unsigned(0) if key != key else ~bits if bits & top else bits | top
+        # With no branch: all the bits of a negative number are flipped, and the sign of any other.
+        flipped = bits ^ (top | unsigned(0) - (bits >> 8 * key.dtype.itemsize - 1))
+        return flipped | unsigned(0) - unsigned(key != key)
     return unsigned(key) ^ top if key.dtype.kind == "i" else unsigned(key)
 
 

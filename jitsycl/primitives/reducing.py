@@ -1,6 +1,6 @@
-"""Reduces each chunk of an array to one value, with a work-group for each."""
+"""Reductions: each work-group reduces a chunk, and then one group reduces their results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,23 @@ import numpy as np
 from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.memory import Const
+from jitsycl.primitives import cutting
 from jitsycl.primitives.cutting import VECTOR_WIDTH, Chunks
-from jitsycl.runtime.view import View, allocate
+from jitsycl.primitives.replaying import Steps, Views
+from jitsycl.runtime.view import View
 
 #: An associative function of two values.
 Combine = Callable[..., object]
+#: In a larger chunk, an item's running sum of float32 would lose accuracy.
+_LARGEST_CHUNK = 2**16
 
 
 def element(inputs: Any, outputs: Any, i: int) -> Any:
     return outputs[0].dtype.type(inputs[0][i])
+
+
+def with_index(inputs: Any, outputs: Any, i: int) -> Any:
+    return inputs[0][i], np.int64(i) if len(inputs) == 1 else inputs[1][i]
 
 
 @kernel(wraparound=False)
@@ -67,16 +75,30 @@ def _reduce_chunks(
 
 
 def chunk_totals(
-    inputs: tuple[View, ...],
-    dtypes: list[np.dtype],
+    steps: Steps,
+    inputs: Views,
+    dtypes: Sequence[np.dtype],
     cut: Chunks,
     load: Combine,
     combine: Combine,
     commutes: bool,
-) -> tuple[View, ...]:
+) -> Views:
     """A single total is put in host memory, which spares a copy."""
-    queue = inputs[0].queue
-    usm = "host" if cut.count == 1 and queue.device.has("usm_host_allocations") else "device"
-    outputs = tuple([allocate((cut.count,), dtype, usm, queue) for dtype in dtypes])
-    _reduce_chunks[cut.space](inputs, outputs, cut.size, load, combine, commutes)
+    usm = "host" if cut.count == 1 and steps.device.has("usm_host_allocations") else "device"
+    outputs = tuple(steps.allocate((cut.count,), dtype, usm) for dtype in dtypes)
+    steps.launch(_reduce_chunks, cut.space, inputs, outputs, cut.size, load, combine, commutes)
     return outputs
+
+
+def reduce(
+    steps: Steps, inputs: Views, load: Combine, combine: Combine, commutes: bool, *dtypes: np.dtype
+) -> Views:
+    """The totals of each round, which end in one element for each dtype. A second is for an index."""
+    cut, totals = cutting.chunks(steps.device, inputs[0].size, VECTOR_WIDTH), list[View]()
+    size = min(cut.size, _LARGEST_CHUNK)
+    while True:
+        cut = Chunks(-(-inputs[0].size // size), cut.width, size)
+        totals += (inputs := chunk_totals(steps, inputs, dtypes, cut, load, combine, commutes))
+        if cut.count == 1:
+            return tuple(totals)
+        load, size = with_index if len(dtypes) == 2 else element, _LARGEST_CHUNK

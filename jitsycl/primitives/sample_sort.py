@@ -173,14 +173,14 @@ def sort(source: tuple[View, ...], target: tuple[View, ...], unsigned: type, que
         return allocate(shape, np.dtype(dtype), "device", queue)
 
     keys, device = source[0], queue.device
-    run, runs, space = cutting.runs(device, keys.size, gpu_run=0)
+    runs, _, run = cut = cutting.chunks(device, keys.size, vector_width=1)
     starts, buckets = table(unsigned, _BUCKETS), table(np.uint8, keys.size)
     guide = table(unsigned, _BUCKETS * _SAMPLES_EACH), starts, table(np.uint8, _CELLS)
     counts, ends = table(np.uint32, _BUCKETS, runs), table(np.uint32, _BUCKETS, runs)
     dealt = tuple(table(view.dtype, view.size) for view in target)
     _choose_buckets[cutting.covering(device, 1)].on(queue)(keys, *guide, unsigned)
-    _classify[space].on(queue)(keys, guide, buckets, counts, run, unsigned)
+    _classify[cut.space].on(queue)(keys, guide, buckets, counts, run, unsigned)
     each_count, each_end = (lines.reshaped(each, (each.size,), queue) for each in (counts, ends))
     scan_along(each_count, each_end, 0, np.add, True)
-    _deal[space].on(queue)(source, dealt, buckets, counts, ends, run)
+    _deal[cut.space].on(queue)(source, dealt, buckets, counts, ends, run)
     _sort_buckets[cutting.covering(device, _BUCKETS)].on(queue)(dealt, target, starts, counts, ends, unsigned)

@@ -9,19 +9,19 @@ only each chunk's last result, to `out[:, chunk]`. Otherwise `before[:, chunk - 
 from.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from jitsycl.kernels.kernel import kernel
+from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.lang import groups
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import Const, LocalAccessor
+from jitsycl.lang.ranges import NdRange
 from jitsycl.primitives import cutting, lines, reducing
 from jitsycl.primitives.reducing import Combine
+from jitsycl.primitives.replaying import Steps, Views, replayed
 from jitsycl.runtime.devices.device import Device
-from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import View, allocate, queue_for
+from jitsycl.runtime.view import View, queue_for
 
 #: Elements that an item scans alone in a tile. An odd number spreads them over local memory's banks.
 _RUN = 7
@@ -127,8 +127,8 @@ def _scan_in_tiles(
         out[row, chunk, 0] = carry
 
 
-#: The elements in a chunk, a launcher for one of the kernels, and that kernel's last argument.
-_Plan = tuple[int, Callable[..., object], int]
+#: The elements in a chunk, one of the kernels, its range and its last argument.
+_Plan = tuple[int, Kernel, NdRange, int]
 
 
 def _chunk_size(length: int, lines: int, wanted: int, unit: int) -> int:
@@ -144,41 +144,51 @@ def _plan_for_cpu(device: Device, outer: int, length: int, inner: int) -> _Plan:
     pieces = count * -(-length // size)
     each = max(_LEAST_ON_CPU // (min(size, length) * across), pieces // cutting.busy_groups(device), 1)
     chosen = _scan_serially if inner == 1 else _scan_columns
-    return size, chosen[cutting.covering(device, -(-pieces // each))], each
+    return size, chosen, cutting.covering(device, -(-pieces // each)), each
 
 
 def _plan_for_gpu(device: Device, outer: int, length: int, inner: int) -> _Plan:
     width, wanted = cutting.group_size(device), cutting.busy_groups(device)
     if inner == 1 and length > _SHORT and outer <= _MOST_PIECES:
         width = min(width, _SHORT) if outer > 1 and length <= 4 * _SHORT * _RUN else width
-        size = _chunk_size(length, outer, wanted, 2 * _RUN * width)
-        return size, _scan_in_tiles[cutting.Chunks(outer * -(-length // size), width, size).space], width
+        # A few tiles take less time than the two launches that chunks add.
+        size = _chunk_size(length, outer, wanted if length > 8 * _RUN * width else 1, 2 * _RUN * width)
+        return size, _scan_in_tiles, cutting.Chunks(outer * -(-length // size), width, size).space, width
     size = _chunk_size(length, outer * inner, wanted * width, _SHORT)
     pieces = outer * inner * -(-length // size)
     each = -(-pieces // (_MOST_PIECES * width))
-    return size, _scan_serially[cutting.covering(device, -(-pieces // each))], each
+    return size, _scan_serially, cutting.covering(device, -(-pieces // each)), each
 
 
-def _scan(x: View, out: View, combine: Combine, commutes: bool, queue: Queue) -> None:
+def _scan(steps: Steps, x: View, out: View, combine: Combine, commutes: bool) -> None:
     """Both have three axes."""
-    (outer, length, inner), device, before = x.shape, queue.device, out
+    (outer, length, inner), device, before = x.shape, steps.device, out
     on_cpu = cutting.takes_long_runs(device)
-    size, launch, last = (_plan_for_cpu if on_cpu else _plan_for_gpu)(device, outer, length, inner)
+    size, chosen, space, last = (_plan_for_cpu if on_cpu else _plan_for_gpu)(device, outer, length, inner)
     if length > size:
         shape = outer, -(-length // size), inner
         if outer == inner == 1:  # a reduction is quicker, as it may use vectors and any order
-            cut = cutting.Chunks(
-                shape[1], cutting.VECTOR_WIDTH if on_cpu else cutting.group_size(device), size
+            width = cutting.VECTOR_WIDTH if on_cpu else cutting.group_size(device)
+            cut, line = (
+                cutting.Chunks(shape[1], width, size),
+                x.at(x.address, x.dtype, (length,), x.strides[1:2]),
             )
-            line = x.at(x.address, x.dtype, (length,), x.strides[1:2])
-            (totals,) = reducing.chunk_totals((line,), [out.dtype], cut, reducing.element, combine, commutes)
+            (totals,) = reducing.chunk_totals(
+                steps, (line,), [out.dtype], cut, reducing.element, combine, commutes
+            )
             totals = totals.at(totals.address, totals.dtype, shape)
         else:
-            totals = allocate(shape, out.dtype, "device", queue)
-            launch(x, totals, totals, size, combine, True, last)
-        before = allocate(shape, out.dtype, "device", queue)
-        _scan(totals, before, combine, commutes, queue)
-    launch(x, out, before, size, combine, False, last)
+            totals = steps.allocate(shape, out.dtype)
+            steps.launch(chosen, space, x, totals, totals, size, combine, True, last)
+        before = steps.allocate(shape, out.dtype)
+        _scan(steps, totals, before, combine, commutes)
+    steps.launch(chosen, space, x, out, before, size, combine, False, last)
+
+
+@replayed
+def _scan_lines(steps: Steps, arrays: Views, combine: Combine, commutes: bool) -> Views:
+    _scan(steps, arrays[0], arrays[1], combine, commutes)
+    return ()
 
 
 def scan_along(x: View, out: View, axis: int, combine: Combine, commutes: bool) -> None:
@@ -192,4 +202,6 @@ def scan_along(x: View, out: View, axis: int, combine: Combine, commutes: bool) 
     if x.may_overlap(out):
         x = copies.packed_copy(x, "device", queue)
     shape = lines.around(x.shape, axis)
-    _scan(lines.reshaped(x, shape, queue), out.at(out.address, out.dtype, shape), combine, commutes, queue)
+    _scan_lines(
+        queue, (lines.reshaped(x, shape, queue), out.at(out.address, out.dtype, shape)), combine, commutes
+    )

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from jitsycl import algorithms
-from jitsycl.primitives import multiplying
+from jitsycl.primitives import panel_product, tile_product
 from tests.support.aspects import fp64
 
 
@@ -130,7 +130,8 @@ def test_dot_pairs_stacks_that_matmul_could_not():
 
 @pytest.mark.usefixtures("large")
 def test_it_does_not_wait_for_a_host_task(monkeypatch, fresh_cache):
-    monkeypatch.setattr(multiplying, "_tiles", {})
+    monkeypatch.setattr(panel_product, "_tiles", {})
+    monkeypatch.setattr(tile_product, "_parts", {})
     host, gate, made = whole(512, 512), threading.Event(), []
     a = js.asarray(host)
     a.queue.host_task(lambda: made.append(gate.wait(60) and a @ a))

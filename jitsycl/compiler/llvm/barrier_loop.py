@@ -44,7 +44,7 @@ class _Operation:
 
     def __init__(self, number: int, call: Instruction) -> None:
         self._name, self._callee = f"%sync.operation.{number}", str(call.callee)
-        self._type = call.rest.partition(" @")[0].split()[-1]
+        self._type = re.findall(r"(<[^>]*>|\S+) @", call.rest)[0]
         self._cells = {f"{self._name}.{n}": type_ for n, (type_, _) in enumerate(call.arguments)}
 
     def _neutral(self, type_: str) -> object:

@@ -28,13 +28,14 @@ from jitsycl.compiler.core.values import (
     wrap,
 )
 from jitsycl.compiler.library import collectives
-from jitsycl.compiler.rules import calls, conversion, partial_groups, storage, work_items
+from jitsycl.compiler.rules import calls, conversion, messages, partial_groups, storage, work_items
 from jitsycl.compiler.rules.conversion import as_int, choose, convert, make_wide, number, reinterpret, words
 from jitsycl.lang import groups
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.memory import AddressSpace, MemoryScope
 
 _LARGEST_GROUP = 8192
+_BALLOT = Scalar("u8")
 _QUERIES = {
     "local_id": "sub_group_local_id",
     "local_range": "sub_group_size",
@@ -95,11 +96,13 @@ def _vote(scope: MemoryScope, predicate: Value) -> Value:
     return Value(BOOL, compilation().target.any(scope, predicate.ir))
 
 
+def _require_sub_group(what: str, group: Value) -> None:
+    if group.kind != "sub-group":
+        raise Refusal(f"{what} needs a sub-group, got {group.describe()}", "Pass item.get_sub_group().")
+
+
 def _shuffle(source: Callable[[Value, Value], Value], sub_group: Value, x: Value, operand: Any) -> Value:
-    if sub_group.kind != "sub-group":
-        raise Refusal(
-            f"a shuffle needs a sub-group, got {sub_group.describe()}", "Pass item.get_sub_group()."
-        )
+    _require_sub_group("a shuffle", sub_group)
     own = _query("local_id")
     other = source(own, as_int(operand, "a shuffle"))
     lane = Variable(choose((other >= 0) & (other < _query("local_range")), other, own))
@@ -300,3 +303,16 @@ def _any(group: Value, predicate: Value) -> Value:
 
 rule(groups.all_of_group)(lambda group, predicate: ~_any(group, ~predicate))
 rule(groups.none_of_group)(lambda group, predicate: ~_any(group, predicate))
+
+
+@rule(groups.group_ballot)
+def _ballot(sub_group: Value, predicate: Value) -> Value:
+    _require_sub_group("a ballot", sub_group)
+    state, vote = compilation(), convert(apply(bool, predicate), BOOL)
+    if state.target.sub_group_bound(state) > _BALLOT.bits:
+        problem = "a ballot has 64 bits, and this sub-group has more items: use a smaller work-group"
+        messages.fail_if(_query("local_range") > _BALLOT.bits, ValueError, problem)
+    if (native := state.target.ballot(vote.ir)) is not None:
+        return Value(_BALLOT, native)
+    own_bit = apply(operator.lshift, convert(vote, _BALLOT), convert(_query("local_id"), _BALLOT))
+    return _combine("reduce", sub_group, own_bit)[0]

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 PURE = ("nounwind", "readnone", "willreturn")
 CONVERGENT = ("nounwind", "convergent")
+#: A GPU keeps a private array in registers only if the loops over it are unrolled in full.
+FOR_PRIVATE_ARRAYS = "-unroll-threshold=2500"
 
 
 class _Attributes(ir.values.FunctionAttributes):
@@ -70,6 +72,10 @@ class Target(abc.ABC):
         """Whether a sub-group may have only one item."""
         return False
 
+    def sub_group_bound(self, compilation: Compilation) -> int:
+        """The most items that a sub-group of this kernel may have."""
+        return self.largest_sub_group
+
     def local_parameter(self, pointer: ir.PointerType) -> ir.Type:
         """The type of the entry's parameter for a local array."""
         return pointer
@@ -107,6 +113,10 @@ class Target(abc.ABC):
     @abc.abstractmethod
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         """Whether an i1 is set in any item of the work-group or sub-group."""
+
+    def ballot(self, predicate: ir.Value) -> ir.Value | None:
+        """An i64 with the i1 of each item of the sub-group, if there is an instruction for it."""
+        return None
 
     def takes_part(self, lane: ir.Value) -> ir.Value:
         """Whether the item of the sub-group with this i32 id has not returned. One that has brings 0."""

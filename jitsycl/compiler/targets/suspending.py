@@ -73,6 +73,9 @@ class Suspending:
     def collective(self, name: str, among: MemoryScope, x: Value) -> None:
         """None, so that it is built from shuffles and barriers."""
 
+    def ballot(self, predicate: ir.Value) -> None:
+        """None, for the same reason."""
+
     def barrier(self, among: MemoryScope, fence: MemoryScope) -> None:
         if fence > MemoryScope.WORK_GROUP:
             self.device.fence(MemoryOrder.SEQ_CST, fence)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import struct
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -16,6 +19,22 @@ _FATAL = frozenset(
     for name in "ILLEGAL_ADDRESS LAUNCH_TIMEOUT ASSERT HARDWARE_STACK_ERROR ILLEGAL_INSTRUCTION "
     "MISALIGNED_ADDRESS INVALID_ADDRESS_SPACE INVALID_PC LAUNCH_FAILED ECC_UNCORRECTABLE".split()
 )
+
+
+#: A `CUlaunchConfig`: the grid, the block, the bytes of shared memory, the stream, and no attributes.
+LAUNCH_CONFIG = struct.Struct("7IP16x")
+
+
+#: An address in the form that ctypes passes on most quickly.
+pointer = ctypes.c_void_p.from_param
+#: The configuration, and pointers to the function and to its arguments.
+LaunchCall = tuple[bytes, object, object, None]
+
+
+@functools.cache
+def launch_function() -> Callable[[bytes, object, object, None], int]:
+    """The driver's own `cuLaunchKernelEx`. Through cuda-bindings, a launch takes a third longer."""
+    return ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
 
 
 class Owner(Protocol):

@@ -175,7 +175,7 @@ class CudaContext(abi.Context):
 
     def order(self, device: CudaDevice, stream: object) -> abi.Order:
         """The default stream, which blocking ones follow too. Their `stream` may go before we do."""
-        return StreamOrder(device, 0)
+        return StreamOrder(device, 0, lambda: 0)
 
     def close(self) -> None:
         self._device.release_now()

@@ -2,34 +2,73 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
 from jitsycl.drivers.cuda.calls import checked
-from jitsycl.drivers.cuda.queue import CudaEvent
+from jitsycl.drivers.cuda.events import CudaEvent
+from jitsycl.drivers.cuda.queue import CudaQueue
+from jitsycl.errors import InvalidValueError
 
 if TYPE_CHECKING:
     from jitsycl.drivers.cuda.driver import CudaDevice
 
 DLPACK_TYPES = {"device": 2, "host": 3, "shared": 13}
+#: How the interface names the default stream, which is 0 elsewhere.
+_LEGACY_STREAM = 1
 
 
 class StreamOrder(abi.Order):
-    def __init__(self, device: CudaDevice, stream: int) -> None:
-        self.device, self._stream = device, stream
-        self.key = stream
+    def __init__(self, device: CudaDevice, key: Hashable, stream: Callable[[], int]) -> None:
+        """`key` is the stream's handle, unless that may change."""
+        self.device, self.key, self._stream = device, key, stream
 
     def pending(self) -> Sequence[abi.Event]:
         self.device.enter()
-        return [CudaEvent(self.device, self._stream)]
+        return [CudaEvent(self.device, self._stream())]
 
     def follow(self, event: CudaEvent) -> None:
-        checked(cu.cuStreamWaitEvent(self._stream, event.handle, 0))
+        self.device.enter()
+        event.hold_up(self._stream())
+
+    def between(self, command: abi.Command, queue: CudaQueue, after: abi.Events) -> abi.Event:
+        if queue.can_move_to(self.device):
+            return queue.issue_on(self._stream(), command, after)
+        return super().between(command, queue, after)
+
+
+def _identify_torch(tensor: Any) -> Hashable:
+    try:
+        described = tensor.data_ptr(), tensor.stride(), tensor.is_neg(), tensor.is_conj()
+    except RuntimeError:  # it is sparse or nested
+        return None
+    return described, _TORCH_ATTRIBUTES(tensor)
+
+
+def _stream_of_torch(number: int) -> Callable[[], int]:
+    """The public `current_stream` takes a third of a launch."""
+    return functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, number)  # noqa: SLF001
+
+
+def _stream_of_cupy(number: int) -> Callable[[], int]:
+    current = sys.modules["cupy"].cuda.get_current_stream
+    return lambda: current(number).ptr
+
+
+_TORCH_ATTRIBUTES = operator.attrgetter("shape", "dtype", "device", "requires_grad")
+_identify_cupy = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
+#: By an array's class, as a subclass may describe itself otherwise.
+_LIBRARIES: dict[tuple[str, str], tuple[Callable[[Any], Hashable], Callable[[int], Callable[[], int]]]] = {
+    ("cupy", "ndarray"): (_identify_cupy, _stream_of_cupy),
+    ("torch", "Tensor"): (_identify_torch, _stream_of_torch),
+}
 
 
 class CudaArray(StreamOrder, abi.Foreign):
@@ -46,8 +85,23 @@ class CudaArray(StreamOrder, abi.Foreign):
         stream = described.get("stream") or 0
         if type(owner).__module__.startswith("torch"):  # it leaves its stream out
             stream = sys.modules["torch"].cuda.current_stream(owner.device).cuda_stream  # type: ignore[attr-defined]
-        super().__init__(devices[ordinal], stream)
-        self.context = self.device.default_context()
+            if owner.is_conj() or owner.is_neg():  # type: ignore[attr-defined]
+                raise InvalidValueError(
+                    "PyTorch has not yet applied this tensor's conjugation or negation to its memory: "
+                    "pass t.resolve_conj().resolve_neg()"
+                )
+        stream = 0 if stream == _LEGACY_STREAM else stream
+        super().__init__(devices[ordinal], stream, lambda: stream)
+        self.context, self._class = (
+            self.device.default_context(),
+            (type(owner).__module__, type(owner).__name__),
+        )
+        if self._class in _LIBRARIES:
+            self.identify = _LIBRARIES[self._class][0]
+
+    def order_of_its_like(self) -> abi.Order:
+        """With whichever stream is the library's current one at each use."""
+        return StreamOrder(self.device, self._class, _LIBRARIES[self._class][1](self.device.location.id))
 
 
 class Described:

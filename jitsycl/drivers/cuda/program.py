@@ -17,7 +17,7 @@ from jitsycl.abi import driver as abi
 from jitsycl.abi.image import INTERLEAVED_ITEMS, Geometry, KernelImage, xyz
 from jitsycl.abi.signature import Values
 from jitsycl.drivers import shapes
-from jitsycl.drivers.cuda.calls import Owner, checked, failure
+from jitsycl.drivers.cuda.calls import Owner, checked, failure, pointer
 from jitsycl.lang.dtypes import Shape
 
 _TALLEST_GRID, _WARP, _LARGE_LAUNCH = 65535, 32, 1024 * 1024
@@ -48,7 +48,7 @@ class ArgumentBuffer:
         self._pointers = (ctypes.c_uint64 * (count + 1))(
             *(ctypes.addressof(self.values) + 8 * n for n in range(count))
         )
-        self.address = ctypes.addressof(self._pointers)
+        self.address = pointer(ctypes.addressof(self._pointers))
 
 
 class CudaProgram(abi.Program):
@@ -66,7 +66,7 @@ class CudaProgram(abi.Program):
             raise abi.build_error(device.info, image, log.rstrip(b"\0").decode())
         self._unload = functools.partial(device.release_later, cu.cuModuleUnload, module)
         self.function = checked(cu.cuModuleGetFunction(module, image.entry.encode()))
-        attribute = cu.CUfunction_attribute
+        self.handle, attribute = pointer(int(self.function)), cu.CUfunction_attribute
         self.max_work_group_size = checked(
             cu.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function)
         )
@@ -94,6 +94,10 @@ class CudaProgram(abi.Program):
             *(geometry.get(position, position) for position, _ in image.parameters), -1, -1
         )
         self.arguments = self._buffer.address
+
+    def is_brief(self, size: Shape) -> bool:
+        """Whether a launch is sure to take only microseconds. A kernel that `interleaves` has no loop."""
+        return self.interleaves and math.prod(size) <= _LARGE_LAUNCH
 
     def pack(self, values: Values, geometry: Sequence[int]) -> None:
         """Fill `arguments`. The caller holds `lock`."""

@@ -1,66 +1,38 @@
-"""CUDA streams, events and graphs."""
+"""CUDA streams and graphs."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 
 from cuda.bindings import driver as cu
 
 from jitsycl.abi import driver as abi
 from jitsycl.abi.signature import Values
-from jitsycl.drivers.cuda.calls import Owner, checked, failure
+from jitsycl.drivers.cuda.calls import LAUNCH_CONFIG, LaunchCall, Owner, checked, failure, launch_function
+from jitsycl.drivers.cuda.events import CudaEvent, SharedEvent
 from jitsycl.drivers.cuda.program import CudaProgram, pieces
 from jitsycl.errors import DeviceError
 from jitsycl.lang.dtypes import Shape
 
-_NOT_READY = cu.CUresult.CUDA_ERROR_NOT_READY
 _MEMSETS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
 
 
-class CudaEvent(abi.Event):
-    """A mark in a stream. Making one is slow, so they go back to the device's spares."""
-
-    handle: cu.CUevent = None
-    #: Where the command began, if it is timed.
-    start: CudaEvent | None = None
-
-    def __init__(self, device: Owner, stream: cu.CUstream, timed: bool = False) -> None:
-        self._spares = spares = device.spare_events[timed]
-        try:
-            self.handle = spares.pop()
-        except IndexError:
-            self.handle = checked(cu.cuEventCreate(0 if timed else cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        (status,) = cu.cuEventRecord(self.handle, stream)
-        if status:
-            raise failure(status)
-
-    def __del__(self) -> None:
-        if self.handle is not None:
-            self._spares.append(self.handle)
-
-    def done(self) -> bool:
-        (status,) = cu.cuEventQuery(self.handle)
-        if status and status != _NOT_READY:
-            self.error = failure(status)
-        return bool(status != _NOT_READY)
-
-    def wait(self) -> None:
-        checked(cu.cuEventSynchronize(self.handle))
-
-    def duration(self) -> float:
-        return float(checked(cu.cuEventElapsedTime((self.start or self).handle, self.handle))) * 1e-3
-
-    def started_after(self, other: CudaEvent) -> float:
-        starts = ((event.start or event).handle for event in (other, self))
-        return float(checked(cu.cuEventElapsedTime(*starts))) * 1e-3
-
-
 class CudaQueue(abi.Queue):
+    """Its commands run in order, though not all on its own stream: see `issue_on`."""
+
+    #: That of its latest commands, if they are brief launches.
+    _shared: SharedEvent | None = None
+    #: Stands for it on another library's stream. While that has its latest command, `_away` is the event.
+    _guest: _Guest | None = None
+    _away: CudaEvent | None = None
+
     def __init__(self, device: Owner, profiling: bool = False) -> None:
-        self._device, self._profiling = device, profiling
+        self._device, self._profiling, self._launch = device, profiling, launch_function()
+        #: Whether nobody times its commands, or puts others on its stream.
+        self._is_private = not profiling
         device.enter()
         self._stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self.handle = int(self._stream)
 
     def __del__(self) -> None:
         if hasattr(self, "_stream"):
@@ -68,11 +40,36 @@ class CudaQueue(abi.Queue):
 
     def _begin(self, after: abi.Events) -> CudaEvent | None:
         self._device.enter()
+        if self._shared is not None:
+            self._shared.close()
+            self._shared = None
+        if self._away is not None:
+            self._away.hold_up(self._stream)
+            self._away = None
         for event in after:
-            checked(cu.cuStreamWaitEvent(self._stream, event.handle, 0))  # type: ignore[attr-defined]
+            event.hold_up(self._stream)  # type: ignore[attr-defined]
         return CudaEvent(self._device, self._stream, True) if self._profiling else None
 
-    def _end(self, start: CudaEvent | None) -> abi.Event:
+    def can_move_to(self, device: Owner) -> bool:
+        return self._is_private and device is self._device
+
+    def issue_on(self, stream: int, command: abi.Command, after: abi.Events) -> abi.Event:
+        """Issue its next command on another library's stream, which orders it with their work for nothing.
+
+        The queue stays there until it has a command of another kind, so a row of these needs no waits.
+        """
+        guest = self._guest
+        # Any handle but the default stream's may have come to mean another stream.
+        if guest is None or self._away is None or stream or guest.handle:
+            if guest is None or guest.handle != stream:
+                guest = self._guest = _Guest(self._device, stream)
+            self._device.enter()
+            (self._away or self._end(self._begin(()))).hold_up(stream)
+        event = command(guest, after)
+        self._away = event  # type: ignore[assignment]
+        return event
+
+    def _end(self, start: CudaEvent | None) -> CudaEvent:
         event = CudaEvent(self._device, self._stream, self._profiling)
         if start is not None:
             event.start = start
@@ -86,40 +83,68 @@ class CudaQueue(abi.Queue):
     def launch(
         self, program: CudaProgram, size: Shape, local_size: Shape | None, values: Values, after: abi.Events
     ) -> abi.Event:
-        start = self._begin(after)
-        shared = program.image.local_bytes(values)
+        shared, shapes = program.image.local_bytes(values), pieces(size, local_size, program.interleaves)
+        is_brief = self._is_private and not after and len(shapes) == 1 and program.is_brief(size)
+        start = None if is_brief and self._shared is not None else self._begin(after)
         with program.lock:
-            for shape, geometry in pieces(size, local_size, program.interleaves):
+            for shape, geometry in shapes:
                 program.pack(values, geometry)
-                (status,) = cu.cuLaunchKernel(
-                    program.function, *shape, shared, self._stream, program.arguments, 0
+                call = (
+                    LAUNCH_CONFIG.pack(*shape, shared, self.handle),
+                    program.handle,
+                    program.arguments,
+                    None,
                 )
-                if status:
-                    raise failure(status)
-        return self._end(start)
+                if self._launch(*call):
+                    self._launch_again(call)
+        return self._shared_event() if is_brief else self._end(start)
+
+    def _launch_again(self, call: LaunchCall) -> None:
+        """A quick launch does not make its context current, and is refused if another is."""
+        self._device.enter()
+        if status := self._launch(*call):
+            raise failure(cu.CUresult(status))
+
+    def _shared_event(self) -> SharedEvent:
+        """For a brief launch that has just been made."""
+        shared = self._shared
+        if shared is None or not shared.is_open:
+            if shared is not None:
+                shared.close()  # another thread may be in the middle of that
+            shared = self._shared = SharedEvent(self._device, self._stream)
+        return shared
 
     def prepare(
         self, program: CudaProgram, size: Shape, local_size: Shape | None, values: Values
     ) -> abi.Command:
         (shape, geometry), *others = pieces(size, local_size, program.interleaves)
-        if others:
+        if others or self._profiling:
             return super().prepare(program, size, local_size, values)
-        packed, device, stream = program.packed(values, geometry), self._device, self._stream
-        shared = program.image.local_bytes(values)
-        launch = functools.partial(
-            cu.cuLaunchKernel, program.function, *shape, shared, stream, packed.address, 0
-        )
+        packed, is_brief, launch = program.packed(values, geometry), program.is_brief(size), self._launch
+        shape = *shape, program.image.local_bytes(values)
+        at_home = LAUNCH_CONFIG.pack(*shape, self.handle), program.handle, packed.address, None
 
         def command(queue: abi.Queue, after: abi.Events, _alive: object = packed) -> abi.Event:
-            if queue is not self or after or self._profiling:
-                return queue.launch(program, size, local_size, values, after)
-            device.enter()
-            (status,) = launch()
-            if status:
-                raise failure(status)
-            return CudaEvent(device, stream)
+            if queue is self and not after:
+                if (shared := self._shared) is None or not is_brief:
+                    if shared is not None or self._away is not None:
+                        self._begin(())
+                    if not (is_brief and self._is_private):
+                        return self.launch_alone(at_home)
+                if launch(*at_home):
+                    self._launch_again(at_home)
+                return shared if shared is not None and shared.is_open else self._shared_event()
+            if queue is self._guest and not after:
+                return queue.launch_alone((LAUNCH_CONFIG.pack(*shape, queue.handle), *at_home[1:]))
+            return queue.launch(program, size, local_size, values, after)
 
         return command
+
+    def launch_alone(self, call: LaunchCall) -> CudaEvent:
+        """With an event of its own."""
+        if self._launch(*call):
+            self._launch_again(call)
+        return CudaEvent(self._device, self._stream)
 
     def copy(self, destination: int, source: int, nbytes: int, after: abi.Events) -> abi.Event:
         return self._issue(after, cu.cuMemcpyAsync, destination, source, nbytes)
@@ -150,7 +175,19 @@ class CudaQueue(abi.Queue):
         )
 
     def native_handle(self) -> int:
-        return int(self._stream)
+        self._is_private = False
+        self._begin(())
+        return self.handle
+
+
+class _Guest(CudaQueue):
+    def __init__(self, device: Owner, handle: int) -> None:
+        self._device, self._profiling, self._is_private = device, False, False
+        self._launch = launch_function()
+        self.handle, self._stream = handle, cu.CUstream(handle)
+
+    def __del__(self) -> None:
+        """The stream is theirs."""
 
 
 class _Graph:
@@ -162,7 +199,11 @@ class _Graph:
 
 
 class _Capture(CudaQueue):
-    def _end(self, start: CudaEvent | None) -> abi.Event:
+    def __init__(self, device: Owner) -> None:
+        super().__init__(device)
+        self._is_private = False
+
+    def _end(self, start: CudaEvent | None) -> CudaEvent:
         return None  # type: ignore[return-value]  # nobody waits for a captured command
 
     def graph_of(self, commands: Sequence[abi.Command]) -> _Graph:

@@ -205,6 +205,13 @@ def _vote(decide: Callable[[list[bool]], bool]) -> Callable[..., Any]:
     )
 
 
+def _ballot(sub_group: Any, predicate: Any) -> Any:
+    own_bit = bool(predicate) << int(sub_group.get_local_linear_id())
+    return scheduler.arrive(
+        sub_group.team, own_bit, lambda bits: [Number(np.uint64(sum(bits)), False)] * len(bits)
+    )
+
+
 REPLACED: dict[Any, Any] = {
     items.current_item: lambda: scheduler.current().item,
     atomics.AtomicRef: AtomicRef,
@@ -225,6 +232,7 @@ REPLACED: dict[Any, Any] = {
     groups.any_of_group: _vote(any),
     groups.all_of_group: _vote(all),
     groups.none_of_group: _vote(lambda votes: not any(votes)),
+    groups.group_ballot: _ballot,
     **{kind: kind for kind in (items.Item, items.NdItem, items.Group, items.SubGroup)},
 }
 

@@ -86,7 +86,7 @@ class Translator:
             return mirrors.Record(thing.dtype.names, [self(thing[name]) for name in thing.dtype.names])
         if thing is math:
             known = object.__getattribute__(module := mirrors.constant(thing, self), "__dict__")
-            known["fma"] = functions.like_math(numerics.fma)
+            known["fma"] = self(numerics.fma)
             return module
         if isinstance(thing, np.dtype):
             return SimDtype(thing)
@@ -114,7 +114,7 @@ class Translator:
             thing = functions.as_dtype(thing).type
         if isinstance(thing, np.ufunc):
             return ndarrays.on_each(functions.like_ufunc(thing), thing.nin)
-        if getattr(thing, "__self__", None) in (math, cmath):
+        if thing is numerics.fma or getattr(thing, "__self__", None) in (math, cmath):
             return functions.like_math(thing)
         if isinstance(thing, type):
             return self._class(thing)

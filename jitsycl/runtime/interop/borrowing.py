@@ -68,7 +68,6 @@ class Borrowed:
 
 def lent(view: View) -> View:
     """For one call of theirs. Handing out `view` itself would slow its launches for good."""
-    view.wait(writing=True)
     twin = _Twin(view.memory.block, None, None)
     twin.original, twin.loan = view.memory, Loan(view.memory)
     if (order := state_of(view.context).native.order(native_of(view.device), driver.OWN_LIBRARY)) is not None:
@@ -81,7 +80,7 @@ def is_lent(view: View) -> bool:
     return hasattr(view.memory, "loan")
 
 
-def take_back(views: Sequence[View], queue: Queue) -> None:
-    """Make our later work on what was `lent` follow theirs."""
+def meet(views: Sequence[View], queue: Queue) -> None:
+    """Make all later work on what was `lent`, theirs and ours, follow all earlier work."""
     if views:
         commands_of(queue).marker((), [m for view in views for m in (view.memory, original_of(view).memory)])

@@ -1,6 +1,5 @@
 """Other libraries' arrays, seen as ours."""
 
-import copy
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -60,9 +59,8 @@ def remember(view: View) -> None:
     memory, foreign = view.memory, next(iter(view.memory.foreign.values()), None)
     # Any other context must be free to be collected.
     if isinstance(foreign, driver.Foreign) and foreign.identify and view.context is view.device.context:
-        owner, identify, foreign = foreign.owner, foreign.identify, copy.copy(foreign)
-        foreign.owner, twin = None, Allocation(memory.block, None, memory.stream)
-        twin.share(foreign)
+        owner, identify, twin = foreign.owner, foreign.identify, Allocation(memory.block, None, memory.stream)
+        twin.share(foreign.order_of_its_like())
         if len(known) >= _MAX_KNOWN:
             known.clear()
         known[identify(owner)] = view.over(twin)

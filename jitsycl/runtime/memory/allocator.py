@@ -161,7 +161,7 @@ class Allocator:
         for _ in range(min(len(returned), _CANDIDATES)):
             block, pending, foreign = entry = returned.popleft()
             if block.nbytes == size and block.kind == kind and not foreign:
-                if not [task for task in pending if task.stream is not stream]:
+                if not pending or not [task for task in pending if task.stream is not stream]:
                     return Allocation(block, self, stream, pending[-1] if pending else None)
             returned.append(entry)
         return None

@@ -16,6 +16,7 @@ from jitsycl.runtime.scheduling.stream import Command, Stream
 from jitsycl.runtime.scheduling.task import Conclusion, Task, deadline_after
 
 _RECHECK_SECONDS = 0.01
+_FREED = "this array's memory has been freed"
 
 #: Makes an object without calling `__init__`, which would be a fiftieth of a launch.
 _blank = object.__new__
@@ -50,14 +51,19 @@ class TrackedMemory:
 
     def pending(self, writing: bool) -> list[Task]:
         """The unfinished work that a read or a write must follow."""
-        tasks = [self.writer, *self.co_writers, *(self.readers.values() if writing else ())]
-        return [task for task in tasks if task is not None and not task.finished]
+        tasks = []
+        for task in self.writer, *self.co_writers, *(self.readers.values() if writing else ()):
+            if task is not None and not task.finished:
+                tasks.append(task)
+        return tasks
 
     def wait(self, scheduler: Scheduler, writing: bool) -> None:
         """Until the host could read it, or write it."""
+        if self.freed:
+            raise InvalidStateError(_FREED)
         with scheduler.lock:
-            pending = dependencies([self], [self] * writing)
-        for event in _foreign_events([self]):
+            pending = self.pending(writing)
+        for event in _foreign_events([self]) if self.foreign else ():
             event.wait()
         scheduler.wait(pending, streams=[self.writer.stream] if self.writer else ())
 
@@ -86,7 +92,7 @@ def dependencies(reads: Memories, writes: Memories, stream: Stream | None = None
     found = []
     for memory in (*reads, *writes):
         if memory.freed:
-            raise InvalidStateError("this array's memory has been freed")
+            raise InvalidStateError(_FREED)
         if stream is None or memory.stream is not stream:
             found += memory.pending(memory in writes)
     return found
@@ -169,25 +175,28 @@ def try_submit(
     if len(in_flight) >= stream.sweep_at:
         stream.make_room()
     with scheduler.lock:
-        is_shared = False
+        orders = None
         for memory in memories:
             if memory.stream is not stream:
                 return None
             if memory.foreign:
-                is_shared = True
+                orders = memory.foreign if orders is None else orders | memory.foreign
         if stream.backlog or scheduler.closed:
             return None
-        if is_shared:
+        if orders is not None:
             keep = keep, memories
-            for order in _orders(memories):
+            for order in orders.values():
                 command = partial(order.between, command)
-        task = _blank(Task)
-        task.stream, task.native, task.keep = stream, command(stream.native, ()), keep
-        if conclude is not None:
-            task.ends_with(conclude)
-        if not in_flight:
-            scheduler.active.add(stream)
-        in_flight.append(task)
+        native = command(stream.native, ())
+        # A driver may give one event to several commands. Then the same kernel again needs no new task.
+        if not in_flight or (task := in_flight[-1]).native is not native or task.keep is not keep or conclude:
+            task = _blank(Task)
+            task.stream, task.native, task.keep = stream, native, keep
+            if conclude is not None:
+                task.ends_with(conclude)
+            if not in_flight:
+                scheduler.active.add(stream)
+            in_flight.append(task)
         for memory in memories:
             memory.readers[stream] = task
         for position in written:

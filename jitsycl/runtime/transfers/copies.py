@@ -1,5 +1,6 @@
 """Copies, in every direction and for any strides."""
 
+import ctypes
 from collections.abc import Sequence
 from functools import partial
 
@@ -203,6 +204,15 @@ def to_host(view: View) -> np.ndarray:
     else:
         memcpy(values, view)
     return values
+
+
+def first_element(view: View) -> np.generic:
+    """Of a 1-D array, once it is ready."""
+    if view.memory.kind == "device":
+        return to_host(view.at(view.address, view.dtype, (1,)))[0]
+    refuse_while_recording()
+    view.wait(writing=False)
+    return np.frombuffer(ctypes.string_at(view.address, view.dtype.itemsize), view.dtype)[0]
 
 
 def packed_copy(view: View, usm: str, queue: Queue) -> View:

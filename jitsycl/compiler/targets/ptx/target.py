@@ -17,7 +17,7 @@ from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, memory_type
 from jitsycl.compiler.core.values import builder, compilation
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import PURE, Atomic, Target, call_external, geometry
+from jitsycl.compiler.targets.base import FOR_PRIVATE_ARRAYS, PURE, Atomic, Target, call_external, geometry
 from jitsycl.errors import CompileError, UnsupportedError
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
@@ -55,6 +55,10 @@ def _assembly(text: str, result: ir.Type, *args: ir.Value) -> ir.Value:
     call = builder().asm(ir.FunctionType(result, [arg.type for arg in args]), text, constraints, args, True)
     call.attributes.add("convergent")
     return call
+
+
+def _ballot(predicate: ir.Value) -> ir.Value:
+    return _assembly("vote.sync.ballot.b32 $0, $1, -1;", I32, predicate)
 
 
 def _register(name: str) -> ir.Value:
@@ -211,9 +215,12 @@ class Ptx(Target):
             "barrier.red.or.pred $0, 0, $1;" if whole else "vote.sync.any.pred $0, $1, -1;", BIT, predicate
         )
 
+    def ballot(self, predicate: ir.Value) -> ir.Value:
+        return builder().zext(_ballot(predicate), I64)
+
     def _remaining_lanes(self) -> ir.Value:
         """A bit for each. Threads that have exited count in no vote or barrier."""
-        return _assembly("vote.sync.ballot.b32 $0, $1, -1;", I32, BIT(1))
+        return _ballot(BIT(1))
 
     def takes_part(self, lane: ir.Value) -> ir.Value:
         return builder().trunc(builder().lshr(self._remaining_lanes(), lane), BIT)
@@ -290,6 +297,7 @@ class Ptx(Target):
             *self.group_extents(compilation),
             llvm_options=[
                 *_UNROLLING,
+                *[FOR_PRIVATE_ARRAYS] * compilation.has_private_arrays,
                 *([] if compilation.options.allows("contract") else ["-nvptx-fma-level=0"]),
             ],
             unroll=True,

@@ -10,7 +10,7 @@ SPIRV = Dialect(
     global_id=r"get_global_idj\(i32 (?:\w+ )*(\d)\)",
     local_size=r"get_local_sizej\(i32 (?:\w+ )*(\d)\)",
     same_in_work_group=r"@_Z\d+(?:work_group_(?:any|reduce)|get_max_sub_group_size|get_num_sub_groups)",
-    same_in_sub_group=r"@_Z\d+(?:sub_group_(?:any|reduce)|get_sub_group_(?:id|size))",
+    same_in_sub_group=r"@_Z\d+(?:sub_group_(?:any|ballot|reduce)|get_sub_group_(?:id|size))",
     shuffle=r"sub_group_shuffle\w*\(.* (\S+)\)",
     own_to_item=r"@_Z\d+(?:get_(?:local|global)_id|\w*sub_group|work_group|__spirv_Atomic)",
 )

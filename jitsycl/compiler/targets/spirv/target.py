@@ -14,12 +14,22 @@ from jitsycl.compiler.core.types import I32, I64, memory_type
 from jitsycl.compiler.core.values import Value, builder, compilation
 from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import CONVERGENT, PURE, Atomic, Target, call_external, geometry
+from jitsycl.compiler.targets.base import (
+    CONVERGENT,
+    FOR_PRIVATE_ARRAYS,
+    PURE,
+    Atomic,
+    Target,
+    call_external,
+    geometry,
+)
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
 if TYPE_CHECKING:
     from jitsycl.compiler.codegen.compilation import Compilation
 
+#: In items, on any GPU and on Intel's CPU runtime.
+_WIDEST_VECTOR = 64
 _MANGLED = {"float": "f", "double": "d", "i32": "i", "i64": "l"}
 _ATOMICS = {  # for signed, unsigned and float elements
     "add": ("IAdd", "IAdd", "FAddEXT"),
@@ -81,6 +91,13 @@ class Spirv(Target):
         """Intel's CPU runtime does if its vectorizer gives up. Only GPUs are narrow."""
         return not compilation.traits.narrow
 
+    def sub_group_bound(self, compilation: Compilation) -> int:
+        """Only on another CPU runtime than Intel's is it a whole row."""
+        traits, local_size = compilation.traits, compilation.signature.local_size
+        if traits.narrow or not traits.skips_cpu_workarounds:
+            return _WIDEST_VECTOR
+        return compilation.options.sub_group_size or (local_size or [self.largest_group])[-1]
+
     def begin_body(self) -> None:
         signature = compilation().signature
         for axis in range(0 if signature.grouped else signature.ndim):
@@ -116,6 +133,15 @@ class Spirv(Target):
     def any(self, among: MemoryScope, predicate: ir.Value) -> ir.Value:
         found = _builtin(f"{among.name.lower()}_any", I32, [builder().zext(predicate, I32)], CONVERGENT)
         return builder().icmp_unsigned("!=", found, I32(0))
+
+    def ballot(self, predicate: ir.Value) -> ir.Value | None:
+        """A CPU sums a vector as quickly."""
+        if not compilation().traits.narrow:
+            return None
+        emit, four = builder(), ir.VectorType(I32, 4)
+        words = _builtin("sub_group_ballot", four, [emit.zext(predicate, I32)], CONVERGENT)
+        low, high = (emit.zext(emit.extract_element(words, I32(n)), I64) for n in range(2))
+        return emit.or_(low, emit.shl(high, I64(32)))
 
     def is_whole(self, among: MemoryScope, size: ir.Value) -> ir.Value:
         """`llvm.barrier_loop` has an item that has returned bring 0 to a sum."""
@@ -171,7 +197,7 @@ class Spirv(Target):
             entry,
             f"{__package__}.backend:SpirvBackend",
             *self.group_extents(compilation),
-            llvm_options=_LLVM_OPTIONS,
+            llvm_options=[*_LLVM_OPTIONS, *[FOR_PRIVATE_ARRAYS] * compilation.traits.narrow],
             unroll=compilation.has_private_arrays,  # the driver does the other loops better
             may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.

@@ -1,0 +1,79 @@
+"""Keeps some elements, in their order. One launch counts what each run keeps, and another moves them.
+
+A run belongs to one item on a CPU, and to a sub-group on a GPU. Both kernels count if they get no `out`.
+Otherwise `counts` has the running totals.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jitsycl.kernels.kernel import kernel
+from jitsycl.lang.groups import group_ballot
+from jitsycl.lang.memory import Const, PrivateArray
+from jitsycl.primitives import cutting
+from jitsycl.primitives.reducing import Combine
+from jitsycl.primitives.scanning import scan_along
+from jitsycl.runtime.transfers import copies
+from jitsycl.runtime.view import View, allocate, queue_for
+
+#: Loads that a GPU's item has in flight, and how many times it makes them.
+_EACH, _ROUNDS = 8, 4
+_INDEX = np.dtype("i8")
+
+
+@kernel(wraparound=False)
+def _compact_runs(item: Any, x: Any, tested: Any, keep: Any, run: int, counts: Any, out: Any) -> None:
+    number = item.get_global_id(0)
+    position = counts[number - 1] if out is not None and number else 0
+    for i in range(number * run, min(len(x), (number + 1) * run)):
+        if keep(tested[i]):
+            if out is not None:
+                out[position] = x[i]
+            position += 1
+    if out is None:
+        counts[number] = position
+
+
+def _compact_by_ballot(
+    item: Any, x: Any, tested: Any, keep: Any, run: Const, counts: Any, out: Any, lanes: Const
+) -> None:
+    sub_group, group = item.get_sub_group(), item.get_group()
+    number = group.get_group_id(0) * (item.get_local_range(0) // lanes) + sub_group.get_group_id()
+    lane, last = sub_group.get_local_id(), len(x) - 1
+    position = counts[number - 1] if out is not None and number else 0
+    tests, held = PrivateArray(_EACH, tested.dtype), PrivateArray(_EACH, x.dtype)
+    for start in range(number * run, min(len(x), (number + 1) * run), _EACH * lanes):
+        for k in range(_EACH):
+            tests[k] = tested[min(start + k * lanes + lane, last)]
+            if out is not None:
+                held[k] = x[min(start + k * lanes + lane, last)]
+        for k in range(_EACH):
+            is_kept = start + k * lanes + lane <= last and bool(keep(tests[k]))
+            kept = np.uint32(group_ballot(sub_group, is_kept))
+            if out is not None and is_kept:
+                out[position + (kept & (np.uint32(1) << np.uint32(lane)) - 1).bit_count()] = held[k]
+            position += kept.bit_count()
+    if out is None and lane == 0:
+        counts[number] = position
+
+
+def compact(x: View, tested: View, keep: Combine) -> View:
+    """The elements of `x` where `keep` is true of that of `tested`. Both are 1-D, and not empty."""
+    queue = queue_for([x, tested], None)
+    device, more = queue.device, list[int]()
+    if cutting.takes_long_runs(device):
+        cut = cutting.chunks(device, x.size, vector_width=1)
+        launch, run, count = _compact_runs[cut.space], cut.size, cut.count
+    else:
+        width, lanes = cutting.group_size(device), cutting.sub_group_size(device)
+        groups = -(-x.size // (width * _EACH * _ROUNDS))
+        launch = cutting.with_sub_groups(_compact_by_ballot, lanes)[cutting.Chunks(groups, width, 0).space]
+        run, count, more = lanes * _EACH * _ROUNDS, groups * width // lanes, [lanes]
+    counts, ends = (allocate((count,), _INDEX, "device", queue) for _ in range(2))
+    launch(x, tested, keep, run, counts, None, *more)
+    scan_along(counts, ends, 0, np.add, True)
+    total = copies.first_element(ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,)))
+    out = allocate((int(total),), x.dtype, "device", queue)
+    launch(x, tested, keep, run, ends, out, *more)
+    return out

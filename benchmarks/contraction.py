@@ -11,19 +11,20 @@ from benchmarks import gpu_peers, timing
 N, DEGREE = 1 << 25, 256
 COEFFICIENTS = tuple(1 / (k + 1) for k in range(DEGREE))
 _C = """
-extern "C" __global__ void from_an_array(const T *__restrict__ x, const T *__restrict__ c, T *out, int n) {
+#define IN const REAL *__restrict__
+extern "C" __global__ void from_an_array(IN x, IN c, REAL *out, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    T y = 0, t = x[i];
+    REAL y = 0, t = x[i];
     for (int k = 0; k < n; k++) y = y * t + c[k];
     out[i] = y;
 }
-extern "C" __global__ void from_constants(const T *__restrict__ x, const T *__restrict__ c, T *out, int n) {
+extern "C" __global__ void from_constants(IN x, IN c, REAL *out, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    T y = 0, t = x[i];
+    REAL y = 0, t = x[i];
     STEPS
     out[i] = y;
 }
-""".replace("STEPS", " ".join(f"y = y * t + T({c!r});" for c in COEFFICIENTS))
+""".replace("STEPS", " ".join(f"y = y * t + REAL({c!r});" for c in COEFFICIENTS))
 
 
 def from_an_array(item, x, c, out):
@@ -45,7 +46,7 @@ def _times(function, dtype):
 
     hosts = np.random.default_rng(0).random(N, dtype), np.array(COEFFICIENTS, dtype), np.zeros(N, dtype)
     theirs, wait = list(map(cupy.asarray, hosts)), cupy.cuda.Device().synchronize
-    raw = cupy.RawKernel(_C, function.__name__, (f"-DT={'float' if dtype == 'f4' else 'double'}",))
+    raw = cupy.RawKernel(_C, function.__name__, (f"-DREAL={'float' if dtype == 'f4' else 'double'}",))
     words = (*theirs, np.int32(DEGREE))
     shapes = [functools.partial(raw, (N // width,), (width,), words) for width in (128, 256, 512)]
     launches = {"C": gpu_peers.fastest(shapes, wait)}
@@ -54,7 +55,7 @@ def _times(function, dtype):
         launches[name] = functools.partial(js.kernel(function, fastmath=fastmath)[N], *ours)
         launches[name]()
         cupy.testing.assert_allclose(cupy.asarray(ours[2].copy()), theirs[2], 1e-4)
-    return timing.race({name: gpu_peers.burst(launch, wait) for name, launch in launches.items()}, 7)
+    return gpu_peers.race(launches, wait)
 
 
 def run():

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import operator
 import re
+from collections import deque
 
 import numpy as np
 
@@ -25,12 +27,19 @@ __device__ float work_group_reduce_add(float x) {  // only the first thread need
     return x;
 }
 """
-BURST = 10
 
 
 def burst(launch, wait):
-    """Several launches for one wait, so that the time is the kernels' and not the host's."""
-    return lambda: ([launch() for _ in range(BURST)], wait())
+    """Gives the seconds of one launch among several for one wait, so the kernel's and not the host's."""
+    launch(), wait()
+    count = max(2, min(20, round(0.02 / timing.seconds(lambda: (launch(), wait())))))
+    return lambda: timing.seconds(lambda: (deque((launch() for _ in range(count)), maxlen=0), wait())) / count
+
+
+def race(launches, wait, rounds=7):
+    return timing.race(
+        {name: burst(launch, wait) for name, launch in launches.items()}, rounds, operator.call
+    )
 
 
 def _shapes(workload):
@@ -48,7 +57,7 @@ def _shapes(workload):
 
 
 def fastest(launches, wait):
-    times = timing.race({n: burst(launch, wait) for n, launch in enumerate(launches)}, rounds=2)
+    times = race(dict(enumerate(launches)), wait, rounds=2)
     return launches[min(times, key=lambda n: min(times[n]))]
 
 

@@ -14,7 +14,14 @@ import jitsycl as js
 from benchmarks import cpu_peers, gpu_peers, peers, timing, worker, workloads
 
 #: Data for a GPU, over that for a CPU. N-body needs more items to fill one.
-GPU_SCALE = {"nbody": 400, "matmul": 64, "histogram": 16}
+GPU_SCALE = {
+    "nbody": 400,
+    "matmul": 16,
+    "histogram": 16,
+    "black_scholes": 8,
+    "pairwise": 16,
+    "mandelbrot": 16,
+}
 
 
 def _checked(name, workload, run, fetch):
@@ -54,7 +61,7 @@ def _on_cpu(name, rounds):
 def _on_gpu(name, rounds, **form):
     import cupy
 
-    workload, contenders = workloads.make(name, GPU_SCALE.get(name, 8), **form), {}
+    workload, contenders = workloads.make(name, GPU_SCALE.get(name, 4), **form), {}
     numba_makers = {
         "numba-cuda": gpu_peers.with_numba_cuda,
         "numba-cuda, as written": functools.partial(gpu_peers.with_numba_cuda, is_tuned=False),
@@ -68,8 +75,8 @@ def _on_gpu(name, rounds, **form):
         expected = result if expected is None else expected  # NumPy would take minutes at these sizes
         if not workload.accepts(result, expected):
             raise SystemExit(f"{peer} and CUDA C disagree on {name}")
-        contenders[peer] = gpu_peers.burst(launch, wait)
-    return timing.race(contenders, rounds, lambda action: timing.seconds(action) / gpu_peers.BURST)
+        contenders[peer] = launch
+    return gpu_peers.race(contenders, cupy.cuda.Device().synchronize, rounds // 2)
 
 
 def _other_forms(rounds, on_cuda):

@@ -48,9 +48,7 @@ def _times_on_gpu(dtype, shape):
     }
     for launch in launches.values():
         cupy.testing.assert_allclose(cupy.asarray(launch()), theirs[0] @ theirs[1], 1e-4)
-    wait = cupy.cuda.Device().synchronize
-    contenders = {name: gpu_peers.burst(lambda f=f: f().size, wait) for name, f in launches.items()}
-    return timing.race(contenders, 7, lambda action: timing.seconds(action) / gpu_peers.BURST)
+    return gpu_peers.race(launches, cupy.cuda.Device().synchronize)
 
 
 def run():

@@ -190,12 +190,16 @@ class Options(NamedTuple):
     numba_integers: bool = False
     #: Whether the first parameter is the work-item.
     takes_item: bool = True
-    #: Whether a loop over a short row is worth a variant. `dpjit` and ufuncs compile nothing for new sizes.
-    counts_rows: bool = True
+    #: Whether it may have variants only for speed. `dpjit` and ufuncs compile nothing for new sizes.
+    speculates: bool = True
 
     def allows(self, flag: str) -> bool:
         """Whether one of LLVM's fast-math flags is on."""
         return self.fastmath or flag in self.fastmath_flags
+
+
+#: In bytes. It lets one instruction of a GPU load several elements.
+VECTOR_ALIGNMENT = 16
 
 
 class Traits(NamedTuple):

@@ -66,6 +66,10 @@ class Reader(abc.ABC):
         """The same if it is short enough to be worth a variant. The image otherwise serves all long ones."""
 
     @abc.abstractmethod
+    def are_aligned(self, positions: Sequence[int]) -> bool:
+        """Whether the image may take these addresses to be multiples of `VECTOR_ALIGNMENT`."""
+
+    @abc.abstractmethod
     def frozen(self, function: FunctionType) -> FunctionType | None:
         """A copy whose globals, defaults and closure are as recorded. None for a library's function."""
 

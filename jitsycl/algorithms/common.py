@@ -9,6 +9,7 @@ from jitsycl.arrays.array import Array
 from jitsycl.errors import InvalidTypeError, InvalidValueError
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike, Shape, ShapeLike
 from jitsycl.primitives import lines
+from jitsycl.runtime.devices.device import entered_queues
 from jitsycl.runtime.interop.importing import view_of
 from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View, queue_for
@@ -22,6 +23,15 @@ def on_device(values: ArrayLike, beside: Array | None = None) -> Array:
     """Host data goes where `beside` is."""
     is_host = not hasattr(values, "__dlpack_device__") or isinstance(values, np.ndarray)
     return creation.asarray(values, queue=beside.queue if beside is not None and is_host else None)
+
+
+def ready(values: ArrayLike) -> View | None:
+    """An array that needs no copy and no special case, so that a call with it can be `replayed` whole."""
+    if type(values) is not Array or entered_queues.get():
+        return None
+    found = view(values)
+    is_usual = found.size > 1 and found.layout.is_contiguous and found.dtype.char != "e"
+    return found if is_usual and found.values else None
 
 
 def reshaped(array: Array, shape: Shape) -> Array:

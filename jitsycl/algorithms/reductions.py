@@ -20,9 +20,8 @@ from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.primitives import reducing
 from jitsycl.primitives.reducing import Combine, element, with_index
 from jitsycl.primitives.replaying import Steps, Views, replayed
-from jitsycl.runtime.devices.device import entered_queues
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import View, default_queue
+from jitsycl.runtime.view import default_queue
 
 
 def _product(inputs: Any, outputs: Any, i: int) -> Any:
@@ -45,12 +44,6 @@ def _reduce_by_name(steps: Steps, given: Views, name: str) -> Views:
     x = common.reshaped(Array(given[0]), (given[0].size,))
     combine, dtype, _ = operations.resolve(name, x, None, None)
     return reducing.reduce(steps, (common.view(x),), element, combine, True, dtype)
-
-
-def _is_simple(view: View) -> bool:
-    """Whether its reduction is only launches. A loop's test of convergence waits for each microsecond."""
-    is_usual = view.size > 1 and view.layout.is_contiguous and view.dtype.char != "e"
-    return is_usual and view.values is not None and not entered_queues.get()
 
 
 def reduce(
@@ -91,9 +84,8 @@ def reduce(
     if not is_plain(axis, keepdims, out):
         call = Reduction(values, axis, keepdims, out)
         return call.combine(operations.resolve(op, call.x, init, dtype))
-    if type(values) is Array and type(op) is str and init is dtype is None:
-        if _is_simple(view := common.view(values)):
-            return copies.first_element(_reduce_by_name(view.queue, (view,), op)[-1])
+    if type(op) is str and init is dtype is None and (view := common.ready(values)):
+        return copies.first_element(_reduce_by_name(view.queue, (view,), op)[-1])
     x = common.flat(values)
     operation = operations.resolve(op, x, init, dtype)
     combine, result, init = operation

@@ -11,7 +11,8 @@ from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.lang.memory import Const
 from jitsycl.primitives import compacting, cutting, lines
 from jitsycl.primitives.reducing import Combine
-from jitsycl.primitives.scanning import scan_along
+from jitsycl.primitives.replaying import Steps, Views, replayed
+from jitsycl.primitives.scanning import scan_along, scan_line
 from jitsycl.runtime.transfers.fills import fill_async
 
 
@@ -50,6 +51,12 @@ def _from_neutral(x: Array, out: Array, axis: int, operation: Operation) -> None
     common.deliver(scanned, rest)
 
 
+@replayed
+def _scan_by_name(steps: Steps, given: Views, name: str) -> Views:
+    combine, dtype, _ = operations.resolve(name, Array(given[0]), None, None)
+    return (scan_line(steps, given[0], dtype, combine, True),)
+
+
 def scan(
     values: ArrayLike,
     op: str | Combine = "add",
@@ -86,6 +93,13 @@ def scan(
         >>> js.algorithms.scan([[1, 2], [3, 4]], axis=0).tolist()
         [[1, 2], [4, 6]]
     """
+    if (
+        type(op) is str
+        and init is dtype is axis is out is None
+        and not exclusive
+        and (view := common.ready(values))
+    ):
+        return Array(_scan_by_name(view.queue, (view,), op)[0])
     wanted, exclusive = common.as_out(out), bool(exclusive)
     x, axis = common.along(common.on_device(values, wanted), axis)
     operation = operations.resolve(op, x, init, dtype)

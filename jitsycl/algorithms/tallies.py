@@ -13,7 +13,7 @@ from jitsycl.lang.memory import LocalAccessor, MemoryScope, PrivateArray
 from jitsycl.primitives import cutting
 from jitsycl.runtime.devices.device import Device
 
-_MOST_LOCAL_BYTES, _BATCH = 32768, 256
+_MOST_LOCAL_BYTES, _BATCH, _IN_FLIGHT = 32768, 256, 4
 #: In a larger chunk, a running sum of float32 would lose accuracy.
 _FLOAT32_CHUNK = 2048
 #: Smaller chunks take more rows, but only up to this many partial totals.
@@ -46,16 +46,22 @@ def _tally_together(item: Any, x: Any, weights: Any, bins: Any, size: int, rows:
         for number in range(member, len(row), width):
             shared[number] = 0
         group_barrier(group)
-    for i in range(chunk * size + member, min(len(x), (chunk + 1) * size), width):
-        if guide is None:
-            number = searched_bin(key(x[i]), edges)
-        else:
-            number = even_bin(x[i], sure_bin(x[i], guide), edges, guide)
-        weight = rows.dtype.type(1 if weights is None else weights[i])
-        if number >= 0 and shared is not None:
-            AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(weight)
-        elif number >= 0:
-            AtomicRef(row, number).fetch_add(weight)
+    end, held = min(len(x), (chunk + 1) * size), PrivateArray(_IN_FLIGHT, x.dtype)
+    for start in range(chunk * size + member, end, _IN_FLIGHT * width):
+        for k in range(_IN_FLIGHT):  # no load can pass an atomic
+            held[k] = x[min(start + k * width, end - 1)]
+        for k in range(_IN_FLIGHT):
+            if (i := start + k * width) >= end:
+                break
+            if guide is None:
+                number = searched_bin(key(held[k]), edges)
+            else:
+                number = even_bin(held[k], sure_bin(held[k], guide), edges, guide)
+            weight = rows.dtype.type(1 if weights is None else weights[i])
+            if number >= 0 and shared is not None:
+                AtomicRef(shared, number, memory_scope=MemoryScope.WORK_GROUP).fetch_add(weight)
+            elif number >= 0:
+                AtomicRef(row, number).fetch_add(weight)
     if shared is not None:
         group_barrier(group)
         for number in range(member, len(row), width):

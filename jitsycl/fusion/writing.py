@@ -17,7 +17,7 @@ from jitsycl.abi.signature import INDEX_LIMIT
 from jitsycl.fusion import instructions as op
 from jitsycl.fusion.batching import Batch
 from jitsycl.fusion.graph import Access, Graph, Node, Statement, nodes_under
-from jitsycl.kernels.kernel import Kernel, kernel
+from jitsycl.kernels.kernel import Kernel, for_any_size, kernel
 from jitsycl.lang.groups import reduce_over_group
 from jitsycl.lang.ranges import NdRange, Space
 
@@ -48,7 +48,7 @@ def _kernel(
         for node in ast.walk(statement):
             vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
     exec(compile(tree, filename, "exec"), namespace)
-    return kernel(wraparound=False)(namespace[tree.body[0].name])  # type: ignore[attr-defined]
+    return for_any_size(kernel(wraparound=False)(namespace[tree.body[0].name]))  # type: ignore[attr-defined]
 
 
 class _Writer:

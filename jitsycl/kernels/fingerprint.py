@@ -16,7 +16,7 @@ import io
 import math
 import pickle
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -39,7 +39,9 @@ from jitsycl.abi.source import (
     ufunc_library,
 )
 from jitsycl.errors import CompileError
+from jitsycl.kernels import specialization
 from jitsycl.kernels.guards import Guards, outcome
+from jitsycl.kernels.specialization import Specialization
 
 #: Their functions and classes are named and not examined. Their versions are in the cache's key.
 _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba jitsycl".split())
@@ -47,10 +49,6 @@ _LIBRARIES = frozenset("builtins math cmath operator _operator numpy dpnp numba 
 _MAX_DEPTH, _MAX_OBJECTS = 8, 500
 #: Far more than a kernel can use. Tuples that hold one another twice over would take for ever.
 _MAX_VALUES = 500_000
-#: They begin the reads of an argument's extent. The other reads are pickles, in base 64.
-_EXTENT, _VECTOR, _TRIP_COUNT = "#", "?", "!"
-#: The lengths that are compiled in only for speed, and in how many of a kernel's first variants.
-_SPECULATIONS = {_VECTOR: (range(2, 5), 8), _TRIP_COUNT: (range(2, 17), 2)}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -138,13 +136,9 @@ class Fingerprint(Reader):
         values: Values = (),
         variants: int = 0,
     ) -> None:
-        """`values` are those of the launch. `variants` is how many the kernel has for these types."""
-        self._kernel, self._hash, self._values = function, hashlib.sha256(), values
-        #: Those that the compiler has asked for, by their positions. A `Variant` tests these.
-        self.extents: dict[int, int] = {}
-        #: Those that it would have compiled in, had they been in these ranges.
-        self.long_extents: set[tuple[int, range]] = set()
-        self._variants = variants
+        """`values` and `variants` are for its `Specialization`."""
+        self._kernel, self._hash = function, hashlib.sha256()
+        self.specialization = Specialization(values, variants)
         self._tokens: list[Any] = []
         #: Every object that has an identity, in the order in which it was reached.
         self.objects: list[Any] = []
@@ -197,39 +191,30 @@ class Fingerprint(Reader):
             self._record(self.reads[-1], function, operands)
         return self._answers[key]
 
-    def extent(self, position: int) -> int:
-        if position not in self.extents:
-            self.reads.append(f"{_EXTENT}{position}")
-            self._record_extent(position)
-        return self.extents[position]
+    def _specialize(self, read: str) -> None:
+        if read not in self.reads:
+            self.reads.append(read)
+            self._tokens.append(self.specialization.record(read))
 
-    def _record_extent(self, position: int) -> None:
-        self.extents[position] = int(self._values[position])
-        self._tokens.append((_EXTENT, position, self.extents[position]))
+    def extent(self, position: int) -> int:
+        if position not in self.specialization.extents:
+            self._specialize(f"{specialization.EXTENT}{position}")
+        return self.specialization.extents[position]
 
     def short_extent(self, position: int, is_trip_count: bool) -> int | None:
-        kind = _TRIP_COUNT if is_trip_count else _VECTOR
-        if (read := f"{kind}{position}") not in self.reads:
-            self.reads.append(read)
-            self._record_if_short(kind, position)
-        return self.extents.get(position)
+        self._specialize(f"{specialization.TRIP_COUNT if is_trip_count else specialization.VECTOR}{position}")
+        return self.specialization.extents.get(position)
 
-    def _record_if_short(self, kind: str, position: int) -> None:
-        self._tokens.append((kind, position))
-        short, most_variants = _SPECULATIONS[kind]
-        if self._variants < most_variants and self._values[position] in short:
-            self._record_extent(position)
-        elif self._variants < most_variants:
-            self.long_extents.add((position, short))
+    def are_aligned(self, positions: Sequence[int]) -> bool:
+        self._specialize(specialization.ALIGNED + " ".join(map(str, positions)))
+        return bool(self.specialization.aligned)
 
     def repeat(self, reads: Iterable[str]) -> None:
         """Make an image's reads. Once an answer differs from the image's, later ones may make no sense."""
         for read in reads:
-            if read[0] == _EXTENT:
-                self._record_extent(int(read[1:]))
-            elif read[0] in _SPECULATIONS:
-                self._record_if_short(read[0], int(read[1:]))
-            else:
+            if read[0] in specialization.KINDS:
+                self._tokens.append(self.specialization.record(read))
+            else:  # a pickle, in base 64
                 unpickler = _Unpickler(io.BytesIO(base64.b64decode(read)))
                 unpickler.objects = self.objects
                 self._record(read, *unpickler.load())

@@ -198,8 +198,8 @@ def kernel(
 
 
 def for_any_size(made: Kernel) -> Kernel:
-    """The same kernel, with no variants for the lengths of the rows that it loops over."""
-    return Kernel(made.py_func, made.options._replace(counts_rows=False))
+    """The same kernel, with no variants for short rows, or for arrays that are aligned or apart."""
+    return Kernel(made.py_func, made.options._replace(speculates=False))
 
 
 class DeviceFunction:

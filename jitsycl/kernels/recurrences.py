@@ -1,7 +1,8 @@
 """Knows a call with the very objects of an earlier one by their ids, which spares the walk over them.
 
-Loops over time steps make such calls. An entry keeps its numbers, and goes when one of its arrays does, so
-an id never comes to mean anything else.
+Loops over time steps make such calls. An entry keeps its numbers, and goes when one of its `Array`s does, so
+their ids never come to mean anything else. Another library's array is identified again at each call, as it
+may also be changed in place, to another shape or other memory.
 """
 
 import weakref
@@ -36,9 +37,8 @@ class Recurrence:
         self._programs = queue.context.programs.built
         #: The key of its launch among the queue's, which may forget it.
         self.token = object()
-        #: Another library's array may be changed in place, to another shape or other memory.
         self._described = [
-            (position, identify, identify(arg))
+            (position, type(arg), identify, identify(arg))
             for position, arg in enumerate(args)
             if (identify := identifiers.get(type(arg)))
         ]
@@ -58,8 +58,8 @@ class Recurrence:
         keep: object = prepared.program
         if self._described:
             keep = keep, args
-            for position, identify, description in self._described:
-                if identify(args[position]) != description:
+            for position, cls, identify, description in self._described:
+                if type(array := args[position]) is not cls or identify(array) != description:
                     return None
         self._programs.hits += 1
         command: driver.Command = prepared.packed  # type: ignore[assignment]
@@ -79,12 +79,9 @@ def note(
 ) -> None:
     """After `repeats.submit` has made this launch."""
     numbers = [arg for arg in args if type(arg) in NUMBERS or arg is None]
-    arrays = [
-        arg
-        for arg in args
-        if type(arg) in identifiers or (isinstance(arg, HasView) and type(arg) is not View)
-    ]
-    if not arrays or len(arrays) + len(numbers) < len(args):
+    arrays = [arg for arg in args if isinstance(arg, HasView) and type(arg) is not View]
+    theirs = [arg for arg in args if type(arg) in identifiers]
+    if not arguments.views or len(numbers) + len(arrays) + len(theirs) < len(args):
         return
     queue, key = commands_of(default_queue(arguments.views, chosen)), tuple(map(id, args))
     known = repeats.find(arguments, size, local, queue)

@@ -67,7 +67,7 @@ def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue
     if exact is None:
         if variant.floats.lost(arguments.values) or (variant.apart and variant.overlaps(arguments.views)):
             return None
-        if variant.depends_on_extents and not variant.fits(arguments.values):
+        if not (variant.is_general or variant.fits(arguments.values)):
             return None
         prepared = prepared.with_values(arguments.values)
         queue.remember(key, (known[0], prepared))

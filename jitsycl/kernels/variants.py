@@ -48,22 +48,15 @@ class Variant:
         arrays = [leaf.position for leaf in flat if isinstance(leaf.type, ArrayArg)]
         self.written = [n for n, position in enumerate(arrays) if position in image.written]
         self.atomic = [n for n, position in enumerate(arrays) if position in image.atomic]
-        #: The positions and values of the extents that are compiled in.
-        self.extents = list(fingerprint.extents.items())
-        self._long_extents = list(fingerprint.long_extents)
-        self.depends_on_extents = bool(self.extents or self._long_extents)
+        #: Whether it serves a launch with these values, and whether it serves any.
+        self.fits, self.is_general = fingerprint.specialization.fits, fingerprint.specialization.is_general
         #: The pairs that it takes not to overlap.
         self.apart = [(arrays.index(first), arrays.index(second)) for first, second in image.apart]
         self.floats = NarrowedFloats(flat if real == "float32" else ())
 
-    def fits(self, values: abi.Values) -> bool:
-        for position, count in self.extents:
-            if values[position] != count:
-                return False
-        return not any(values[position] in short for position, short in self._long_extents)
-
     def overlaps(self, views: Sequence[View]) -> bool:
-        return any(views[first].may_overlap(views[second]) for first, second in self.apart)
+        """True if they are not given."""
+        return not views or any(views[first].may_overlap(views[second]) for first, second in self.apart)
 
 
 def _for_any_shapes(signature: Signature) -> Signature:

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from jitsycl.kernels.kernel import kernel
+from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.lang.groups import group_ballot
 from jitsycl.lang.memory import Const, PrivateArray
+from jitsycl.lang.ranges import NdRange
 from jitsycl.primitives import cutting
 from jitsycl.primitives.reducing import Combine
-from jitsycl.primitives.scanning import scan_along
+from jitsycl.primitives.replaying import Steps, Views, replayed
+from jitsycl.primitives.scanning import scan_line
+from jitsycl.runtime.devices.device import Device
 from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View, allocate, queue_for
 
@@ -23,7 +26,9 @@ _INDEX = np.dtype("i8")
 
 
 @kernel(wraparound=False)
-def _compact_runs(item: Any, x: Any, tested: Any, keep: Any, run: int, counts: Any, out: Any) -> None:
+def _compact_runs(
+    item: Any, x: Any, tested: Any, keep: Any, run: int, counts: Any, out: Any, lanes: int
+) -> None:
     number = item.get_global_id(0)
     position = counts[number - 1] if out is not None and number else 0
     for i in range(number * run, min(len(x), (number + 1) * run)):
@@ -58,22 +63,35 @@ def _compact_by_ballot(
         counts[number] = position
 
 
+def _plan(device: Device, total: int) -> tuple[Kernel, NdRange, int, int]:
+    """The kernel, its range, the elements in a run and the items that share one."""
+    if cutting.takes_long_runs(device):
+        cut = cutting.chunks(device, total, vector_width=1)
+        return _compact_runs, cut.space, cut.size, 1
+    width, lanes = cutting.group_size(device), cutting.sub_group_size(device)
+    cut = cutting.Chunks(-(-total // (width * _EACH * _ROUNDS)), width, width * _EACH * _ROUNDS)
+    return cutting.with_sub_groups(_compact_by_ballot, lanes), cut.space, lanes * _EACH * _ROUNDS, lanes
+
+
+@replayed
+def _count(steps: Steps, given: Views, keep: Combine) -> Views:
+    """The running totals."""
+    (tested,) = given
+    chosen, space, run, lanes = _plan(steps.device, tested.size)
+    counts = steps.allocate((space.global_range[0] // lanes,), _INDEX)
+    steps.launch(chosen, space, tested, tested, keep, run, counts, None, lanes)
+    return (scan_line(steps, counts, _INDEX, np.add, True),)
+
+
 def compact(x: View, tested: View, keep: Combine) -> View:
     """The elements of `x` where `keep` is true of that of `tested`. Both are 1-D, and not empty."""
     queue = queue_for([x, tested], None)
-    device, more = queue.device, list[int]()
-    if cutting.takes_long_runs(device):
-        cut = cutting.chunks(device, x.size, vector_width=1)
-        launch, run, count = _compact_runs[cut.space], cut.size, cut.count
-    else:
-        width, lanes = cutting.group_size(device), cutting.sub_group_size(device)
-        groups = -(-x.size // (width * _EACH * _ROUNDS))
-        launch = cutting.with_sub_groups(_compact_by_ballot, lanes)[cutting.Chunks(groups, width, 0).space]
-        run, count, more = lanes * _EACH * _ROUNDS, groups * width // lanes, [lanes]
-    counts, ends = (allocate((count,), _INDEX, "device", queue) for _ in range(2))
-    launch(x, tested, keep, run, counts, None, *more)
-    scan_along(counts, ends, 0, np.add, True)
-    total = copies.first_element(ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,)))
-    out = allocate((int(total),), x.dtype, "device", queue)
-    launch(x, tested, keep, run, ends, out, *more)
+    (ends,) = _count(queue, (tested,), keep)
+    chosen, space, run, lanes = _plan(queue.device, x.size)
+    launch, last = (
+        chosen[space].on(queue),
+        ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,)),
+    )
+    out = allocate((int(copies.first_element(last)),), x.dtype, "device", queue)
+    launch(x, tested, keep, run, ends, out, lanes)
     return out

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jitsycl.abi.signature import INDEX_LIMIT
-from jitsycl.kernels.kernel import Kernel, for_any_size, kernel
+from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.lang.ranges import NdRange
 from jitsycl.runtime.devices.device import Device, native_of
 
@@ -44,7 +44,7 @@ def sub_group_size(device: Device) -> int:
 @functools.cache
 def with_sub_groups(function: Callable[..., None], size: int) -> Kernel:
     """As a kernel that requires them to be of this size."""
-    return for_any_size(kernel(function, wraparound=False, sub_group_size=size))
+    return kernel(function, wraparound=False, sub_group_size=size)
 
 
 def busy_groups(device: Device) -> int:

@@ -28,11 +28,6 @@ _SEEN = object()
 _layout_of = operator.attrgetter("kind", "layout.values")
 
 
-class _Allocation(NamedTuple):
-    nbytes: int
-    usm: str
-
-
 class _Launch(NamedTuple):
     definition: Definition
     size: Shape
@@ -41,6 +36,8 @@ class _Launch(NamedTuple):
     values: list[Value]
     #: For each array: the position of its address, the number of the whole that it lies in, and its offset.
     arrays: list[tuple[int, int, int]]
+    #: The number, bytes and kind of each whole that it is the first to use. A launch waits for no others.
+    new: list[tuple[int, int, str]]
 
 
 class Steps:
@@ -50,11 +47,12 @@ class Steps:
         self.queue, self.device, self._takes_notes = queue, queue.device, takes_notes
         #: The given arrays, and then those that were allocated.
         self.wholes = list(given)
-        self.notes: list[_Allocation | _Launch] = []
+        self.notes: list[_Launch] = []
+        self._unused: set[int] = set()
 
     def allocate(self, shape: Shape, dtype: np.dtype, usm: str = "device") -> View:
+        self._unused.add(len(self.wholes))
         self.wholes.append(view := allocate(shape, dtype, usm, self.queue))
-        self.notes.append(_Allocation(view.nbytes, usm))
         return view
 
     def number_of(self, view: View) -> int:
@@ -69,35 +67,33 @@ class Steps:
                 (leaf.position, number, view.address - self.wholes[number].address)
                 for leaf, view, number in zip(flat.leaves(ArrayArg), flat.views, numbers, strict=True)
             ]
+            used = self._unused & {number for _, number, _ in arrays}
+            self._unused -= used
+            new = [(number, self.wholes[number].nbytes, self.wholes[number].memory.kind) for number in used]
             shapes = tuple(space.global_range), tuple(space.local_range)
-            self.notes.append(_Launch(flat.definition, *shapes, flat.kinds, flat.values, arrays))
+            self.notes.append(_Launch(flat.definition, *shapes, flat.kinds, flat.values, arrays, new))
 
 
 class _Script(NamedTuple):
-    notes: list[_Allocation | _Launch]
+    notes: list[_Launch]
     #: The number, shape and dtype of each whole that the algorithm returns.
     results: list[tuple[int, Shape, np.dtype]]
 
     def run(self, queue: Queue, given: Views) -> Views | None:
         """None if a launch has to take the long way. The algorithm can then start again."""
         commands = commands_of(queue)
-        memories, addresses = [], []
-        for view in given:
-            memories.append(view.memory)
-            addresses.append(view.address)
-        for note in self.notes:
-            if isinstance(note, _Allocation):
-                memories.append(memory := commands.allocate(*note))
-                addresses.append(memory.address)
-                continue
-            definition, size, local, kinds, values, arrays = note
+        wholes = {number: (view.memory, view.address) for number, view in enumerate(given)}
+        for definition, size, local, kinds, values, arrays, new in self.notes:
+            for number, nbytes, usm in new:
+                wholes[number] = (memory := commands.allocate(nbytes, usm)), memory.address
             flat = Flattened(definition, kinds, values[:], [])
             for position, number, offset in arrays:
-                flat.values[position] = addresses[number] + offset
-                flat.memories.append(memories[number])
+                memory, address = wholes[number]
+                flat.values[position] = address + offset
+                flat.memories.append(memory)
             if repeats.submit(flat, size, local, queue) is None:
                 return None
-        return tuple([view_over(memories[n], queue, shape, dtype) for n, shape, dtype in self.results])
+        return tuple([view_over(wholes[n][0], queue, shape, dtype) for n, shape, dtype in self.results])
 
 
 def replayed(algorithm: Callable[..., Sequence[View]]) -> Callable[..., Sequence[View]]:

@@ -11,6 +11,8 @@ from.
 
 from typing import Any
 
+import numpy as np
+
 from jitsycl.kernels.kernel import Kernel, kernel
 from jitsycl.lang import groups
 from jitsycl.lang.atomics import group_barrier
@@ -25,6 +27,11 @@ from jitsycl.runtime.view import View, queue_for
 
 #: Elements that an item scans alone in a tile. An odd number spreads them over local memory's banks.
 _RUN = 7
+#: For long lines of elements of up to 4 bytes: a longer run, in a narrower group, whose barriers cost less.
+_LONG_RUN, _NARROW = 15, 128
+#: Tiles in a chunk of a long line. With more, too few groups are left to keep the device busy to the end.
+#: A line of only this many is one chunk, as it takes less time than the two launches that chunks add.
+_TILES = 8
 #: A GPU's item scans a row up to this long alone, as it spans few cache lines. Rows of a few tiles of this
 #: width get groups of this width.
 _SHORT = 32
@@ -88,24 +95,26 @@ def _scan_columns(
 
 @kernel(wraparound=False)
 def _scan_in_tiles(
-    item: Any, x: Any, out: Any, before: Any, size: int, combine: Any, totals: Const, width: Const
+    item: Any, x: Any, out: Any, before: Any, size: int, combine: Any, totals: Const, tiling: Const
 ) -> None:
     """A group takes a chunk of a row. The total of a row's last chunk is wrong, and nothing needs it."""
     group, member, length = item.get_group(), item.get_local_id(0), x.shape[1]
-    row, chunk = divmod(group.get_group_id(0), (length + size - 1) // size)
-    tile, ends = LocalAccessor(width * _RUN, out.dtype), LocalAccessor(width, out.dtype)
+    # From the end, which the reduction has just left in the cache.
+    number, (width, run) = group.get_group_range(0) - 1 - group.get_group_id(0), tiling
+    row, chunk = divmod(number, (length + size - 1) // size)
+    tile, ends = LocalAccessor(width * run, out.dtype), LocalAccessor(width, out.dtype)
     stop, carry = min(length, (chunk + 1) * size), out.dtype.type(x[row, chunk * size, 0])
     if not totals and chunk:
         carry = before[row, chunk - 1, 0]
-    for start in range(chunk * size, stop, width * _RUN):
-        for k in range(_RUN):  # past the end, copies of the last element do no harm
+    for start in range(chunk * size, stop, width * run):
+        for k in range(run):  # past the end, copies of the last element do no harm
             tile[k * width + member] = x[row, min(start + k * width + member, stop - 1), 0]
         group_barrier(group)
-        own = tile[member * _RUN :]
+        own = tile[member * run :]
         if member == 0 and start > (chunk * size if totals else 0):
             own[0] = combine(carry, own[0])
         total = own[0]
-        for k in range(1, _RUN):
+        for k in range(1, run):
             total = combine(total, own[k])
         ends[member] = groups.inclusive_scan_over_group(group, out.dtype.type(total), combine)
         group_barrier(group)
@@ -114,12 +123,12 @@ def _scan_in_tiles(
         else:
             running = combine(ends[member - 1], own[0]) if member else own[0]
             own[0] = running
-            for k in range(1, _RUN):
+            for k in range(1, run):
                 running = combine(running, own[k])
                 own[k] = running
             group_barrier(group)
-            carry = tile[width * _RUN - 1]
-            for k in range(_RUN):
+            carry = tile[width * run - 1]
+            for k in range(run):
                 if start + k * width + member < stop:
                     out[row, start + k * width + member, 0] = tile[k * width + member]
         group_barrier(group)
@@ -128,7 +137,7 @@ def _scan_in_tiles(
 
 
 #: The elements in a chunk, one of the kernels, its range and its last argument.
-_Plan = tuple[int, Kernel, NdRange, int]
+_Plan = tuple[int, Kernel, NdRange, object]
 
 
 def _chunk_size(length: int, lines: int, wanted: int, unit: int) -> int:
@@ -147,13 +156,23 @@ def _plan_for_cpu(device: Device, outer: int, length: int, inner: int) -> _Plan:
     return size, chosen, cutting.covering(device, -(-pieces // each)), each
 
 
-def _plan_for_gpu(device: Device, outer: int, length: int, inner: int) -> _Plan:
+def _plan_for_gpu(device: Device, outer: int, length: int, inner: int, itemsize: int) -> _Plan:
     width, wanted = cutting.group_size(device), cutting.busy_groups(device)
     if inner == 1 and length > _SHORT and outer <= _MOST_PIECES:
-        width = min(width, _SHORT) if outer > 1 and length <= 4 * _SHORT * _RUN else width
-        # A few tiles take less time than the two launches that chunks add.
-        size = _chunk_size(length, outer, wanted if length > 8 * _RUN * width else 1, 2 * _RUN * width)
-        return size, _scan_in_tiles, cutting.Chunks(outer * -(-length // size), width, size).space, width
+        width, run = min(width, _SHORT) if outer > 1 and length <= 4 * _SHORT * _RUN else width, _RUN
+        if length <= _TILES * run * width:
+            size = length
+        elif outer * length < wanted * _TILES * run * width:
+            size = _chunk_size(length, outer, wanted, 2 * run * width)
+        else:
+            width, run = min(width, _NARROW), _LONG_RUN if itemsize <= 4 else _RUN
+            size = _chunk_size(length, outer, wanted if outer > 1 else _MOST_PIECES, _TILES * run * width)
+        return (
+            size,
+            _scan_in_tiles,
+            cutting.Chunks(outer * -(-length // size), width, size).space,
+            (width, run),
+        )
     size = _chunk_size(length, outer * inner, wanted * width, _SHORT)
     pieces = outer * inner * -(-length // size)
     each = -(-pieces // (_MOST_PIECES * width))
@@ -164,11 +183,15 @@ def _scan(steps: Steps, x: View, out: View, combine: Combine, commutes: bool) ->
     """Both have three axes."""
     (outer, length, inner), device, before = x.shape, steps.device, out
     on_cpu = cutting.takes_long_runs(device)
-    size, chosen, space, last = (_plan_for_cpu if on_cpu else _plan_for_gpu)(device, outer, length, inner)
+    size, chosen, space, last = (
+        _plan_for_cpu(device, *x.shape)
+        if on_cpu
+        else _plan_for_gpu(device, outer, length, inner, out.dtype.itemsize)
+    )
     if length > size:
         shape = outer, -(-length // size), inner
         if outer == inner == 1:  # a reduction is quicker, as it may use vectors and any order
-            width = cutting.VECTOR_WIDTH if on_cpu else cutting.group_size(device)
+            width = cutting.VECTOR_WIDTH if on_cpu else space.local_range[0]
             cut, line = (
                 cutting.Chunks(shape[1], width, size),
                 x.at(x.address, x.dtype, (length,), x.strides[1:2]),
@@ -189,6 +212,14 @@ def _scan(steps: Steps, x: View, out: View, combine: Combine, commutes: bool) ->
 def _scan_lines(steps: Steps, arrays: Views, combine: Combine, commutes: bool) -> Views:
     _scan(steps, arrays[0], arrays[1], combine, commutes)
     return ()
+
+
+def scan_line(steps: Steps, x: View, dtype: np.dtype, combine: Combine, commutes: bool) -> View:
+    """A new 1-D array with the scan of one that is contiguous, and not empty."""
+    out = steps.allocate((x.size,), dtype)
+    source, target = (view.at(view.address, view.dtype, (1, x.size, 1)) for view in (x, out))
+    _scan(steps, source, target, combine, commutes)
+    return out
 
 
 def scan_along(x: View, out: View, axis: int, combine: Combine, commutes: bool) -> None:

@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from jitsycl.kernels.autotune import Config, autotune
-from jitsycl.kernels.kernel import for_any_size, kernel
+from jitsycl.kernels.kernel import kernel
 from jitsycl.lang.atomics import group_barrier
 from jitsycl.lang.dtypes import Shape
 from jitsycl.lang.memory import Const, LocalAccessor, PrivateArray
@@ -43,7 +43,6 @@ def suits(shape: Shape, depth: int) -> bool:
     return min(shape[-2:]) >= 16 and depth >= _STEP and math.prod(shape) >= max(4096, 8 * depth)
 
 
-@for_any_size
 @kernel(wraparound=False)
 def _multiply(item: Any, a: Any, b: Any, out: Any, side: Const, rows: Const, columns: Const) -> None:
     """A group is `side` by `side` items. Rows and columns beyond the last repeat it, and are not stored."""

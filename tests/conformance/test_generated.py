@@ -36,8 +36,13 @@ def test_small_arrays_together(seed):
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.slow
 def test_shapes_together(seed):
-    among = [name for name in generator.SHAPES if name not in generator.NDARRAYS]
+    among = [name for name in generator.SHAPES if name not in (*generator.NDARRAYS, "ballots")]
     generator.check(seed, shapes=generator.shapes_of(seed, among))
+
+
+@pytest.mark.slow
+def test_ballots_among_items_that_return():
+    generator.check(2, shapes=("ballots", "returns"))
 
 
 @pytest.mark.parametrize("seed", [1002156, 1100054])

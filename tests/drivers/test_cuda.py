@@ -1,6 +1,10 @@
 """What only an NVIDIA GPU can show. The conformance suite covers the rest, when it is the default device."""
 
+import contextlib
+import threading
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -142,3 +146,87 @@ def test_a_fault_says_that_the_context_is_lost(gpu):
     launch = "js.kernel(lambda item, a: a.fill(a[2**42]))[1](js.zeros(1))"
     script = f"print(raises(js.DeviceError, lambda: {launch}.wait()))"
     assert "no longer usable" in children.run(script, JITSYCL_DEVICE="cuda").stdout
+
+
+@js.kernel
+def triple(item, a):
+    a[item.get_id(0)] = 3 * a[item.get_id(0)] % 1009
+
+
+def test_a_brief_launch_ends_ahead_of_later_work(gpu):
+    a, b = js.ones(8, "i4"), js.zeros(1, "i4")
+    triple[8](a), slowly_add[1](b, 1).wait()
+    for _ in range(3):
+        events = [triple[8](a) for _ in range(40)]
+        long = slowly_add[1](b, 1_000_000)
+        events[0].wait(), events[-1].wait()
+        assert not long.done
+        long.wait()
+    event = triple[8](a)
+    time.sleep(0.1)
+    assert event.done and a.tolist() == [pow(3, 122, 1009)] * 8
+
+
+def test_brief_launches_from_threads_and_queues_keep_their_order(gpu):
+    a, queues, lock = js.ones(8, "i4"), [js.Queue("cuda"), js.Queue("cuda")], threading.Lock()
+
+    def work(number):
+        for turn in range(500):
+            with lock, queues[turn // 50 % 2]:
+                event = triple[8](a)
+            if turn % (number + 7) == 0:
+                event.wait()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert a.tolist() == [pow(3, 2000, 1009)] * 8
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_repeated_launches_follow_their_current_stream_and_our_own(gpu, library):
+    module, n = pytest.importorskip(library), 1 << 16
+    is_cupy, ours = library == "cupy", js.zeros(n, "i4")
+    a, expected, mine = module.zeros(n, dtype=module.int32, **{} if is_cupy else {"device": "cuda"}), 0, 0
+
+    @js.kernel
+    def mix(item, theirs, ours):
+        i = item.get_id(0)
+        theirs[i] = (3 * theirs[i] + ours[i]) % 1009
+        ours[i] %= 7
+
+    for turn in range(12):
+        stream = (
+            module.cuda.Stream(non_blocking=True) if is_cupy else module.cuda.stream(module.cuda.Stream())
+        )
+        with stream if turn % 3 else contextlib.nullcontext():
+            for step in range(20):
+                if step % 5 == 0:
+                    slowly_add[n](ours, 500)
+                    mine += 500
+                mix[n](a, ours)
+                a += 1
+                expected, mine = (3 * expected + mine) % 1009 + 1, mine % 7
+            assert (int(a.min()), int(a.max()), js.algorithms.max(ours)) == (expected, expected, mine)
+
+
+def test_a_tensor_that_changes_in_place_or_is_lazy(gpu):
+    torch, out = pytest.importorskip("torch"), js.zeros(1, "c8")
+    t = torch.arange(6, device="cuda").reshape(2, 3) * (1 + 1j)
+    kernel = js.kernel(lambda item, t, out: out.fill(t[1, 0]))
+    for change, expected in (int, 3 + 3j), (t.t_, 1 + 1j), (lambda: t.set_(2 * t), 2 + 2j):
+        change()
+        for _ in range(60):
+            kernel[1](t, out)
+        assert out.item() == expected
+    with pytest.raises(js.LaunchError, match="resolve_conj"):
+        kernel[1](t.conj(), out)
+
+
+def test_work_on_the_native_stream_follows_a_launch_on_theirs(gpu):
+    cupy = pytest.importorskip("cupy")
+    a, queue = cupy.zeros(1, "i4"), js.Queue("cuda")
+    for turn in range(1, 5):
+        slowly_add[1].on(queue)(a, 100_000)
+        if turn > 2:
+            with cupy.cuda.ExternalStream(queue.native_handle):
+                assert int(a[0]) == turn * 100_000

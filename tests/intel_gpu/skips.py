@@ -5,6 +5,7 @@ from tests.support import suite
 REASONS = {
     "the rig does not repeat dpnp's and dpctl's own commands, so they have no results": [
         "test_dpnp.py::",
+        "test_recurrences.py::test_a_dpnp_array",
         "test_vectorize.py::test_another_librarys_arrays",
         "test_vectorize_calls.py::test_dpnps_arrays",
         "test_numba_dpex_suite.py::",

@@ -70,7 +70,8 @@ class Compilation:
         self.has_loop = False
         #: The axes of the range along which an item asks where it is.
         self.axes_read: set[int] = set()
-        self.stores = False  # to memory that other items can see, other than by atomics
+        self.stores = 0  # to memory that other items can see, other than by atomics
+        self.stores_in_a_loop = False
         self.warnings: list[Site] = []
         #: The arguments' extents that are compiled in, by their positions among the launch's values.
         self.extents: dict[int, int] = {}
@@ -113,9 +114,14 @@ class Compilation:
             self.extents[position] = self.source.reader.extent(position)
         return int(extents.evaluate(extent, self.extents.__getitem__))
 
+    @property
+    def speculates(self) -> bool:
+        """Whether it may have variants only for speed. Our own kernels are written to need none."""
+        return self.options.speculates and not is_ours(self.source.function.__code__)
+
     def compile_in_if_short(self, extent: extents.Extent, is_trip_count: bool = False) -> None:
         """Loops over rows of a few elements are worth a variant. No type depends on this."""
-        if is_trip_count and (not self.options.counts_rows or is_ours(self.source.function.__code__)):
+        if is_trip_count and not self.speculates:
             return
         positions = extents.positions(extent) - self.extents.keys()
         if (
@@ -230,9 +236,9 @@ class Compilation:
             return self._lowered[id(inferred)]
         _within_limit(len(self.libraries))
         slots, sites = len(self.slots), len(self.sites)
+        self.has_loop |= inferred.has_loop
         result = pipeline.lower(inferred)
         self.libraries.append(result.library)
-        self.has_loop |= inferred.has_loop
         # Each call gets its own memory. And one of our functions reports at the line that calls it.
         owns_memory = any(slot.kind in ("local", "private") for slot in self.slots[slots:])
         if not owns_memory and not (is_ours(inferred.function.code) and len(self.sites) > sites):

@@ -16,7 +16,7 @@ from jitsycl.abi.image import Hidden
 from jitsycl.abi.resources import PipeSpec, span
 from jitsycl.abi.source import Helper, item_first, signature_of
 from jitsycl.abi.suspension import Control, Window, window_word
-from jitsycl.compiler.codegen import resumption
+from jitsycl.compiler.codegen import resumption, speculation
 from jitsycl.compiler.codegen.compilation import Compilation
 from jitsycl.compiler.codegen.contexts import TABLE
 from jitsycl.compiler.core import extents
@@ -185,6 +185,7 @@ class Entry:
 
     def _build_kernel(self, body: ir.Function) -> None:
         target, kernel, local = self.compilation.target, self._kernel(), self.local_sizes
+        speculation.annotate(kernel, self.compilation)
         with self._defining(kernel):
             starts = target.local_arrays(
                 [kernel.args[n] for n in local], list(local.values()), [self.parameters[n][1] for n in local]

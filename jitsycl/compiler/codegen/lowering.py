@@ -54,6 +54,7 @@ class Lower(BaseLower):
                 if label in inferred.function.loops and (iterator := unrolling.iterator_of(inferred, label)):
                     counter = self.values[iterator].part(0).ir
                     unrolled[label] = counter, self.builder.load(counter)
+                stores = compilation().stores
                 for index, statement in enumerate(block.body):
                     here.offset = statement.loc.col or 0
                     try:
@@ -63,6 +64,8 @@ class Lower(BaseLower):
                         raise refusal.at(code, here.offset) from refusal.__cause__
                     if self.builder.block.is_terminated:
                         break
+                if compilation().stores > stores and self._is_in_a_loop(label):
+                    compilation().stores_in_a_loop = True
         for header, latch in self.latches.items():
             self.builder.position_at_end(latch)
             if header in unrolled:  # LLVM would merge an empty latch into an inner loop, and lose the hint
@@ -74,6 +77,9 @@ class Lower(BaseLower):
             if header in unrolled:
                 hint_loop(latch, ["llvm.loop.unroll.full"])
         return entry
+
+    def _is_in_a_loop(self, label: int) -> bool:
+        return any(header <= label <= last for header, last in self.inferred.function.loops.items())
 
     def _statement(self, place: Place, statement: Any) -> None:
         builder, label = self.builder, place[0]
@@ -128,7 +134,7 @@ class Lower(BaseLower):
     def _earlier_results(self, place: Place, name: str) -> list[Value]:
         """What may still hold an array that this statement made in an earlier round of a loop."""
         inferred, (label, index) = self.inferred, place
-        if not any(header <= label <= last for header, last in inferred.function.loops.items()):
+        if not self._is_in_a_loop(label):
             return []
         origins = storage.made_origins(inferred.types[name])
         names = inferred.lifetimes.derived(

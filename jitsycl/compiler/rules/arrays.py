@@ -158,7 +158,7 @@ def mark_written(array: Value) -> None:
 
 def store(element: Value, value: Value) -> None:
     mark_written(element)
-    compilation().stores |= not frame().scratch and element.type.addrspace == AddressSpace.GLOBAL
+    compilation().stores += not frame().scratch and element.type.addrspace == AddressSpace.GLOBAL
     initialize(element, value)
 
 
@@ -363,6 +363,8 @@ def select(array: Value, index: Value) -> Value:
                 kept.append((count, product(stride, step), _sliced_extent(part, extent)))
             else:
                 start, packed = position(array, part, axis, size), packed and not kept
+                if part.is_constant and not axes and array.type.packed and compilation().has_loop:
+                    compilation().compile_in_if_short(extent, is_trip_count=True)  # as in `points[j, 0]`
             offset = Value(INT, builder().add(offset.ir, product(start, stride).ir, flags=["nsw"]))
     return view_at(array, offset, [*kept, *(axis for _, axis in axes)], packed)
 

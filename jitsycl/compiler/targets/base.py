@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 PURE = ("nounwind", "readnone", "willreturn")
 CONVERGENT = ("nounwind", "convergent")
-#: A GPU keeps a private array in registers only if the loops over it are unrolled in full.
-FOR_PRIVATE_ARRAYS = "-unroll-threshold=2500"
+#: Only in a loop that is unrolled in full does a GPU keep a private array in registers, or fold a tuple.
+FULL_UNROLLING = "-unroll-threshold=2500"
 
 
 class _Attributes(ir.values.FunctionAttributes):
@@ -62,6 +62,8 @@ class Target(abc.ABC):
     largest_group: int
     smallest_sub_group: int
     largest_sub_group: int
+    #: Whether its code generator makes one load of several that are neighbours and aligned.
+    joins_loads = False
     #: Where a module's own tables lie.
     constant_space = AddressSpace.GLOBAL
 

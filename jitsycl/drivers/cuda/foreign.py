@@ -46,10 +46,10 @@ class StreamOrder(abi.Order):
 
 def _identify_torch(tensor: Any) -> Hashable:
     try:
-        described = tensor.data_ptr(), tensor.stride(), tensor.is_neg(), tensor.is_conj()
+        place = tensor.data_ptr(), tensor.stride(), tensor.get_device()
     except RuntimeError:  # it is sparse or nested
         return None
-    return described, _TORCH_ATTRIBUTES(tensor)
+    return place, tensor.shape, tensor.dtype, tensor.requires_grad or tensor.is_neg() or tensor.is_conj()
 
 
 def _stream_of_torch(number: int) -> Callable[[], int]:
@@ -62,7 +62,6 @@ def _stream_of_cupy(number: int) -> Callable[[], int]:
     return lambda: current(number).ptr
 
 
-_TORCH_ATTRIBUTES = operator.attrgetter("shape", "dtype", "device", "requires_grad")
 _identify_cupy = operator.attrgetter("data.ptr", "data.device_id", "shape", "strides", "dtype")
 #: By an array's class, as a subclass may describe itself otherwise.
 _LIBRARIES: dict[tuple[str, str], tuple[Callable[[Any], Hashable], Callable[[int], Callable[[], int]]]] = {

@@ -17,7 +17,7 @@ from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, memory_type
 from jitsycl.compiler.core.values import builder, compilation
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import FOR_PRIVATE_ARRAYS, PURE, Atomic, Target, call_external, geometry
+from jitsycl.compiler.targets.base import FULL_UNROLLING, PURE, Atomic, Target, call_external, geometry
 from jitsycl.errors import CompileError, UnsupportedError
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
@@ -34,7 +34,7 @@ _INTRINSICS = {
 _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
 
 #: LLVM leaves most unrolling to ptxas, which then keeps few loads in flight in a loop with 64-bit counters.
-_UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400"
+_UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400", FULL_UNROLLING
 #: In a plain range, the running item's id along x.
 _COLUMN = Slot("target", 0, I64)
 
@@ -77,6 +77,7 @@ def _block(axis: int) -> ir.Value:
 class Ptx(Target):
     kernel_convention = "ptx_kernel"
     largest_group, smallest_sub_group, largest_sub_group = 1024, _WARP, _WARP
+    joins_loads = True
 
     def decorate(self, kernel: ir.Function, compilation: Compilation) -> None:
         if compilation.options.sub_group_size not in (None, _WARP):
@@ -297,7 +298,6 @@ class Ptx(Target):
             *self.group_extents(compilation),
             llvm_options=[
                 *_UNROLLING,
-                *[FOR_PRIVATE_ARRAYS] * compilation.has_private_arrays,
                 *([] if compilation.options.allows("contract") else ["-nvptx-fma-level=0"]),
             ],
             unroll=True,

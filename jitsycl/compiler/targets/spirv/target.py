@@ -16,7 +16,7 @@ from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.llvm.job import Job
 from jitsycl.compiler.targets.base import (
     CONVERGENT,
-    FOR_PRIVATE_ARRAYS,
+    FULL_UNROLLING,
     PURE,
     Atomic,
     Target,
@@ -197,7 +197,7 @@ class Spirv(Target):
             entry,
             f"{__package__}.backend:SpirvBackend",
             *self.group_extents(compilation),
-            llvm_options=[*_LLVM_OPTIONS, *[FOR_PRIVATE_ARRAYS] * compilation.traits.narrow],
+            llvm_options=[*_LLVM_OPTIONS, *[FULL_UNROLLING] * compilation.traits.narrow],
             unroll=compilation.has_private_arrays,  # the driver does the other loops better
             may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.

@@ -39,6 +39,7 @@ NDARRAYS = {
 SHAPES = {
     "groups": groups.Groups,
     "returns": groups.Returns,
+    "ballots": groups.Ballots,
     "local": groups.LocalArrays,
     "private": arrays.ChosenArrays,
     "fresh": arrays.FreshArrays,

@@ -211,6 +211,32 @@ class Returns(Groups):
         return p.say(depth + 1, f"{counter} += 1")
 
 
+class Ballots(Groups):
+    """A count of votes through ballots, which comes to the same with sub-groups of any size."""
+
+    def __init__(self, program):
+        super().__init__(program)
+        program.say(1, "sub = {}", Expr("item.get_sub_group()", "None", None))
+        program.scope += ["sub"]
+        program.define(
+            "def count_votes(group, sub, test):\n"
+            "    votes, own = js.group_ballot(sub, test), np.uint64(1) << np.uint64(sub.get_local_id())\n"
+            "    is_first = votes & (own | own - np.uint64(1)) == own\n"
+            "    return np.int64(js.reduce_over_group(group, votes.bit_count() if is_first else 0))"
+        )
+
+    def expr(self, depth):
+        if not self.p.uniform or self.p.group > 64:  # on PoCL, that would be one sub-group
+            return super().expr(depth)
+        with self.p.diverging():
+            test = self.p.condition(depth)
+        by_sum = f"js.reduce_over_group(group, np.int64(bool({test[1]})))"
+        return Expr(f"count_votes(group, sub, {test[0]})", by_sum, "int64")
+
+    def last(self):
+        pass
+
+
 class LocalArrays(GroupShape):
     """Local arrays that take turns. Between steps all may read `front`, and `back[lid]` is an item's own."""
 

@@ -32,7 +32,7 @@ __device__ float work_group_reduce_add(float x) {  // only the first thread need
 def burst(launch, wait):
     """Gives the seconds of one launch among several for one wait, so the kernel's and not the host's."""
     launch(), wait()
-    count = max(2, min(20, round(0.02 / timing.seconds(lambda: (launch(), wait())))))
+    count = max(2, min(20, round(0.05 / timing.seconds(lambda: (launch(), wait())))))
     return lambda: timing.seconds(lambda: (deque((launch() for _ in range(count)), maxlen=0), wait())) / count
 
 

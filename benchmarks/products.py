@@ -9,7 +9,7 @@ import jitsycl as js
 from benchmarks import gpu_peers, timing
 
 CASES = ("f4", (2048, 2048)), ("f4", (1021, 1021)), ("f4", (128, 128, 128)), ("f8", (1024, 1024))
-GPU_CASES = ("f4", (4096, 4096)), ("f4", (4093, 4093)), ("f4", (256, 512, 512)), ("f8", (4096, 4096))
+GPU_CASES = ("f4", (4096, 4096)), ("f4", (4093, 4093)), ("f4", (512, 512, 512)), ("f8", (4096, 4096))
 
 
 def _after_a_long_pause(action):

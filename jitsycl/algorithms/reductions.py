@@ -19,28 +19,26 @@ from jitsycl.fusion.trace import Trace, Value
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike
 from jitsycl.primitives import reducing
 from jitsycl.primitives.reducing import Combine, element, with_index
-from jitsycl.primitives.replaying import Steps, Views, replayed
-from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import default_queue
+from jitsycl.primitives.replaying import Steps, Views, replayed_to_host
+from jitsycl.runtime.view import View, default_queue
 
 
 def _product(inputs: Any, outputs: Any, i: int) -> Any:
     return outputs[0].dtype.type(inputs[0][i]) * outputs[0].dtype.type(inputs[1][i])
 
 
-_totals = replayed(reducing.reduce)
+_total = replayed_to_host(reducing.reduce)
 
 
 def _reduce(
     arrays: tuple[Array, ...], dtypes: list[np.dtype], load: Combine, combine: Combine, commutes: bool
 ) -> np.generic:
     inputs = tuple(map(common.view, arrays))
-    totals = _totals(default_queue(inputs, None), inputs, load, combine, commutes, *dtypes)
-    return copies.first_element(totals[-1])
+    return _total(default_queue(inputs, None), inputs, load, combine, commutes, *dtypes)
 
 
-@replayed
-def _reduce_by_name(steps: Steps, given: Views, name: str) -> Views:
+@replayed_to_host
+def _reduce_by_name(steps: Steps, given: Views, name: str) -> View:
     x = common.reshaped(Array(given[0]), (given[0].size,))
     combine, dtype, _ = operations.resolve(name, x, None, None)
     return reducing.reduce(steps, (common.view(x),), element, combine, True, dtype)
@@ -85,7 +83,7 @@ def reduce(
         call = Reduction(values, axis, keepdims, out)
         return call.combine(operations.resolve(op, call.x, init, dtype))
     if type(op) is str and init is dtype is None and (view := common.ready(values)):
-        return copies.first_element(_reduce_by_name(view.queue, (view,), op)[-1])
+        return _reduce_by_name(view.queue, (view,), op)
     x = common.flat(values)
     operation = operations.resolve(op, x, init, dtype)
     combine, result, init = operation

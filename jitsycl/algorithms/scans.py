@@ -14,6 +14,7 @@ from jitsycl.primitives.reducing import Combine
 from jitsycl.primitives.replaying import Steps, Views, replayed
 from jitsycl.primitives.scanning import scan_along, scan_line
 from jitsycl.runtime.transfers.fills import fill_async
+from jitsycl.runtime.view import View
 
 
 @kernel(wraparound=False)
@@ -52,9 +53,9 @@ def _from_neutral(x: Array, out: Array, axis: int, operation: Operation) -> None
 
 
 @replayed
-def _scan_by_name(steps: Steps, given: Views, name: str) -> Views:
+def _scan_by_name(steps: Steps, given: Views, name: str) -> View:
     combine, dtype, _ = operations.resolve(name, Array(given[0]), None, None)
-    return (scan_line(steps, given[0], dtype, combine, True),)
+    return scan_line(steps, given[0], dtype, combine, True)
 
 
 def scan(
@@ -99,7 +100,7 @@ def scan(
         and not exclusive
         and (view := common.ready(values))
     ):
-        return Array(_scan_by_name(view.queue, (view,), op)[0])
+        return Array(_scan_by_name(view.queue, (view,), op))
     wanted, exclusive = common.as_out(out), bool(exclusive)
     x, axis = common.along(common.on_device(values, wanted), axis)
     operation = operations.resolve(op, x, init, dtype)

@@ -8,7 +8,6 @@ may also be changed in place, to another shape or other memory.
 import weakref
 from collections.abc import Sequence
 
-from jitsycl.abi import driver
 from jitsycl.kernels import repeats
 from jitsycl.kernels.arguments import NUMBERS, Arguments
 from jitsycl.lang.dtypes import Shape
@@ -44,7 +43,7 @@ class Recurrence:
         ]
 
     def submit(self, args: Sequence[object], chosen: Queue | None) -> Task | None:
-        """`PreparedLaunch.try_submit`, for a launch that is known to be packed, on an in-order queue."""
+        """Launch, or give None if this call has to take the usual way."""
         if chosen is None:  # `default_queue`, without its calls
             view, entered = self._view, entered_queues.get()
             chosen = entered[-1] if entered else view.own_queue or view.device._default_queue  # noqa: SLF001
@@ -52,18 +51,18 @@ class Recurrence:
         known: repeats.Known | None = queue.launches.get(self.token)  # type: ignore[assignment]
         if known is None or (variant := known[0]()) is None or not variant.is_current():
             return None
-        if queue.closed or process.no_short_cuts or current_recording.get():
-            return None
+        for position, cls, identify, description in self._described:
+            if type(array := args[position]) is not cls or identify(array) != description:
+                return None
         prepared = known[1]
-        keep: object = prepared.program
-        if self._described:
-            keep = keep, args
-            for position, cls, identify, description in self._described:
-                if type(array := args[position]) is not cls or identify(array) != description:
-                    return None
         self._programs.hits += 1
-        command: driver.Command = prepared.packed  # type: ignore[assignment]
-        return hazards.try_submit(queue.streams[0], command, self._memories, prepared.written, keep, None)
+        if prepared.packed is None or queue.closed or process.no_short_cuts or current_recording.get():
+            return prepared.try_submit(queue, self._memories, self._described and args)
+        # The same, for a launch that is packed. Its queue is known to be in order.
+        keep = (prepared.program, args) if self._described else prepared.program
+        return hazards.try_submit(
+            queue.streams[0], prepared.packed, self._memories, prepared.written, keep, None
+        )
 
 
 Table = dict[tuple[int, ...], Recurrence]
@@ -85,7 +84,7 @@ def note(
         return
     queue, key = commands_of(default_queue(arguments.views, chosen)), tuple(map(id, args))
     known = repeats.find(arguments, size, local, queue)
-    if known is not None and known[1].packed is not None:  # so it needs no report, and no resource
+    if known is not None and (known[1].packed or known[1].reporter):  # else its values have come only once
         watchers = [weakref.ref(array, lambda _: table.pop(key, None)) for array in arrays]
         if len(table) >= _MAX_ENTRIES:
             table.clear()

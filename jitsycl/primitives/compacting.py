@@ -74,19 +74,19 @@ def _plan(device: Device, total: int) -> tuple[Kernel, NdRange, int, int]:
 
 
 @replayed
-def _count(steps: Steps, given: Views, keep: Combine) -> Views:
+def _count(steps: Steps, given: Views, keep: Combine) -> View:
     """The running totals."""
     (tested,) = given
     chosen, space, run, lanes = _plan(steps.device, tested.size)
     counts = steps.allocate((space.global_range[0] // lanes,), _INDEX)
     steps.launch(chosen, space, tested, tested, keep, run, counts, None, lanes)
-    return (scan_line(steps, counts, _INDEX, np.add, True),)
+    return scan_line(steps, counts, _INDEX, np.add, True)
 
 
 def compact(x: View, tested: View, keep: Combine) -> View:
     """The elements of `x` where `keep` is true of that of `tested`. Both are 1-D, and not empty."""
     queue = queue_for([x, tested], None)
-    (ends,) = _count(queue, (tested,), keep)
+    ends = _count(queue, (tested,), keep)
     chosen, space, run, lanes = _plan(queue.device, x.size)
     launch, last = (
         chosen[space].on(queue),

@@ -37,8 +37,8 @@ def group_size(device: Device) -> int:
 
 
 def sub_group_size(device: Device) -> int:
-    """The largest that it offers, within a work-group and a 32-bit mask."""
-    return max(size for size in device.info.sub_group_sizes if size <= min(32, group_size(device)))
+    """The largest on offer for a 32-bit mask. A group has several, so the simulator finds their races."""
+    return max(size for size in device.info.sub_group_sizes if size <= min(32, group_size(device) // 2))
 
 
 @functools.cache

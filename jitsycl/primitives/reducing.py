@@ -92,13 +92,13 @@ def chunk_totals(
 
 def reduce(
     steps: Steps, inputs: Views, load: Combine, combine: Combine, commutes: bool, *dtypes: np.dtype
-) -> Views:
-    """The totals of each round, which end in one element for each dtype. A second is for an index."""
-    cut, totals = cutting.chunks(steps.device, inputs[0].size, VECTOR_WIDTH), list[View]()
+) -> View:
+    """One element of the last dtype. With two, the second is for the index of the first."""
+    cut = cutting.chunks(steps.device, inputs[0].size, VECTOR_WIDTH)
     size = min(cut.size, _LARGEST_CHUNK)
     while True:
         cut = Chunks(-(-inputs[0].size // size), cut.width, size)
-        totals += (inputs := chunk_totals(steps, inputs, dtypes, cut, load, combine, commutes))
+        inputs = chunk_totals(steps, inputs, dtypes, cut, load, combine, commutes)
         if cut.count == 1:
-            return tuple(totals)
+            return inputs[-1]
         load, size = with_index if len(dtypes) == 2 else element, _LARGEST_CHUNK

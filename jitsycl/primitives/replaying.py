@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,12 +19,17 @@ from jitsycl.kernels.definition import Definition
 from jitsycl.kernels.kernel import Kernel, definition_of
 from jitsycl.lang.dtypes import Shape
 from jitsycl.lang.ranges import NdRange
+from jitsycl.runtime import process
 from jitsycl.runtime.devices.queue import Queue, commands_of
+from jitsycl.runtime.memory.allocator import Allocation
+from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View, allocate, view_over
 
 Views = tuple[View, ...]
 #: In the place of a script, after the first call.
 _SEEN = object()
+#: A temporary of up to this many bytes is kept for the next call, as allocating takes as long as a launch.
+_MOST_KEPT = 1 << 17
 _layout_of = operator.attrgetter("kind", "layout.values")
 
 
@@ -74,49 +79,97 @@ class Steps:
             self.notes.append(_Launch(flat.definition, *shapes, flat.kinds, flat.values, arrays, new))
 
 
-class _Script(NamedTuple):
-    notes: list[_Launch]
-    #: The number, shape and dtype of each whole that the algorithm returns.
-    results: list[tuple[int, Shape, np.dtype]]
+class _Workspace:
+    """The memory that one replay at a time uses, and what it last launched."""
 
-    def run(self, queue: Queue, given: Views) -> Views | None:
-        """None if a launch has to take the long way. The algorithm can then start again."""
+    def __init__(self, script: _Script, queue: Queue) -> None:
         commands = commands_of(queue)
-        wholes = {number: (view.memory, view.address) for number, view in enumerate(given)}
-        for definition, size, local, kinds, values, arrays, new in self.notes:
+        allocator, self.kept = commands.context.scratch(commands.device), dict[int, tuple[Allocation, int]]()
+        for number, (nbytes, usm) in script.kept.items():
+            self.kept[number] = (
+                (memory := allocator.allocate(nbytes, usm, commands.streams[0])),
+                memory.address,
+            )
+        #: The result, where the host can read it, if it is a number.
+        self.cell: np.ndarray | None = None
+        if script.result in self.kept:
+            self.cell = view_over(self.kept[script.result][0], queue, script.shape, script.dtype).as_numpy()
+
+
+class _Script:
+    def __init__(self, steps: Steps, result: View | None, is_number: bool) -> None:
+        self.result = None if result is None else steps.number_of(result)
+        self.shape, self.dtype = (result.shape, result.dtype) if result else ((), np.dtype(None))
+        #: The bytes and kind of the small wholes that the caller never gets, by their numbers.
+        self.kept = {
+            number: (nbytes, usm)
+            for note in steps.notes
+            for number, nbytes, usm in note.new
+            if nbytes <= _MOST_KEPT and (number != self.result or (is_number and usm == "host"))
+        }
+        self._notes = [
+            note._replace(new=[n for n in note.new if n[0] not in self.kept]) for note in steps.notes
+        ]
+        self._idle: list[_Workspace] = []
+
+    def run(self, queue: Queue, given: Views) -> View | np.generic | bool:
+        """The result, or True. False if a launch has to take the long way: the algorithm can start again."""
+        commands = commands_of(queue)
+        if commands.closed or not commands.in_order or process.no_short_cuts:
+            return False
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = _Workspace(self, queue)
+        wholes, task = workspace.kept.copy(), None
+        for number, view in enumerate(given):
+            wholes[number] = view.memory, view.address
+        for definition, size, local, kinds, template, arrays, new in self._notes:
             for number, nbytes, usm in new:
                 wholes[number] = (memory := commands.allocate(nbytes, usm)), memory.address
-            flat = Flattened(definition, kinds, values[:], [])
+            values, memories = template[:], []
             for position, number, offset in arrays:
                 memory, address = wholes[number]
-                flat.values[position] = address + offset
-                flat.memories.append(memory)
-            if repeats.submit(flat, size, local, queue) is None:
-                return None
-        return tuple([view_over(wholes[n][0], queue, shape, dtype) for n, shape, dtype in self.results])
+                values[position] = address + offset
+                memories.append(memory)
+            task = repeats.submit(Flattened(definition, kinds, values, memories), size, local, queue)
+            if task is None:
+                break
+        result: View | np.generic | bool = task is not None
+        if task is not None and workspace.cell is not None:
+            commands.scheduler.wait((task,))
+            result = workspace.cell.copy()[0]
+        elif task is not None and self.result is not None:
+            result = view_over(wholes[self.result][0], queue, self.shape, self.dtype)
+        self._idle.append(workspace)
+        return result
 
 
-def replayed(algorithm: Callable[..., Sequence[View]]) -> Callable[..., Sequence[View]]:
-    """`algorithm(steps, arrays, *constants)` becomes a function of a queue in the place of `steps`.
-
-    It returns arrays that it has allocated, and it does not write what it reads of the given ones.
-    """
-
+def _replayed(algorithm: Callable[..., View | None], is_number: bool) -> Callable[..., Any]:
     @functools.wraps(algorithm)
-    def call(queue: Queue, given: Views, *constants: object) -> Sequence[View]:
+    def call(queue: Queue, given: Views, *constants: object) -> object:
         commands = commands_of(queue)
         key = call, *map(_layout_of, given), *map(constant_key, constants)
         script = commands.launches.get(key)
-        if isinstance(script, _Script) and (replayed := script.run(queue, given)) is not None:
-            return replayed
-        # Notes are taken at the second call, and only where each array tells which whole it lies in.
-        takes_notes = script is _SEEN and len({view.memory for view in given}) == len(given)
-        results = algorithm(steps := Steps(queue, given, takes_notes), given, *constants)
-        if takes_notes:
-            script = _Script(
-                steps.notes, [(steps.number_of(view), view.shape, view.dtype) for view in results]
-            )
-        commands.remember(key, script or _SEEN)
-        return results
+        result: object = script.run(queue, given) if isinstance(script, _Script) else False
+        if type(result) is bool and not result:
+            # Notes are taken at the second call, and only where each array tells which whole it lies in.
+            takes_notes = script is _SEEN and len({view.memory for view in given}) == len(given)
+            result = found = algorithm(steps := Steps(queue, given, takes_notes), given, *constants)
+            commands.remember(key, _Script(steps, found, is_number) if takes_notes else script or _SEEN)
+        return copies.first_element(result) if is_number and isinstance(result, View) else result
 
     return call
+
+
+def replayed(algorithm: Callable[..., View | None]) -> Callable[..., View]:
+    """`algorithm(steps, arrays, *constants)` becomes a function of a queue in the place of `steps`.
+
+    It may return an array that it has allocated. It must not write what it reads of the given ones.
+    """
+    return _replayed(algorithm, is_number=False)
+
+
+def replayed_to_host(algorithm: Callable[..., View]) -> Callable[..., np.generic]:
+    """The same, but it waits, and gives the one element of that array."""
+    return _replayed(algorithm, is_number=True)

@@ -209,9 +209,8 @@ def _scan(steps: Steps, x: View, out: View, combine: Combine, commutes: bool) ->
 
 
 @replayed
-def _scan_lines(steps: Steps, arrays: Views, combine: Combine, commutes: bool) -> Views:
+def _scan_lines(steps: Steps, arrays: Views, combine: Combine, commutes: bool) -> None:
     _scan(steps, arrays[0], arrays[1], combine, commutes)
-    return ()
 
 
 def scan_line(steps: Steps, x: View, dtype: np.dtype, combine: Combine, commutes: bool) -> View:

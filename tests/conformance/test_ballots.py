@@ -21,7 +21,9 @@ def check(kernel, space, x):
     teams = {}
     for (team, lane), value in zip(places.tolist(), x.tolist(), strict=True):
         teams[team] = teams.get(team, 0) | (value > 0 and value % 3 != 0) << lane
-    assert masks.tolist() == [teams[team] * (value >= 0) for (team, _), value in zip(places, x, strict=True)]
+    assert masks.tolist() == [
+        teams[team] * (value >= 0) for (team, _), value in zip(places, x.tolist(), strict=True)
+    ]
 
 
 @pytest.mark.parametrize(

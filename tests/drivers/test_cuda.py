@@ -228,5 +228,6 @@ def test_work_on_the_native_stream_follows_a_launch_on_theirs(gpu):
     for turn in range(1, 5):
         slowly_add[1].on(queue)(a, 100_000)
         if turn > 2:
-            with cupy.cuda.ExternalStream(queue.native_handle):
+            theirs = types.SimpleNamespace(__cuda_stream__=lambda: (0, queue.native_handle))
+            with cupy.cuda.Stream.from_external(theirs):
                 assert int(a[0]) == turn * 100_000

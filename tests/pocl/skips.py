@@ -7,6 +7,7 @@ REASONS = {
         "test_numbers.py::test_negating_the_lowest_integer_wraps*-i[48]"
     ],
     "PoCL crashes or goes wrong where only some sub-groups make a sub-group operation": [
+        "test_gpu_algorithms.py::",  # which a CPU is never given
         "test_vectorizer.py::test_also_where_sub_groups_take_different_paths",
         "test_vectorizer.py::test_random_uses_of_private_arrays*-[135]",
     ],

@@ -39,9 +39,8 @@ class StreamOrder(abi.Order):
         event.hold_up(self._stream())
 
     def between(self, command: abi.Command, queue: CudaQueue, after: abi.Events) -> abi.Event:
-        if queue.can_move_to(self.device):
-            return queue.issue_on(self._stream(), command, after)
-        return super().between(command, queue, after)
+        event = queue.issue_on(self.device, self._stream(), command, after)
+        return event or super().between(command, queue, after)
 
 
 def _identify_torch(tensor: Any) -> Hashable:

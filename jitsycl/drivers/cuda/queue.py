@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from cuda.bindings import driver as cu
@@ -50,20 +51,22 @@ class CudaQueue(abi.Queue):
             event.hold_up(self._stream)  # type: ignore[attr-defined]
         return CudaEvent(self._device, self._stream, True) if self._profiling else None
 
-    def can_move_to(self, device: Owner) -> bool:
-        return self._is_private and device is self._device
-
-    def issue_on(self, stream: int, command: abi.Command, after: abi.Events) -> abi.Event:
+    def issue_on(
+        self, device: Owner, stream: int, command: abi.Command, after: abi.Events
+    ) -> abi.Event | None:
         """Issue its next command on another library's stream, which orders it with their work for nothing.
 
         The queue stays there until it has a command of another kind, so a row of these needs no waits.
+        None if it cannot go there.
         """
+        if not self._is_private or device is not self._device:
+            return None
         guest = self._guest
         # Any handle but the default stream's may have come to mean another stream.
         if guest is None or self._away is None or stream or guest.handle:
             if guest is None or guest.handle != stream:
-                guest = self._guest = _Guest(self._device, stream)
-            self._device.enter()
+                guest = self._guest = _Guest(device, stream)
+            device.enter()
             (self._away or self._end(self._begin(()))).hold_up(stream)
         event = command(guest, after)
         self._away = event  # type: ignore[assignment]
@@ -122,9 +125,14 @@ class CudaQueue(abi.Queue):
             return super().prepare(program, size, local_size, values)
         packed, is_brief, launch = program.packed(values, geometry), program.is_brief(size), self._launch
         shape = *shape, program.image.local_bytes(values)
-        at_home = LAUNCH_CONFIG.pack(*shape, self.handle), program.handle, packed.address, None
 
-        def command(queue: abi.Queue, after: abi.Events, _alive: object = packed) -> abi.Event:
+        @functools.lru_cache(maxsize=4)
+        def call_on(stream: int) -> LaunchCall:
+            return LAUNCH_CONFIG.pack(*shape, stream), program.handle, packed.address, None
+
+        at_home = call_on(self.handle)
+
+        def command(queue: abi.Queue, after: abi.Events) -> abi.Event:
             if queue is self and not after:
                 if (shared := self._shared) is None or not is_brief:
                     if shared is not None or self._away is not None:
@@ -135,7 +143,7 @@ class CudaQueue(abi.Queue):
                     self._launch_again(at_home)
                 return shared if shared is not None and shared.is_open else self._shared_event()
             if queue is self._guest and not after:
-                return queue.launch_alone((LAUNCH_CONFIG.pack(*shape, queue.handle), *at_home[1:]))
+                return queue.launch_alone(call_on(queue.handle))
             return queue.launch(program, size, local_size, values, after)
 
         return command

@@ -57,6 +57,14 @@ class ContextState:
             self.scheduler.check_open()
             return self._allocators.setdefault(device.key, Allocator(self.native, device, self.scheduler))
 
+    def scratch(self, device: driver.Device) -> Allocator:
+        """For what algorithms keep from one call to the next, which is not the user's to count or free."""
+        with self.scheduler.lock:
+            self.scheduler.check_open()
+            if (key := (device.key, "scratch")) not in self._allocators:
+                self._allocators[key] = Allocator(self.native, device, self.scheduler)
+            return self._allocators[key]
+
     def reports(self, device: driver.Device) -> ReportBuffers:
         known = self._reports.get(device.key)
         return known or self._reports.setdefault(device.key, ReportBuffers(self.native, device))

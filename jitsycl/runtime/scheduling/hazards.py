@@ -183,11 +183,13 @@ def try_submit(
                 orders = memory.foreign if orders is None else orders | memory.foreign
         if stream.backlog or scheduler.closed:
             return None
-        if orders is not None:
-            keep = keep, memories
-            for order in orders.values():
+        if orders is None:
+            native = command(stream.native, ())
+        else:
+            keep, (first, *others) = (keep, memories), orders.values()
+            for order in others:
                 command = partial(order.between, command)
-        native = command(stream.native, ())
+            native = first.between(command, stream.native, ())
         # A driver may give one event to several commands. Then the same kernel again needs no new task.
         if not in_flight or (task := in_flight[-1]).native is not native or task.keep is not keep or conclude:
             task = _blank(Task)

@@ -99,7 +99,8 @@ class _Workspace:
 class _Script:
     def __init__(self, steps: Steps, result: View | None, is_number: bool) -> None:
         self.result = None if result is None else steps.number_of(result)
-        self.shape, self.dtype = (result.shape, result.dtype) if result else ((), np.dtype(None))
+        self.shape: Shape = () if result is None else result.shape
+        self.dtype: np.dtype = np.dtype(None) if result is None else result.dtype
         #: The bytes and kind of the small wholes that the caller never gets, by their numbers.
         self.kept = {
             number: (nbytes, usm)

@@ -33,7 +33,7 @@ from jitsycl.runtime.device_global import storage_of
 from jitsycl.runtime.devices.queue import After, Queue, as_queue, as_tasks, commands_of
 from jitsycl.runtime.scheduling.event import Event
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import HasView, View
+from jitsycl.runtime.view import View, views_among
 
 #: Values for a kernel's parameters, by name.
 Config = dict[str, Any]
@@ -175,7 +175,7 @@ class _TunedLauncher:
             )
         written = [arguments.arrays()[number] for number in variant.written]
         variables = [resources[index] for index in image.resources_written]
-        written += [array._view for array in variables if isinstance(array, HasView)]  # noqa: SLF001
+        written += views_among(variables)
         written += [storage_of(variable, queue) for variable in variables if isinstance(variable, GlobalSpec)]
         commands.scheduler.join(as_tasks(self._after))
         views = [array for array in written if isinstance(array, View) and not array.read_only]

@@ -19,7 +19,7 @@ from jitsycl.runtime.memory.layout import WIDEST_ALIGNMENT
 from jitsycl.runtime.scheduling.event import event_for
 from jitsycl.runtime.scheduling.task import Task
 from jitsycl.runtime.transfers import copies
-from jitsycl.runtime.view import HasView, View, allocate
+from jitsycl.runtime.view import View, allocate, views_among
 
 #: A smaller array is copied even so. That costs little, and a stray index then misses Python's own objects.
 _IN_PLACE_BYTES = 1 << 16
@@ -160,7 +160,7 @@ def launch(
     # Only the variant tells what the kernel uses by name, and an argument may be a view of one.
     variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
     shared = [storage_of(variable, queue) for variable in variables if variable.region == "shared"]
-    shared += [each._view for each in bound.variant.source.resources if isinstance(each, HasView)]  # noqa: SLF001
+    shared += views_among(bound.variant.source.resources)
     if viewed := [view for view in shared if any(map(view.holds, hosts))]:
         staging, bound = _bind(arguments, size, local, queue, arguments.views + viewed)
     staging.upload()

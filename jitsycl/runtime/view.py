@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +28,11 @@ class HasView(DeviceArray):
     """What the runtime knows of an `Array`, which lies above it."""
 
     _view: View
+
+
+def views_among(things: Iterable[object]) -> list[View]:
+    """Those of the `Array`s."""
+    return [thing._view for thing in things if isinstance(thing, HasView)]  # noqa: SLF001
 
 
 class _ArrayInterface:

@@ -211,7 +211,7 @@ def compile_them():
         arguments = Arguments(definition_of(js.kernel(function, **options)), args)
         for traits in all_traits:
             find = arguments.definition.variants.find
-            find(1, local, True, arguments.types(), traits)
+            find(1, local, True, arguments.types(), traits, arguments.values)
             if function is sub_group_recurrence:  # the fifth size is not compiled in
                 for size in 1, 2, 4, 8:
                     find(1, (size,), True, arguments.types(), traits)

@@ -18,7 +18,7 @@ from jitsycl.runtime.memory.allocator import Allocation
 from jitsycl.runtime.memory.host import address_of
 from jitsycl.runtime.memory.ring import End, Ring
 from jitsycl.runtime.scheduling.hazards import TrackedMemory
-from jitsycl.runtime.view import View
+from jitsycl.runtime.view import View, views_among
 
 #: The ring in which a kernel or the host last used each pipe.
 last_rings = weakref.WeakKeyDictionary[PipeSpec, weakref.ref[Ring]]()
@@ -79,7 +79,7 @@ def ring_of(queue: CommandQueue, pipe: PipeSpec) -> Ring:
 
 
 def _captured(queue: CommandQueue, image: KernelImage, array: DeviceArray) -> View:
-    view: View = array._view  # noqa: SLF001
+    (view,) = views_among([array])
     view.check_usable()
     if not (
         commands_of(view.queue).context is queue.context

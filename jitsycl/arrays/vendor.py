@@ -39,7 +39,7 @@ def is_installed(name: str) -> bool:
 
 
 def _may_wait_for_the_caller(queue: Queue) -> bool:
-    """A host task or a kernel with pipes may, and a library is only given arrays whose work is over."""
+    """A host task or a kernel with pipes may, and a library's work can only follow what a driver has."""
     return any(stream.backlog or stream.dedicated for stream in list(commands_of(queue).scheduler.active))
 
 

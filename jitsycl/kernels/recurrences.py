@@ -47,7 +47,9 @@ class Recurrence:
         if chosen is None:  # `default_queue`, without its calls
             view, entered = self._view, entered_queues.get()
             chosen = entered[-1] if entered else view.own_queue or view.device._default_queue  # noqa: SLF001
-        queue = chosen._commands  # type: ignore[union-attr]  # noqa: SLF001
+            if chosen is None:
+                return None
+        queue = chosen._commands  # noqa: SLF001
         known: repeats.Known | None = queue.launches.get(self.token)  # type: ignore[assignment]
         if known is None or (variant := known[0]()) is None or not variant.is_current():
             return None

@@ -1,7 +1,7 @@
 """Keeps some elements, in their order. One launch counts what each run keeps, and another moves them.
 
-A run belongs to one item on a CPU, and to a sub-group on a GPU. Both kernels count if they get no `out`.
-Otherwise `counts` has the running totals.
+A run belongs to one item on a CPU, and mostly to a sub-group on a GPU. Both kernels count if they get no
+`out`. Otherwise `counts` has the running totals.
 """
 
 from typing import Any
@@ -22,6 +22,8 @@ from jitsycl.runtime.view import View, allocate, queue_for
 
 #: Loads that a GPU's item has in flight, and how many times it makes them.
 _EACH, _ROUNDS = 8, 4
+#: Larger records would not stay in its registers.
+_MOST_BYTES = 64
 _INDEX = np.dtype("i8")
 
 
@@ -63,21 +65,23 @@ def _compact_by_ballot(
         counts[number] = position
 
 
-def _plan(device: Device, total: int) -> tuple[Kernel, NdRange, int, int]:
+def _plan(device: Device, total: int, itemsize: int) -> tuple[Kernel, NdRange, int, int]:
     """The kernel, its range, the elements in a run and the items that share one."""
     if cutting.takes_long_runs(device):
         cut = cutting.chunks(device, total, vector_width=1)
         return _compact_runs, cut.space, cut.size, 1
     width, lanes = cutting.group_size(device), cutting.sub_group_size(device)
+    if not lanes or itemsize > _MOST_BYTES:
+        return _compact_runs, cutting.covering(device, -(-total // _EACH)), _EACH, 1
     cut = cutting.Chunks(-(-total // (width * _EACH * _ROUNDS)), width, width * _EACH * _ROUNDS)
     return cutting.with_sub_groups(_compact_by_ballot, lanes), cut.space, lanes * _EACH * _ROUNDS, lanes
 
 
 @replayed
-def _count(steps: Steps, given: Views, keep: Combine) -> View:
+def _count(steps: Steps, given: Views, keep: Combine, itemsize: int) -> View:
     """The running totals."""
     (tested,) = given
-    chosen, space, run, lanes = _plan(steps.device, tested.size)
+    chosen, space, run, lanes = _plan(steps.device, tested.size, itemsize)
     counts = steps.allocate((space.global_range[0] // lanes,), _INDEX)
     steps.launch(chosen, space, tested, tested, keep, run, counts, None, lanes)
     return scan_line(steps, counts, _INDEX, np.add, True)
@@ -86,12 +90,11 @@ def _count(steps: Steps, given: Views, keep: Combine) -> View:
 def compact(x: View, tested: View, keep: Combine) -> View:
     """The elements of `x` where `keep` is true of that of `tested`. Both are 1-D, and not empty."""
     queue = queue_for([x, tested], None)
-    ends = _count(queue, (tested,), keep)
-    chosen, space, run, lanes = _plan(queue.device, x.size)
-    launch, last = (
-        chosen[space].on(queue),
-        ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,)),
-    )
+    itemsize = max(x.dtype.itemsize, tested.dtype.itemsize)
+    ends = _count(queue, (tested,), keep, itemsize)
+    chosen, space, run, lanes = _plan(queue.device, x.size, itemsize)
+    launch = chosen[space].on(queue)
+    last = ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,))
     out = allocate((int(copies.first_element(last)),), x.dtype, "device", queue)
     launch(x, tested, keep, run, ends, out, lanes)
     return out

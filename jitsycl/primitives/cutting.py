@@ -37,8 +37,12 @@ def group_size(device: Device) -> int:
 
 
 def sub_group_size(device: Device) -> int:
-    """The largest on offer for a 32-bit mask. A group has several, so the simulator finds their races."""
-    return max(size for size in device.info.sub_group_sizes if size <= min(32, group_size(device) // 2))
+    """For ballots: the largest on offer that fits a 32-bit mask. 0 if the device is to do without them.
+
+    A group has several, so the simulator finds their races.
+    """
+    sizes = () if takes_long_runs(device) else device.info.sub_group_sizes
+    return max((size for size in sizes if size <= min(32, group_size(device) // 2)), default=0)
 
 
 @functools.cache

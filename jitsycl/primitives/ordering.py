@@ -11,6 +11,8 @@ from jitsycl.runtime.view import View, queue_for, viewed
 
 #: Up to this length, comparing each key with all of its line costs less than the digits' counters do.
 _SHORT = 128
+#: In one radix sort. However short a line is, it takes a work-group and 2 KiB of counters.
+_MOST_LINES = 1 << 16
 
 
 @kernel(wraparound=False)
@@ -23,7 +25,7 @@ def _place_by_rank(item: Any, source: Any, target: Any, length: int, first: int,
     move(source, i, start, target, start + rank)
 
 
-def _line(views: tuple[View, ...], start: int, length: int) -> tuple[View, ...]:
+def _part(views: tuple[View, ...], start: int, length: int) -> tuple[View, ...]:
     return tuple(viewed(view, lambda array: array[start : start + length]) for view in views)
 
 
@@ -40,9 +42,10 @@ def sort_lines(source: tuple[View, ...], target: tuple[View, ...], length: int) 
             _place_by_rank[count].on(queue)(source, target, length, first, unsigned)
     elif cutting.takes_long_runs(queue.device) and length in sample_sort.LENGTHS and keys.dtype.itemsize >= 4:
         for start in range(0, keys.size, length):
-            sample_sort.sort(_line(source, start, length), _line(target, start, length), unsigned, queue)
-    elif keys.size:
-        radix_sort.sort(source, target, length, unsigned, queue)
+            sample_sort.sort(_part(source, start, length), _part(target, start, length), unsigned, queue)
+    else:
+        for start in range(0, keys.size, most := _MOST_LINES * length):
+            radix_sort.sort(_part(source, start, most), _part(target, start, most), length, unsigned, queue)
 
 
 @kernel(wraparound=False)

@@ -49,6 +49,8 @@ def _pass_in_runs(
     """With no `target`, count. Otherwise move each key to its place."""
     (counts, ends), (length, size), keys = tables, cut, source[0]
     line, chunk, first, count = _chunk(item.get_global_id(0), counts, length, size)
+    if line >= len(counts):
+        return
     own = PrivateArray(1 << _CPU_BITS, counts.dtype)
     for digit in range(1 << _CPU_BITS):
         own[digit] = 0 if target is None else ends[line, digit, chunk] - counts[line, digit, chunk]
@@ -218,7 +220,7 @@ def sort(
 ) -> None:
     """See `ordering.sort_lines`."""
     keys = source[0]
-    plan_for = _plan_for_cpu if cutting.takes_long_runs(queue.device) else _plan_for_gpu
+    plan_for = _plan_for_gpu if cutting.sub_group_size(queue.device) else _plan_for_cpu
     plan = plan_for(queue, keys, length, unsigned)
     # In this order, one running sum over all the counts gives each chunk's places in the whole array.
     shape = keys.size // length, 1 << plan.bits, plan.chunks

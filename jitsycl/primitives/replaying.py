@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +27,11 @@ from jitsycl.runtime.transfers import copies
 from jitsycl.runtime.view import View, allocate, view_over
 
 Views = tuple[View, ...]
-#: In the place of a script, after the first call.
+#: In the place of a script after the first call. Notes are taken at the second.
 _SEEN = object()
 #: A temporary of up to this many bytes is kept for the next call, as allocating takes as long as a launch.
 _MOST_KEPT = 1 << 17
+_FUNCTIONS = FunctionType, BuiltinFunctionType, np.ufunc, type
 _layout_of = operator.attrgetter("kind", "layout.values")
 
 
@@ -80,7 +82,7 @@ class Steps:
 
 
 class _Workspace:
-    """The memory that one replay at a time uses, and what it last launched."""
+    """The memory that one replay at a time uses."""
 
     def __init__(self, script: _Script, queue: Queue) -> None:
         commands = commands_of(queue)
@@ -146,6 +148,12 @@ class _Script:
         return result
 
 
+def _can_be_noted(given: Views, constants: tuple[object, ...]) -> bool:
+    """Each array must tell which whole it lies in. A callable object may bring values of its own."""
+    is_plain = all(isinstance(each, _FUNCTIONS) for each in constants if callable(each))
+    return is_plain and len({view.memory for view in given}) == len(given)
+
+
 def _replayed(algorithm: Callable[..., View | None], is_number: bool) -> Callable[..., Any]:
     @functools.wraps(algorithm)
     def call(queue: Queue, given: Views, *constants: object) -> object:
@@ -154,8 +162,7 @@ def _replayed(algorithm: Callable[..., View | None], is_number: bool) -> Callabl
         script = commands.launches.get(key)
         result: object = script.run(queue, given) if isinstance(script, _Script) else False
         if type(result) is bool and not result:
-            # Notes are taken at the second call, and only where each array tells which whole it lies in.
-            takes_notes = script is _SEEN and len({view.memory for view in given}) == len(given)
+            takes_notes = script is _SEEN and _can_be_noted(given, constants)
             result = found = algorithm(steps := Steps(queue, given, takes_notes), given, *constants)
             commands.remember(key, _Script(steps, found, is_number) if takes_notes else script or _SEEN)
         return copies.first_element(result) if is_number and isinstance(result, View) else result

@@ -7,6 +7,7 @@ the next is on its way from the device's memory while this one is multiplied.
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 from jitsycl.kernels.autotune import Config, autotune
@@ -22,7 +23,7 @@ from jitsycl.runtime.devices.context import Context
 from jitsycl.runtime.devices.device import Device
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.transfers import copies, fills
-from jitsycl.runtime.view import View, allocate
+from jitsycl.runtime.view import View, allocate, viewed
 
 #: An item's rows, and its columns, come in runs of this many, which one instruction reads from local memory.
 _RUN = 4
@@ -46,12 +47,8 @@ def suits(shape: Shape, depth: int) -> bool:
 @kernel(wraparound=False)
 def _multiply(item: Any, a: Any, b: Any, out: Any, side: Const, rows: Const, columns: Const) -> None:
     """A group is `side` by `side` items. Rows and columns beyond the last repeat it, and are not stored."""
-    group, member, (count, height, width), depth = (
-        item.get_group(),
-        item.get_local_id(0),
-        out.shape,
-        a.shape[2],
-    )
+    group, member = item.get_group(), item.get_local_id(0)
+    (count, height, width), depth = out.shape, a.shape[2]
     rest, across = divmod(group.get_group_id(0), -(-width // (side * columns)))
     batch, down = divmod(rest, -(-height // (side * rows)))
     if batch >= count:
@@ -78,15 +75,13 @@ def _multiply(item: Any, a: Any, b: Any, out: Any, side: Const, rows: Const, col
     def in_right(n: int) -> tuple[int, int]:
         return member // (side * columns) + n * side // columns, (member + n * side * side) % (side * columns)
 
-    def fetch(start: int, is_last: bool) -> None:
+    def fetch(start: int) -> None:
         for n in range(len(from_left)):
             k, row = in_left(n)
-            is_there = not is_last or start + k < depth
-            from_left[n] = left[min(top + row, height - 1), start + k] if is_there else 0
+            from_left[n] = left[min(top + row, height - 1), start + k] if start + k < depth else 0
         for n in range(len(from_right)):
             k, column = in_right(n)
-            is_there = not is_last or start + k < depth
-            from_right[n] = right[start + k, min(first + column, width - 1)] if is_there else 0
+            from_right[n] = right[start + k, min(first + column, width - 1)] if start + k < depth else 0
 
     def share(turn: int) -> None:
         for n in range(len(from_left)):
@@ -95,10 +90,10 @@ def _multiply(item: Any, a: Any, b: Any, out: Any, side: Const, rows: Const, col
             rights[turn][in_right(n)] = from_right[n]
         group_barrier(group)
 
-    fetch(0, True)
+    fetch(0)
     for step in range(-(-depth // _STEP)):
         share(step % 2)
-        fetch((step + 1) * _STEP, True)
+        fetch((step + 1) * _STEP)
         for k in range(_STEP):
             for r in range(rows):
                 for c in range(columns):
@@ -138,4 +133,8 @@ def multiply(a: View, b: View, out: View, queue: Queue) -> None:
     side = 1 << (cutting.group_size(queue.device).bit_length() - 1) // 2
     is_large = out.size * a.shape[2] >= _WORTH_TUNING
     part = _best_part(queue.device, out, side) if is_large else _PARTS[0]
-    _multiply[_space(out.shape, side, part)].on(queue)(a, b, out, side, part["rows"], part["columns"])
+    (items_each,) = _space((1, *out.shape[1:]), side, part).global_range
+    for first, count in cutting.launches(out.shape[0], items_each):
+        taken = operator.itemgetter(slice(first, first + count))
+        stacks = viewed(a, taken), viewed(b, taken) if b.shape[0] > 1 else b, viewed(out, taken)
+        _multiply[_space(stacks[2].shape, side, part)].on(queue)(*stacks, side, part["rows"], part["columns"])

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import jitsycl as js
 from jitsycl import algorithms
-from jitsycl.primitives import cutting, tile_product
+from jitsycl.primitives import cutting, ordering, tile_product
 from tests.support.aspects import fp64
 
 
@@ -63,6 +63,32 @@ def test_compaction():
     assert_array_equal(
         algorithms.compact(records, lambda r: r[0] > r[1]).numpy(), records[x[:-1:2] > x[1::2]]
     )
+
+
+@pytest.mark.usefixtures("large")
+def test_compaction_of_large_records():
+    x = np.zeros(300, [("key", "i4"), ("rest", "f4", 5000)])
+    x["key"], x["rest"][:, -1] = np.arange(300), np.arange(300)
+    assert_array_equal(algorithms.compact(x, x["key"] % 3 == 0).numpy(), x[::3])
+
+
+@pytest.mark.usefixtures("large")
+def test_a_device_with_no_sub_groups_that_suit(monkeypatch):
+    monkeypatch.setattr(cutting, "sub_group_size", lambda device: 0)
+    x = any_bits((3, 5001), "i2")
+    assert_array_equal(algorithms.sort(x, axis=1).numpy(), np.sort(x))
+    assert_array_equal(algorithms.compact(x[0], x[0] > 0).numpy(), x[0][x[0] > 0])
+
+
+@pytest.mark.usefixtures("large")
+def test_more_lines_and_matrices_than_one_launch_takes(monkeypatch):
+    monkeypatch.setattr(ordering, "_MOST_LINES", 3)
+    keys = any_bits((7, 129), "i1")
+    assert_array_equal(algorithms.argsort(keys, axis=1).numpy(), np.argsort(keys, 1, kind="stable"))
+    monkeypatch.setattr(cutting, "INDEX_LIMIT", 4096)
+    a = any_bits((19, 16, 16), "i1").astype("f4")
+    for b in a[::-1], a[0]:
+        assert_array_equal(algorithms.matmul(a, b, library=False).numpy(), a @ b)
 
 
 @pytest.mark.parametrize("dtype", ["i4", "i8"])

@@ -1,5 +1,7 @@
 """What a kernel with a loop takes for granted about its arrays is tested at each launch."""
 
+import re
+
 import numpy as np
 from numpy.testing import assert_array_equal
 
@@ -44,3 +46,30 @@ def test_any_alignment_and_row_length_give_the_same_bits():
         results.add(out.numpy().tobytes())
     assert len(results) == 1
     assert_array_equal(np.isclose(out.numpy(), rows[:, 0] @ rows[:, 1] + rows[:, 2].sum()), True)
+
+
+def loads_of(function, *args):
+    ptx = js.kernel(function)[1].compile(*args, target="ptx").code.decode()
+    return re.findall(r"ld\.global\S*", ptx)
+
+
+def test_aligned_arrays_are_read_several_elements_at_a_time():
+    def total(item, points, out):
+        for j in range(len(points)):
+            out[j] = points[j, 0] + points[j, 1] + points[j, 2] + points[j, 3]
+
+    cells, out = js.zeros(41, "f4"), js.zeros(10, "f4")
+    assert all(re.search(r"\.v[24]\.", load) for load in loads_of(total, cells[:40].reshape(10, 4), out))
+    assert not any(".v" in load for load in loads_of(total, cells[1:].reshape(10, 4), out))
+
+
+def test_nothing_is_kept_in_a_register_across_a_fence():
+    def poll(item, flag, out):
+        for n in range(len(out)):
+            while flag[0] <= n:
+                js.atomic_fence(js.MemoryOrder.SEQ_CST, js.MemoryScope.SYSTEM)
+            out[n] = n
+
+    arrays = js.zeros(100, "i4"), js.zeros(100, "i4")
+    assert any(".nc" in load for load in loads_of(accumulate, *arrays))  # as for memory that never changes
+    assert not any(".nc" in load for load in loads_of(poll, *arrays))

@@ -1,6 +1,7 @@
 """What only an NVIDIA GPU can show. The conformance suite covers the rest, when it is the default device."""
 
 import contextlib
+import gc
 import threading
 import time
 import types
@@ -165,6 +166,26 @@ def test_a_brief_launch_ends_ahead_of_later_work(gpu):
     event = triple[8](a)
     time.sleep(0.1)
     assert event.done and a.tolist() == [pow(3, 122, 1009)] * 8
+
+
+def test_a_loop_that_numpy_implies_is_not_brief(gpu):
+    a, many = js.ones(8, "i4"), js.ones(1 << 24, "i4")
+    total = js.kernel(lambda item, many, out: out.fill(many.sum()))
+    for _ in range(3):
+        event, long = triple[8](a), total[1](many, js.empty(1, "i8"))
+        event.wait()
+        assert not long.done
+        long.wait()
+
+
+def test_an_array_outlasts_the_stream_that_was_current_when_we_took_it(gpu):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        a = js.asarray(cupy.ones(8, "i4"))
+    gc.collect()
+    for _ in range(3):
+        triple[8](a)
+    assert a.tolist() == [27] * 8
 
 
 def test_brief_launches_from_threads_and_queues_keep_their_order(gpu):

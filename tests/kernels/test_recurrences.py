@@ -1,6 +1,8 @@
 """Calls that are made so often that they are known by their objects, and algorithms that are replayed."""
 
+import dataclasses
 import weakref
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import jitsycl as js
 from jitsycl import algorithms
 from jitsycl.kernels import launch, recurrences
 from jitsycl.primitives import replaying
+from tests.support import children
 
 OFTEN = 3 * recurrences.PERIOD
 STEP = 1
@@ -119,7 +122,7 @@ def test_a_replay_tells_arrays_that_were_one_and_a_changed_function(monkeypatch)
     assert algorithms.reduce(a, capped) == 100
 
 
-def test_a_replay_follows_other_queues_and_keeps_no_memory():
+def test_a_replay_follows_other_queues_and_keeps_nothing_in_the_pool():
     queue = js.Queue(context=js.Context())
     a, other = js.ones(200_000, "i4", queue=queue), js.Queue(context=queue.context)
     used = queue.context.pool().used_bytes
@@ -131,3 +134,43 @@ def test_a_replay_follows_other_queues_and_keeps_no_memory():
     js.free(a)
     with pytest.raises(js.Error, match="freed"):
         algorithms.sum(a)
+
+
+def test_a_predicate_that_brings_an_array_with_it():
+    class Listed(NamedTuple):
+        table: object
+
+        def __call__(self, value):
+            return self.table[value] != 0
+
+    x = js.asarray([0, 1, 2, 3, 1], "i4")
+    for table in js.asarray([0, 1, 0, 1], "i4"), np.array([0, 1, 0, 1], "i4"):
+        keep = Listed(table)
+        assert [algorithms.compact(x, keep).tolist() for _ in range(4)] == [[1, 3, 1]] * 4
+
+
+def test_a_predicate_whose_attribute_changes():
+    @dataclasses.dataclass
+    class Above:
+        limit: int
+
+        def __call__(self, value):
+            return value > self.limit
+
+    x, keep = js.arange(6, dtype="i4"), Above(0)
+    for keep.limit in range(6):
+        assert algorithms.compact(x, keep).tolist() == list(range(keep.limit + 1, 6))
+
+
+def test_leaving_a_queue_before_the_device_has_a_default_one():
+    pytest.importorskip("dpnp")
+    script = f"""
+    import dpnp
+    a, kernel = dpnp.zeros(1, dtype="i4"), js.kernel(lambda item, a: a.fill(a[0] + 1))
+    with js.Queue():
+        for _ in range({OFTEN}):
+            kernel[1](a)
+    kernel[1](a)
+    print(int(a[0]))
+    """
+    assert int(children.run(script).stdout) == OFTEN + 1

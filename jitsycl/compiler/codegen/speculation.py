@@ -10,12 +10,13 @@ from jitsycl.compiler.codegen.compilation import Compilation
 
 
 def _may_keep_apart(compilation: Compilation) -> bool:
-    """Barriers and atomics order accesses that LLVM would then move, and a captured array may be any other.
+    """LLVM would then move accesses past barriers, atomics and fences. A captured array may be any other.
 
     Where an assignment already needs two arrays `apart`, the variant for those that overlap may be refused.
     """
-    is_plain = not (compilation.signature.grouped or compilation.atomic or compilation.source.resources)
-    return is_plain and not (compilation.apart or compilation.traits.overlapping)
+    if compilation.signature.grouped or compilation.atomic or compilation.has_fence:
+        return False
+    return not (compilation.source.resources or compilation.apart or compilation.traits.overlapping)
 
 
 def annotate(kernel: ir.Function, compilation: Compilation) -> None:

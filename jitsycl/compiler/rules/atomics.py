@@ -38,6 +38,7 @@ def member(enumeration: type[Member], value: Value) -> Member:
 def _fence(memory_order: Value, memory_scope: Value) -> None:
     order, scope = member(MemoryOrder, memory_order), member(MemoryScope, memory_scope)
     if order != MemoryOrder.RELAXED:
+        compilation().has_fence = True
         compilation().target.fence(order, scope)
 
 

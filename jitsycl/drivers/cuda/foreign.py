@@ -88,6 +88,8 @@ class CudaArray(StreamOrder, abi.Foreign):
                     "PyTorch has not yet applied this tensor's conjugation or negation to its memory: "
                     "pass t.resolve_conj().resolve_neg()"
                 )
+        elif type(owner).__module__.startswith("cupy"):  # it destroys a stream that nobody holds
+            self._their_stream = sys.modules["cupy"].cuda.get_current_stream(ordinal)
         stream = 0 if stream == _LEGACY_STREAM else stream
         super().__init__(devices[ordinal], stream, lambda: stream)
         self.context, self._class = (

@@ -109,6 +109,8 @@ def each(axes: Sequence[Axis], body: Callable[[Index], Any], outer: Index = ()) 
             latch = builder().block
         if count <= REGISTERS:
             hint_loop(latch, ["llvm.loop.unroll.full"])
+        else:
+            compilation().has_loop = True
 
 
 def each_lane(array: Value, along: int, body: Callable[[Index, Value], Any]) -> None:

@@ -31,7 +31,7 @@ def ready(values: ArrayLike) -> View | None:
         return None
     found = view(values)
     is_usual = found.size > 1 and found.layout.is_contiguous and found.dtype.char != "e"
-    return found if is_usual and found.values else None
+    return found if is_usual and found.values and not found.memory.freed else None
 
 
 def reshaped(array: Array, shape: Shape) -> Array:

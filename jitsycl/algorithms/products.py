@@ -16,7 +16,7 @@ from jitsycl.runtime.view import queue_for
 def matmul(
     a: ArrayLike, b: ArrayLike, *, out: ArrayLike | None = None, library: bool = True
 ) -> Array | np.generic:
-    """Multiply matrices, or stacks of them, as `np.matmul` does. `a @ b` on `Array`s is the same.
+    """Multiply matrices, or stacks of them, as `np.matmul` does, and as `a @ b` does on `Array`s.
 
     Args:
         a: Any array or list of numbers. Axes ahead of its last two are broadcast with those of `b`.
@@ -25,7 +25,7 @@ def matmul(
         library: Whether a large product of floats goes to dpnp or CuPy, if the device's one is installed.
 
     Returns:
-        An `Array`, or `out`. Two vectors with no `out` give a NumPy scalar.
+        An `Array`, or `out`. Two vectors with no `out` give a NumPy scalar, where `@` gives a 0-D `Array`.
 
     Raises:
         InvalidTypeError: An operand has records, or `out` has another dtype.

@@ -102,6 +102,10 @@ class _Staging:
             )
 
     @property
+    def uses_some_in_place(self) -> bool:
+        return bool(self._in_place)
+
+    @property
     def leaves_gaps(self) -> bool:
         return not all(self._twins[index].layout.is_contiguous for index in self._in_place)
 
@@ -166,7 +170,12 @@ def launch(
     staging.upload()
     task = bound.submit(bound.queue, after)
     task.keep = task.keep, hosts  # Ctrl-C ends the wait, and not the kernel
-    bound.queue.scheduler.join([task])
+    try:
+        bound.queue.scheduler.join([task])
+    except KeyboardInterrupt as interrupt:
+        if staging.uses_some_in_place:
+            interrupt.add_note("The kernel runs on in your NumPy arrays: call js.wait() before you use them.")
+        raise
     try:
         event_for(task).wait()
     finally:  # what it wrote before it failed is the user's too

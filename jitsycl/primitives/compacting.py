@@ -95,6 +95,6 @@ def compact(x: View, tested: View, keep: Combine) -> View:
     chosen, space, run, lanes = _plan(queue.device, x.size, itemsize)
     launch = chosen[space].on(queue)
     last = ends.at(ends.address + ends.nbytes - _INDEX.itemsize, _INDEX, (1,))
-    out = allocate((int(copies.first_element(last)),), x.dtype, "device", queue)
+    out = allocate((int(copies.first_element(last)),), x.dtype, "device", x.queue)
     launch(x, tested, keep, run, ends, out, lanes)
     return out

@@ -132,7 +132,7 @@ def test_a_replay_follows_other_queues_and_keeps_nothing_in_the_pool():
         assert algorithms.sum(a) == (turn + 1) * len(a)
     assert queue.context.pool().used_bytes == used
     js.free(a)
-    with pytest.raises(js.Error, match="freed"):
+    with pytest.raises(js.Error, match=r"^this array.s memory has been freed"):
         algorithms.sum(a)
 
 
@@ -174,3 +174,10 @@ def test_leaving_a_queue_before_the_device_has_a_default_one():
     print(int(a[0]))
     """
     assert int(children.run(script).stdout) == OFTEN + 1
+
+
+def test_a_result_has_the_queue_of_its_input():
+    x = js.arange(9, dtype="i4", queue=js.Queue())
+    with js.Queue():
+        results = [algorithms.scan(x), algorithms.sort(x), algorithms.compact(x, lambda v: v > 2)]
+    assert all(result.queue is x.queue for result in results)

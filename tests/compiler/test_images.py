@@ -137,3 +137,16 @@ def test_a_fence_follows_an_acquiring_load_and_precedes_a_releasing_store(order)
     text = hand_over[1].compile(np.zeros(2, "i4"), target="spirv").llvm
     calls = re.findall(r"call .*__spirv_(AtomicLoad|AtomicStore|MemoryBarrier)", text)
     assert calls == ["AtomicLoad", "MemoryBarrier", "MemoryBarrier", "AtomicStore"]
+
+
+def test_a_loop_that_waits_on_a_pipe_is_not_written_out():
+    pipe = js.Pipe("i4")
+
+    def size(count):
+        def send(item):
+            for k in range(count):
+                pipe.write(js.reduce_over_group(item.get_group(), k))
+
+        return len(js.kernel(send)[js.NdRange(64, 64)].compile(target="ptx").code)
+
+    assert size(8) < 2 * size(100_000)

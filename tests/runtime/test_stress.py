@@ -50,6 +50,19 @@ SCRIPTS = {
         release[0] = 1
         event.wait()
     """,
+    "Ctrl-C during a kernel on a large NumPy array": """
+        flag, a = js.zeros(1, "i4", usm="shared"), np.zeros(1 << 16, "i4")
+        release, held = flag.host_view(), js.kernel(lambda item, flag, a: spin.py_func(item, flag))
+        release[0] = 1
+        held[1](flag, a)
+        release[0] = 0
+        interrupt_soon()
+        notes = getattr(raises(KeyboardInterrupt, held[1], flag, a), "__notes__", [])
+        release[0] = 1
+        device = js.current_device()
+        is_in_place = device.info.kind == "cpu" and device.has("usm_system_allocations")
+        assert any("js.wait()" in note for note in notes) == is_in_place
+    """,
     "freeing what a running kernel uses": """
         flag = js.zeros(1, "i4", usm="shared")
         release, big = flag.host_view(), js.zeros(1 << 20, "i4")
@@ -99,7 +112,7 @@ SCRIPTS = {
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[aspects.spins] * ("blocked()" in script or "spin[" in script))
+        pytest.param(name, marks=[aspects.spins] * ("blocked()" in script or "spin" in script))
         for name, script in SCRIPTS.items()
     ],
 )

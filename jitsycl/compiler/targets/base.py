@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from jitsycl.abi.image import xyz
+from jitsycl.abi.resources import has_pipes
 from jitsycl.abi.signature import Options
 from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import I32, I64
@@ -23,8 +24,14 @@ if TYPE_CHECKING:
 
 PURE = ("nounwind", "readnone", "willreturn")
 CONVERGENT = ("nounwind", "convergent")
-#: Only in a loop that is unrolled in full does a GPU keep a private array in registers, or fold a tuple.
-FULL_UNROLLING = "-unroll-threshold=2500"
+
+
+def full_unrolling(compilation: Compilation) -> list[str]:
+    """LLVM's options. Only in a loop that is unrolled in full does a GPU keep a private array in registers.
+
+    Each copy of a wait on a pipe would be one more place to resume at, which is very slow to compile.
+    """
+    return [] if has_pipes(compilation.source.resources) else ["-unroll-threshold=2500"]
 
 
 class _Attributes(ir.values.FunctionAttributes):

@@ -17,7 +17,7 @@ from jitsycl.compiler.core.slots import Slot
 from jitsycl.compiler.core.types import BIT, I32, I64, memory_type
 from jitsycl.compiler.core.values import builder, compilation
 from jitsycl.compiler.llvm.job import Job
-from jitsycl.compiler.targets.base import FULL_UNROLLING, PURE, Atomic, Target, call_external, geometry
+from jitsycl.compiler.targets.base import PURE, Atomic, Target, call_external, full_unrolling, geometry
 from jitsycl.errors import CompileError, UnsupportedError
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
 
@@ -34,7 +34,7 @@ _INTRINSICS = {
 _SCOPES = ("cta", "cta", "cta", "gpu", "sys")  # by MemoryScope
 
 #: LLVM leaves most unrolling to ptxas, which then keeps few loads in flight in a loop with 64-bit counters.
-_UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400", FULL_UNROLLING
+_UNROLLING = "-unroll-runtime", "-unroll-partial-threshold=400"
 #: In a plain range, the running item's id along x.
 _COLUMN = Slot("target", 0, I64)
 
@@ -298,6 +298,7 @@ class Ptx(Target):
             *self.group_extents(compilation),
             llvm_options=[
                 *_UNROLLING,
+                *full_unrolling(compilation),
                 *([] if compilation.options.allows("contract") else ["-nvptx-fma-level=0"]),
             ],
             unroll=True,

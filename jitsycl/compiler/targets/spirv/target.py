@@ -16,11 +16,11 @@ from jitsycl.compiler.dpex import parts as dpex
 from jitsycl.compiler.llvm.job import Job
 from jitsycl.compiler.targets.base import (
     CONVERGENT,
-    FULL_UNROLLING,
     PURE,
     Atomic,
     Target,
     call_external,
+    full_unrolling,
     geometry,
 )
 from jitsycl.lang.memory import AddressSpace, MemoryOrder, MemoryScope
@@ -197,7 +197,7 @@ class Spirv(Target):
             entry,
             f"{__package__}.backend:SpirvBackend",
             *self.group_extents(compilation),
-            llvm_options=[*_LLVM_OPTIONS, *[FULL_UNROLLING] * compilation.traits.narrow],
+            llvm_options=[*_LLVM_OPTIONS, *full_unrolling(compilation) * compilation.traits.narrow],
             unroll=compilation.has_private_arrays,  # the driver does the other loops better
             may_be_cpu=not (compilation.traits.narrow or compilation.traits.skips_cpu_workarounds),
             # The back end gives this one to the driver as Fast, which implies all the others.

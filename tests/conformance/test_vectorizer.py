@@ -259,9 +259,14 @@ def test_random_uses_of_private_arrays(seed):
     private_kernels.check(seed)
 
 
-@pytest.mark.parametrize("seed", [26, 43, 57, 100, 117, 50776])
+@pytest.mark.parametrize("seed", [26, 43, 57, 100, 117, 50776, 920020, 921171])
 def test_random_paths_to_values_that_all_items_share(seed):
     branching_kernels.compare(branching_kernels.source(seed))
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 5])
+def test_a_search_that_all_items_start_alike(seed):
+    branching_kernels.compare(branching_kernels.search_source(seed))
 
 
 @pytest.mark.parametrize(

@@ -65,16 +65,36 @@ def _block(rng, depth, counter):
     return [line for _ in range(rng.choice([1, 1, 2, 2, 3])) for line in _statement(rng, depth, counter)]
 
 
-def source(seed):
-    rng, body = random.Random(seed), []
-    while "s = " not in "".join(body) or "if " not in "".join(body):
-        body += _block(rng, 0, None)
+def _kernel(rng, body):
     lines = [
         "i, s, u0, u1, u2, u3 = item.get_id(0), 0, 1, 1, 2, n",
         *(["if n > 0:", *_indented(body)] if rng.random() < 0.5 else body),
         "out[i] = u0, u1, u2, u3, s",
     ]
     return "def kernel(item, out, stored, x, n, m):\n" + "".join(f"{line}\n" for line in _indented(lines))
+
+
+def source(seed):
+    rng, body = random.Random(seed), []
+    while "s = " not in "".join(body) or "if " not in "".join(body):
+        body += _block(rng, 0, None)
+    return _kernel(rng, body)
+
+
+def search_source(seed):
+    """A loop that all items start alike, and that each leaves in a turn of its own with a shared value."""
+    rng = random.Random(seed)
+    tests = ["u3 > 12", "k * x[i] > m", "u3 > 9 and k > 1", "u3 > x[k] + 8", "s > 5", "u3 == 7", "u3 == 11"]
+    notes = "u0 = x[k]", "stored[i, 0] = x[k + 1]", "u2 = k * k // m", "stored[i, k % 4] = 5", "u1 = u2 // m"
+    body = [
+        f"if {test}: {rng.choice(notes)}; {rng.choice(['break', 'break', 'break', 'continue'])}"
+        for test in rng.sample(tests, rng.choice([1, 1, 2, 3]))
+    ]
+    body += [f"u3 += {rng.choice(['x[i]', '2 * x[i] + 1', 'n + 4 * bool(x[i] < 3)'])}"]
+    body += rng.sample(["u2 += m", "s = s % 99 * 2 + x[i]", "for _ in range(m): s += x[i]"], rng.randrange(3))
+    if rng.random() < 0.3:
+        rng.shuffle(body)
+    return _kernel(rng, [f"for k in range({rng.choice(['n + 2', '1, 40', 'x[i] + 1'])}):", *_indented(body)])
 
 
 def compare(text):
@@ -92,3 +112,4 @@ if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for number in range(first, first + count):
         compare(source(number))
+        compare(search_source(number))

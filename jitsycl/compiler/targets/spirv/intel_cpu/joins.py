@@ -3,6 +3,8 @@
 The vectorizer of Intel's CPU runtime (2026.2) can miss the block where the paths of a divergent branch join,
 if they are several blocks long. A phi of values that all items share then gives them all the first item's.
 It can also lose the values of items that leave a loop from one such path, on a test that all items share.
+The runtime makes such a test itself where it rotates a loop, if all items start the first turn alike.
+And it makes such a phi itself, from a choice on the test of an earlier branch.
 """
 
 from jitsycl.compiler.llvm import flow
@@ -26,6 +28,8 @@ class _Joins(Uniformity):
         self.entries: dict[str, set[str]] = {}
         #: The blocks that leave a loop from only one side of a divergent branch within it.
         self._exits: set[str] = set()
+        #: Those whose divergent branch leaves a loop for a path of its own, as in `if ...: a = b[k]; break`.
+        self._early_exits: set[str] = set()
         ending = flow.reachable(self._earlier, [label for label, after in graph.items() if not after])
         ends = [label for label, after in graph.items() if not after or label not in ending]
         super().__init__(listing, graph, ends, SPIRV, (None,) * 3, of_sub_group=False)
@@ -43,6 +47,8 @@ class _Joins(Uniformity):
             for phi in self._phis(block):
                 self._vary(phi.name)
         for loop in (loop for loop in self._loops.values() if label in loop and last not in loop):
+            if set(self._graph[label]) - loop - {last}:
+                self._early_exits.add(label)
             for name in (instruction.name for block in loop for instruction in self._blocks[block]):
                 for block, user in self._users.get(name, ()):
                     if block not in loop:  # items leave the loop at different turns
@@ -56,10 +62,19 @@ class _Joins(Uniformity):
                 }
 
     def uniform_exits(self) -> list[str]:
+        """Those whose test all items share, or may share in the first turn."""
+        exits = (self._exits - self._branches) | self._early_exits
+        return [label for label in self._blocks if label in exits and len(self._graph[label]) == 2]
+
+    def repeated_choices(self) -> list[tuple[str, Instruction, str]]:
+        """Each block and choice between shared values, with its test, on which items have also branched."""
+        tests = {self._blocks[label][-1].uses[0] for label in self._blocks if label in self._branches}
         return [
-            b
-            for b in self._blocks
-            if b in self._exits and b not in self._branches and len(self._graph[b]) == 2
+            (label, choice, choice.uses[0])
+            for label, block in self._blocks.items()
+            for choice in block
+            if choice.opcode in ("select", "zext", "sext") and choice.uses and choice.uses[0] in tests
+            if f"i1 {choice.uses[0]}" in choice.rest and not any(map(self._is_items_own, choice.uses[1:]))
         ]
 
     def _phis(self, label: str) -> list[Instruction]:
@@ -86,9 +101,13 @@ def made_visible(text: str, entry: str) -> str:
     inputs = [
         found for label in listing.blocks if label in joins.entries for found in joins.uniform_inputs(label)
     ]
-    exits = joins.uniform_exits()
-    if not inputs and not exits:
+    exits, choices = joins.uniform_exits(), joins.repeated_choices()
+    if not (inputs or exits or choices):
         return text
+    for number, (label, choice, test) in enumerate(choices):
+        place = listing.blocks[label].index(choice)
+        listing.blocks[label][place:place] = opaque.copy(f"%own.choice.{number}", test, "i1")
+        choice.rest = choice.rest.replace(test, f"%own.choice.{number}", 1)
     for number, label in enumerate(exits):
         branch = listing.blocks[label][-1]
         test = branch.rest.split()[1].removesuffix(",")

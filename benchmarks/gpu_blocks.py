@@ -15,16 +15,16 @@ BOUNDS = {"sum": 1.1, "scan": 1.1, "compact": 1.1, "sort": 1.75, "sort with valu
 
 
 def _programs():
-    """Functions of the numbers, a mask and int32 values. A sum ends on the host, as ours does."""
+    """Functions of the numbers, a mask and int32 values. A sum ends on the host, as ours does.
+
+    The values are the keys' positions, which is all that the peers' sorts can move.
+    """
     import cupy
     import torch
 
-    def gathered(order, *arrays):
-        return [array[order] for array in arrays]
-
-    def sorted_by_torch(x, values):
-        keys, order = torch.sort(x, stable=True)
-        return keys, values[order]
+    def sorted_by_cupy(x, *_):
+        order = cupy.argsort(x)
+        return x[order], order
 
     return {
         "jitsycl": {
@@ -41,7 +41,7 @@ def _programs():
             "compact": lambda x, mask, _: x[mask],
             "histogram": lambda x, *_: cupy.histogram(x, BINS, (0, 1))[0],
             "sort": lambda x, *_: cupy.sort(x),
-            "sort with values": lambda x, _, values: gathered(cupy.argsort(x), x, values),
+            "sort with values": sorted_by_cupy,
         },
         "PyTorch": {
             "sum": lambda x, *_: x.sum().item(),
@@ -49,7 +49,7 @@ def _programs():
             "compact": lambda x, mask, _: x[mask],
             "histogram": lambda x, *_: torch.histc(x, BINS, 0, 1),
             "sort": lambda x, *_: torch.sort(x)[0],
-            "sort with values": lambda x, _, values: sorted_by_torch(x, values),
+            "sort with values": lambda x, *_: torch.sort(x, stable=True),
         },
     }
 

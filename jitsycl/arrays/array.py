@@ -137,8 +137,10 @@ class Array(Arithmetic):
 
     def __setitem__(self, index: object, values: ArrayLike) -> None:
         """The values are converted and broadcast as NumPy does."""
-        if isinstance(index, str) or eager.basic_index(index) is not None:
+        if isinstance(index, str):
             eager.assign(self[index]._view, values)  # noqa: SLF001
+        elif (parts := eager.basic_index(index)) is not None:
+            eager.assign(sliced(self._view, parts), values)
         else:
             eager.change(indexing.put, self._view, index, values)
 

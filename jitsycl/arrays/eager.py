@@ -15,10 +15,14 @@ from jitsycl.runtime.memory.host import BYTE, host_array
 from jitsycl.runtime.transfers import copies, fills
 from jitsycl.runtime.view import HasView, View, queue_for, viewed
 
+_USUAL_PARTS = frozenset((int, slice))
+
 
 def basic_index(index: object) -> tuple[Any, ...] | None:
     """Its parts, if it gives a view."""
     parts = index if isinstance(index, tuple) else (index,)
+    if _USUAL_PARTS.issuperset(map(type, parts)):
+        return parts
     for part in parts:
         is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
         if not (is_integer or part is None or part is ... or isinstance(part, slice)):

@@ -67,8 +67,11 @@ def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[T
     layout = destination.shape, destination.strides, source.strides, destination.dtype.itemsize
     to, origin, reads, writes = destination.address, source.address, [source.memory], [destination.memory]
     # A boundary condition makes the same small copies at each step.
-    if (known := queue.launches.get(key := (copy, to, origin, *layout))) and not after:
-        if (task := cast(PreparedLaunch, known).try_submit(queue, writes + reads)) is not None:
+    known = cast("PreparedLaunch | None", queue.launches.get(key := (copy, to, origin, *layout)))
+    if known is not None and not after:
+        if known.packed is None:
+            known.pack(queue)
+        if (task := known.try_submit(queue, writes + reads)) is not None:
             return task
     *outer, (run, _, _) = simplified(*layout)
     if not outer:

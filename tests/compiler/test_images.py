@@ -150,3 +150,18 @@ def test_a_loop_that_waits_on_a_pipe_is_not_written_out():
         return len(js.kernel(send)[js.NdRange(64, 64)].compile(target="ptx").code)
 
     assert size(8) < 2 * size(100_000)
+
+
+def test_an_inner_loop_of_any_count_is_not_copied_for_each_neighbour():
+    def size(reach):
+        def gather(item, starts, x, out):
+            total = 0.0
+            for cell in range(reach):
+                for j in range(starts[cell], starts[cell + 1]):
+                    total += x[j] / (1 + x[j] * x[j])
+            out[0] = total
+
+        x = np.zeros(9, "f4")
+        return len(js.kernel(gather)[1].compile(np.zeros(9, "i4"), x, x.copy(), target="ptx").code)
+
+    assert size(27) < 2 * size(100_000)

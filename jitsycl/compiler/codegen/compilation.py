@@ -67,7 +67,7 @@ class Compilation:
         self.apart: set[tuple[int, int]] = set()
         self.pipes_read: set[int] = set()
         self.aspects: set[str] = set()
-        self.has_loop = self.has_fence = False
+        self.has_loop = self.has_fence = self.would_copy_a_loop = False
         #: The axes of the range along which an item asks where it is.
         self.axes_read: set[int] = set()
         self.stores = 0  # to memory that other items can see, other than by atomics

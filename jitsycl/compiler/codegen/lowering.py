@@ -8,7 +8,7 @@ from numba.core.lowering import BaseLower
 
 from jitsycl.compiler.codegen import unrolling
 from jitsycl.compiler.core.control import hint_loop
-from jitsycl.compiler.core.diagnostics import Refusal, refusing
+from jitsycl.compiler.core.diagnostics import Refusal, is_ours, refusing
 from jitsycl.compiler.core.types import NEVER, Scalar, Type, leaf_types
 from jitsycl.compiler.core.values import Frame, Value, assembled, compilation, llvm_type, wrap
 from jitsycl.compiler.frontend.ssa import Place, is_phi
@@ -45,6 +45,7 @@ class Lower(BaseLower):
         code, table = inferred.function.code, self.function.args[1]
         with Frame(compilation(), self.builder, table, code=code, numba=inferred.numba).entered() as here:
             unrolled: dict[int, tuple[Any, Any]] = {}
+            compilation().would_copy_a_loop |= not is_ours(code) and unrolling.would_copy_a_loop(inferred)
             ends = (block.terminator for block in self.blocks.values())
             returned = [end.value.name for end in ends if isinstance(end, ir.Return)]
             if self.sharing.may_copy_result(inferred.result, returned):

@@ -24,15 +24,37 @@ def passes_small_arrays(inferred: Inferred) -> bool:
     return any(array.is_small and any(o.name == SMALL for o in array.origins) for array in _arrays(inferred))
 
 
-def iterator_of(inferred: Inferred, header: int) -> str | None:
-    """That of a `for` loop which is to be unrolled in full. One whose count is not fixed stays as it is."""
+def _iterator(inferred: Inferred, header: int) -> str | None:
+    """That of a `for` loop over a sequence."""
     blocks = inferred.function.blocks
     for statement in blocks[stepping(blocks, header)].find_insts(ir.Assign):
-        if getattr(statement.value, "op", None) == "iternext" and _is_wanted(inferred, header):
+        if getattr(statement.value, "op", None) == "iternext":
             name = str(statement.value.value.name)
-            is_ready = inferred.function.definitions[name][0] < header
-            return name if is_ready and Value(inferred.types[name]).kind == "iterator" else None
+            return name if name in inferred.types and Value(inferred.types[name]).kind == "iterator" else None
     return None
+
+
+def iterator_of(inferred: Inferred, header: int) -> str | None:
+    """That of a `for` loop which is to be unrolled in full. One whose count is not fixed stays as it is."""
+    name = _iterator(inferred, header)
+    is_ready = name is not None and inferred.function.definitions[name][0] < header
+    return name if is_ready and _is_wanted(inferred, header) else None
+
+
+def _is_fixed(inferred: Inferred, header: int) -> bool:
+    if (name := _iterator(inferred, header)) is None:
+        return False
+    sequence = Value(inferred.types[name]).part(-1)
+    return sequence.kind == "tuple" or (
+        sequence.kind == "range" and all(p.is_constant for p in sequence.parts)
+    )
+
+
+def would_copy_a_loop(inferred: Inferred) -> bool:
+    """Whether a loop of a fixed count holds one of any count, as over the atoms of 27 cells."""
+    loops = {header: last for header, last in inferred.function.loops.items() if header in inferred.order}
+    others = [header for header in loops if not _is_fixed(inferred, header)]
+    return any(h < other <= last for h, last in loops.items() if h not in others for other in others)
 
 
 def _is_wanted(inferred: Inferred, header: int) -> bool:

@@ -29,9 +29,10 @@ CONVERGENT = ("nounwind", "convergent")
 def full_unrolling(compilation: Compilation) -> list[str]:
     """LLVM's options. Only in a loop that is unrolled in full does a GPU keep a private array in registers.
 
-    Each copy of a wait on a pipe would be one more place to resume at, which is very slow to compile.
+    Copies of an inner loop, or of a wait on a pipe, gain little and are very slow to compile.
     """
-    return [] if has_pipes(compilation.source.resources) else ["-unroll-threshold=2500"]
+    is_costly = compilation.would_copy_a_loop or has_pipes(compilation.source.resources)
+    return [] if is_costly else ["-unroll-threshold=2500"]
 
 
 class _Attributes(ir.values.FunctionAttributes):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 
 from cuda.bindings import driver as cu
@@ -34,10 +35,7 @@ class CudaQueue(abi.Queue):
         device.enter()
         self._stream = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self.handle = int(self._stream)
-
-    def __del__(self) -> None:
-        if hasattr(self, "_stream"):
-            self._device.release_later(cu.cuStreamDestroy, self._stream)
+        weakref.finalize(self, device.release_later, cu.cuStreamDestroy, self._stream).atexit = False
 
     def _begin(self, after: abi.Events) -> CudaEvent | None:
         self._device.enter()
@@ -194,16 +192,11 @@ class _Guest(CudaQueue):
         self._launch = launch_function()
         self.handle, self._stream = handle, cu.CUstream(handle)
 
-    def __del__(self) -> None:
-        """The stream is theirs."""
-
 
 class _Graph:
     def __init__(self, device: Owner, handle: cu.CUgraphExec) -> None:
-        self._device, self.handle = device, handle
-
-    def __del__(self) -> None:
-        self._device.release_later(cu.cuGraphExecDestroy, self.handle)
+        self.handle = handle
+        weakref.finalize(self, device.release_later, cu.cuGraphExecDestroy, handle).atexit = False
 
 
 class _Capture(CudaQueue):

@@ -19,6 +19,7 @@ REASONS = {
         "test_vectorizer.py::test_*-counter_after_a_continue",
         "test_vectorizer.py::test_*_of_the_id",
         "test_vectorizer.py::test_random_paths_to_values_that_all_items_share",
+        "test_vectorizer.py::test_a_search_that_all_items_start_alike",
         "test_vectorizer.py::test_private_arrays_are_carried_past_a_loop_of_votes",
         "test_generated.py::test_private_records_that_are_swapped",
         "test_generated.py::test_local_arrays_that_are_chosen",

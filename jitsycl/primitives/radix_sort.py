@@ -3,9 +3,9 @@
 Each line is cut into chunks. For each digit, one launch counts every chunk's values of it, a scan of the
 counts gives their places, and another launch moves the keys there. So no work-group waits for another.
 
-On a CPU a chunk belongs to one item. On a GPU it belongs to a work-group, which orders a tile at a time in
-local memory, so that neighbouring items write to neighbouring places. A digit there has as many values as
-the group has items, and each item keeps the books for one.
+On a CPU, or without sub-groups that suit, a chunk belongs to one item. Otherwise it belongs to a work-group,
+which orders a tile at a time in local memory, so that neighbouring items write to neighbouring places. A
+digit there has as many values as the group has items, and each item keeps the books for one.
 """
 
 import functools
@@ -25,7 +25,7 @@ from jitsycl.runtime.devices.device import Device
 from jitsycl.runtime.devices.queue import Queue
 from jitsycl.runtime.view import View, allocate
 
-_CPU_BITS = 8
+_RUN_BITS = 8
 #: Of the keys that a GPU's item holds in its registers, for a long line and for a short one.
 _HELD_BYTES, _FEW_KEYS = 64, 2
 #: More tiles in a chunk make fewer counts. With fewer, groups that run together write closer together.
@@ -51,17 +51,17 @@ def _pass_in_runs(
     line, chunk, first, count = _chunk(item.get_global_id(0), counts, length, size)
     if line >= len(counts):
         return
-    own = PrivateArray(1 << _CPU_BITS, counts.dtype)
-    for digit in range(1 << _CPU_BITS):
+    own = PrivateArray(1 << _RUN_BITS, counts.dtype)
+    for digit in range(1 << _RUN_BITS):
         own[digit] = 0 if target is None else ends[line, digit, chunk] - counts[line, digit, chunk]
     for i in range(first, first + count):
-        digit = _digit(keys[i], shift, _CPU_BITS, unsigned)
+        digit = _digit(keys[i], shift, _RUN_BITS, unsigned)
         place = own[digit]
         own[digit] += 1
         if target is not None:
             move(source, i, line * length, target, place)
     if target is None:
-        for digit in range(1 << _CPU_BITS):
+        for digit in range(1 << _RUN_BITS):
             counts[line, digit, chunk] = own[digit]
 
 
@@ -171,7 +171,7 @@ class _Plan(NamedTuple):
     move_keys: Callable[..., object]
 
 
-def _plan_for_cpu(queue: Queue, keys: View, length: int, unsigned: type) -> _Plan:
+def _plan_in_runs(queue: Queue, keys: View, length: int, unsigned: type) -> _Plan:
     size = cutting.chunks(queue.device, keys.size, vector_width=1).size
     chunks = -(-length // size)
     launch = _pass_in_runs[cutting.covering(queue.device, keys.size // length * chunks)].on(queue)
@@ -179,7 +179,7 @@ def _plan_for_cpu(queue: Queue, keys: View, length: int, unsigned: type) -> _Pla
     def run(source: object, tables: object, shift: int, target: object = None) -> None:
         launch(source, target, tables, (length, size), shift, unsigned)
 
-    return _Plan(_CPU_BITS, chunks, run, run)
+    return _Plan(_RUN_BITS, chunks, run, run)
 
 
 def _keys_each(device: Device, dtype: np.dtype, length: int) -> int:
@@ -192,7 +192,7 @@ def _largest(dtype: np.dtype) -> np.generic:
     return dtype.type(np.nan if dtype.kind == "f" else dtype.kind == "b" or np.iinfo(dtype).max)
 
 
-def _plan_for_gpu(queue: Queue, keys: View, length: int, unsigned: type) -> _Plan:
+def _plan_in_tiles(queue: Queue, keys: View, length: int, unsigned: type) -> _Plan:
     device = queue.device
     bits, lanes = cutting.group_size(device).bit_length() - 1, cutting.sub_group_size(device)
     each = _keys_each(device, keys.dtype, length)
@@ -220,7 +220,7 @@ def sort(
 ) -> None:
     """See `ordering.sort_lines`."""
     keys = source[0]
-    plan_for = _plan_for_gpu if cutting.sub_group_size(queue.device) else _plan_for_cpu
+    plan_for = _plan_in_tiles if cutting.sub_group_size(queue.device) else _plan_in_runs
     plan = plan_for(queue, keys, length, unsigned)
     # In this order, one running sum over all the counts gives each chunk's places in the whole array.
     shape = keys.size // length, 1 << plan.bits, plan.chunks

@@ -86,12 +86,11 @@ class _Workspace:
 
     def __init__(self, script: _Script, queue: Queue) -> None:
         commands = commands_of(queue)
-        allocator, self.kept = commands.context.scratch(commands.device), dict[int, tuple[Allocation, int]]()
+        allocator = commands.context.allocator(commands.device, is_scratch=True)
+        self.kept: dict[int, tuple[Allocation, int]] = {}
         for number, (nbytes, usm) in script.kept.items():
-            self.kept[number] = (
-                (memory := allocator.allocate(nbytes, usm, commands.streams[0])),
-                memory.address,
-            )
+            memory = allocator.allocate(nbytes, usm, commands.streams[0])
+            self.kept[number] = memory, memory.address
         #: The result, where the host can read it, if it is a number.
         self.cell: np.ndarray | None = None
         if script.result in self.kept:

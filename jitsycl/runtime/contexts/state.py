@@ -50,20 +50,14 @@ class ContextState:
         self.tables: dict[Hashable, tuple[weakref.ref[np.ndarray], bytes, Allocation]] = {}
         context_states.add(self)
 
-    def allocator(self, device: driver.Device) -> Allocator:
-        if (known := self._allocators.get(device.key)) is not None:
+    def allocator(self, device: driver.Device, is_scratch: bool = False) -> Allocator:
+        """Scratch is what algorithms keep from call to call, which is not the user's to count or free."""
+        key = (device.key, "scratch") if is_scratch else device.key
+        if (known := self._allocators.get(key)) is not None:
             return known
         with self.scheduler.lock:
             self.scheduler.check_open()
-            return self._allocators.setdefault(device.key, Allocator(self.native, device, self.scheduler))
-
-    def scratch(self, device: driver.Device) -> Allocator:
-        """For what algorithms keep from one call to the next, which is not the user's to count or free."""
-        with self.scheduler.lock:
-            self.scheduler.check_open()
-            if (key := (device.key, "scratch")) not in self._allocators:
-                self._allocators[key] = Allocator(self.native, device, self.scheduler)
-            return self._allocators[key]
+            return self._allocators.setdefault(key, Allocator(self.native, device, self.scheduler))
 
     def reports(self, device: driver.Device) -> ReportBuffers:
         known = self._reports.get(device.key)

@@ -12,7 +12,7 @@ from jitsycl.arrays import eager
 from jitsycl.arrays.arithmetic import Arithmetic
 from jitsycl.errors import InvalidIndexError, InvalidStateError, InvalidTypeError, InvalidValueError
 from jitsycl.fusion import indexing
-from jitsycl.fusion.views import sliced
+from jitsycl.fusion.views import sliced, sliced_again
 from jitsycl.lang import dtypes
 from jitsycl.lang.dtypes import ArrayLike, DTypeLike, Shape, ShapeLike
 from jitsycl.runtime.devices.context import Context
@@ -140,7 +140,7 @@ class Array(Arithmetic):
         if isinstance(index, str):
             eager.assign(self[index]._view, values)  # noqa: SLF001
         elif (parts := eager.basic_index(index)) is not None:
-            eager.assign(sliced(self._view, parts), values)
+            eager.assign(sliced_again(self._view, parts), values)
         else:
             eager.change(indexing.put, self._view, index, values)
 

@@ -71,9 +71,7 @@ def assign(target: View, values: ArrayLike) -> None:
             and target.memory.kind == source.memory.kind == "device"
             and target.address != source.address
         ):
-            copies.writable(target)
-            copies.within_devices(queue_for([target, source], None), target, source, ())
-            return None
+            return copies.start_between(target, source)
     while len(source.shape) > len(target.shape) and source.shape[0] == 1:
         source = viewed(source, lambda array: array[0, ...])
     try:

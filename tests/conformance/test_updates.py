@@ -200,3 +200,22 @@ def test_faces_are_assigned_in_order_at_every_step():
     js.free(v)
     with pytest.raises(js.InvalidStateError, match="freed"):
         step(v)
+
+
+def test_a_repeated_assignment_follows_work_on_another_queue():
+    v, other = js.zeros((64, 64), "i4"), js.Queue()
+    for step in range(1, 5):
+        js.fill_async(v[1:], step, queue=other if step % 2 else None)
+        v[0], v[:, 0] = v[1], v[:, 1]
+        assert set(v.numpy().flat) == {step}
+
+
+@pytest.mark.parametrize("shift", [1, 63, 64])
+def test_contiguous_views_that_overlap_or_just_touch_are_assigned_as_in_numpy(shift):
+    host = np.arange(128, dtype="i4")
+    for v in (ours := js.asarray(host)), host:
+        for _ in range(3):
+            v[shift : shift + 64] = v[:64]
+            v[:64] = v[shift : shift + 64]
+            v[0] = v[-1]
+    assert ours.tolist() == host.tolist()

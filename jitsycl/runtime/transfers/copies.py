@@ -16,7 +16,7 @@ from jitsycl.runtime.memory.host import BYTE, address_of, host_array
 from jitsycl.runtime.scheduling.event import Event, event_for
 from jitsycl.runtime.scheduling.task import Task
 from jitsycl.runtime.transfers import strided
-from jitsycl.runtime.view import AnyArray, View, allocate, queue_for, viewed
+from jitsycl.runtime.view import AnyArray, View, allocate, default_queue, queue_for, viewed
 
 #: A strided view is read back whole, gaps and all, if that is at most this much more.
 _SPARE_FACTOR, _SPARE_BYTES = 4, 1 << 16
@@ -93,7 +93,7 @@ def _download(queue: Queue, to: np.ndarray, source: View, after: Sequence[Task])
     return _following(fetched, commands.on_host(partial(np.copyto, to, landed), [fetched]))
 
 
-def within_devices(queue: Queue, to: View, source: View, after: Sequence[Task]) -> Task:
+def _within_devices(queue: Queue, to: View, source: View, after: Sequence[Task]) -> Task:
     """The two have one shape and dtype, and are not empty."""
     commands = commands_of(queue)
     if to.shares_bytes(source):  # as NumPy does, act as if the source had been read first
@@ -101,6 +101,13 @@ def within_devices(queue: Queue, to: View, source: View, after: Sequence[Task]) 
         saved = strided.copy(commands, spare, source, after)
         return _following(saved, strided.copy(commands, to, spare, [saved]))
     return strided.copy(commands, to, source, after)
+
+
+def start_between(to: View, source: View) -> None:
+    """`start_copy`, for two of one shape and dtype that are not empty."""
+    if to.read_only or strided.try_copy(commands_of(default_queue([to], None)), to, source) is None:
+        writable(to)
+        _within_devices(queue_for([to, source], None), to, source, ())
 
 
 def _as_view_of(array: View | np.ndarray, other: View | np.ndarray) -> View | np.ndarray:
@@ -137,7 +144,7 @@ def start_copy(
         return commands.marker(tasks)
     if isinstance(to, View):
         if isinstance(origin, View):
-            return within_devices(queue, to, origin, tasks)
+            return _within_devices(queue, to, origin, tasks)
         return upload(queue, to, origin, tasks, blocking)
     if isinstance(origin, View):
         return _download(queue, to, origin, tasks)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -62,18 +61,34 @@ def simplified(
     return merged
 
 
+def _key(to: View, source: View) -> Hashable:
+    return _key, to.address, source.address, to.shape, to.strides, source.strides, to.dtype.itemsize
+
+
+def try_copy(queue: CommandQueue, destination: View, source: View) -> Task | None:
+    """The common case of `copy`, or None. Success shows that the two are apart, and usable on `queue`.
+
+    A boundary condition makes the same small copies at each step, and checking one costs what making it does.
+    """
+    writes, reads = [destination.memory], [source.memory]
+    if destination.layout.is_contiguous and source.layout.is_contiguous:
+        to, origin, nbytes, stream = destination.address, source.address, source.nbytes, queue.streams[0]
+        is_plain = abs(to - origin) >= nbytes and writes[0].is_only_on(stream) and reads[0].is_only_on(stream)
+        return queue.copy(to, origin, nbytes, (), reads, writes) if is_plain else None
+    known: PreparedLaunch | None = queue.launches.get(_key(destination, source))  # type: ignore[assignment]
+    if known is None:
+        return None
+    if known.packed is None:
+        known.pack(queue)
+    return known.try_submit(queue, writes + reads)
+
+
 def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[Task]) -> Task:
     """The two have one shape and item size, are not empty, and do not overlap."""
-    layout = destination.shape, destination.strides, source.strides, destination.dtype.itemsize
+    if not after and (task := try_copy(queue, destination, source)) is not None:
+        return task
     to, origin, reads, writes = destination.address, source.address, [source.memory], [destination.memory]
-    # A boundary condition makes the same small copies at each step.
-    known = cast("PreparedLaunch | None", queue.launches.get(key := (copy, to, origin, *layout)))
-    if known is not None and not after:
-        if known.packed is None:
-            known.pack(queue)
-        if (task := known.try_submit(queue, writes + reads)) is not None:
-            return task
-    *outer, (run, _, _) = simplified(*layout)
+    *outer, (run, _, _) = simplified(source.shape, destination.strides, source.strides, source.dtype.itemsize)
     if not outer:
         return queue.copy(to, origin, run, after, reads, writes)
     if queue.device.copies_boxes:
@@ -106,7 +121,7 @@ def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[T
         extent = math.prod(sizes[:-1]), sizes[-1]
         prepared = prepare(queue, image, code, extent, None, values, [0])
         if math.prod(extent) * unit == destination.nbytes:
-            queue.remember(key, prepared)
+            queue.remember(_key(destination, source), prepared)
         return prepared.submit(queue, writes + reads, after)
 
     return launch(to, origin, axes)

@@ -7,7 +7,6 @@ tuples, records and objects. To take a new kind of argument, make it one of thos
 
 from __future__ import annotations
 
-import copy
 import enum
 import functools
 import itertools
@@ -36,6 +35,7 @@ Kind = Any
 #: The kind of a common number is its class, which is quicker to hash than its type.
 NUMBERS: dict[object, Arg] = {cls: ScalarArg(np.dtype(cls), True) for cls in (bool, int, float, complex)}
 NUMBERS |= {dtype.type: ScalarArg(dtype, False) for dtype in dtypes.NUMBERS}
+_HOST_ARRAY = "host array"
 _CONSTANTS = GlobalSpec, PipeSpec, np.dtype, enum.Enum
 #: Of objects within objects, and of a list that is an object's attribute.
 _MAX_DEPTH, _MAX_LIST = 8, 64
@@ -198,6 +198,8 @@ class Arguments(Flattened):
                     views.append(like)
                     memories.append(like.memory)
                     self.recalled += (item,)
+                elif type(item) is np.ndarray and item.dtype.type in NUMBERS:
+                    self._add_host_array(item)
                 elif type(item) is tuple:
                     self._add_branch(item, None, None)
                 elif type(item) is ConstArg:
@@ -238,7 +240,7 @@ class Arguments(Flattened):
             self._add_branch(item, None, list)
         elif isinstance(item, np.ndarray) or (view := view_of(item)) is None:
             is_array = hasattr(item, "__array__") or hasattr(item, "__dlpack__")
-            (self._add_host_array if is_array else self._add_object)(item)
+            (self._add_array_like if is_array else self._add_object)(item)
         elif view.values is None:  # here, where the error can name `item`
             raise InvalidValueError(view.misalignment)
         else:
@@ -305,13 +307,16 @@ class Arguments(Flattened):
             self.kinds.append(type(number := classes.plain_number(number)))
         self.values += values_of(number)
 
-    def _add_host_array(self, item: object) -> None:
+    def _add_array_like(self, item: object) -> None:
         item = unwrapped(item)
         host = host_array(item)
         if not isinstance(item, np.ndarray) and (host.base is None and host is not np.asarray(item)):
             host.flags.writeable = False  # a copy, so what the kernel wrote would be lost
+        self._add_host_array(host)
+
+    def _add_host_array(self, host: np.ndarray) -> None:
         self.hosts += (HostArray(host, len(self.views) + len(self.hosts), len(self.values)),)
-        self.kinds.append("host array")
+        self.kinds.append(_HOST_ARRAY)
         self.values += [0, *host.shape, *[0] * host.ndim]
 
     def arrays(self) -> list[View | np.ndarray]:
@@ -343,7 +348,8 @@ class Arguments(Flattened):
 
     def staged(self, twins: Sequence[View]) -> Arguments:
         """With an array that the device can reach in the place of each host array."""
-        staged = copy.copy(self)
+        staged = object.__new__(Arguments)
+        vars(staged).update(vars(self), kinds=self.kinds[:])
         staged.hosts, staged.objects, staged.views, staged.values = (), (), self.views[:], self.values[:]
         for (_, number, position), twin in zip(self.hosts, twins, strict=True):
             if not dtypes.is_native(twin.dtype):
@@ -351,6 +357,7 @@ class Arguments(Flattened):
                 raise self.refusal(number, ValueError(problem))
             if twin.values is None:
                 raise self.refusal(number, ValueError(twin.misalignment))
+            staged.kinds[staged.kinds.index(_HOST_ARRAY)] = twin.kind
             staged.views.insert(number, twin)
             staged.values[position : position + len(twin.values)] = twin.values
         staged.memories = [view.memory for view in staged.views]

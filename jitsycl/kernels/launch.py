@@ -35,7 +35,7 @@ def launch(
         return BoundLaunch(rebind).submit_or_record(after)
     bound = binding.bind(arguments, size, local, queue)
     task = bound.submit(bound.queue, after)
-    if not after and arguments.takes_item == arguments.definition.takes_item:
+    if repeats.applies(arguments, after):
         repeats.remember(bound)
     return task
 

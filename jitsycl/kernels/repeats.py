@@ -7,9 +7,9 @@ has to put those in. Each step here costs about a hundredth of a launch.
 
 import functools
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
-from jitsycl.kernels.arguments import Flattened
+from jitsycl.kernels.arguments import Arguments, Flattened
 from jitsycl.kernels.binding import Binding
 from jitsycl.kernels.variants import Variant
 from jitsycl.lang.dtypes import Shape
@@ -26,6 +26,11 @@ Known = tuple[weakref.ref[Variant], PreparedLaunch]
 def _forget(queue: weakref.ref[CommandQueue], _: object) -> None:
     if (alive := queue()) is not None:
         alive.launches.clear()
+
+
+def applies(arguments: Arguments, after: Sequence[Task]) -> bool:
+    """A launch's key says neither what it must follow, nor whether the kernel is given a work-item."""
+    return not after and arguments.takes_item == arguments.definition.takes_item
 
 
 def remember(binding: Binding) -> None:

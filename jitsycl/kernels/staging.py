@@ -7,6 +7,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from jitsycl.abi.resources import GlobalSpec
 from jitsycl.errors import CompileError
+from jitsycl.kernels import repeats
 from jitsycl.kernels.arguments import Arguments
 from jitsycl.kernels.binding import Binding, bind
 from jitsycl.lang.dtypes import Shape, is_native
@@ -47,6 +48,21 @@ def _groups(arrays: list[np.ndarray]) -> list[list[int]]:
     return groups
 
 
+def _in_place(hosts: list[np.ndarray], queue: Queue) -> list[View]:
+    """Views of the arrays' own memory, or none if a kernel cannot use that."""
+    commands = commands_of(queue)
+    if not commands.device.uses_host_memory:
+        return []
+    home = Allocation(Block(0, 0, "host"), None, commands.streams[0]), queue.context, queue.device, queue
+    views = []
+    for host in hosts:
+        view = View(*home, address_of(host), host.dtype, host.shape, host.strides, not host.flags.writeable)
+        if not (view.values and is_native(view.dtype)):
+            return []
+        views.append(view)
+    return views
+
+
 class _Staging:
     """Views that share memory on the host share it on the device too. Others are packed.
 
@@ -79,14 +95,8 @@ class _Staging:
                 self._mirror(group)
 
     def _over(self, group: list[int]) -> list[View]:
-        """Views of the arrays' own memory, or none if the kernel is not to use that."""
-        hosts, queue = [self._hosts[index] for index in group], self._queue
-        if not commands_of(queue).device.uses_host_memory or max(h.nbytes for h in hosts) < _IN_PLACE_BYTES:
-            return []
-        memory = Allocation(Block(address_of(hosts[0]), 0, "host"), None, None)
-        home = memory, queue.context, queue.device, queue
-        views = [View(*home, address_of(host), host.dtype, host.shape, host.strides) for host in hosts]
-        return views if all(is_native(view.dtype) and view.values for view in views) else []
+        hosts = [self._hosts[index] for index in group]
+        return _in_place(hosts, self._queue) if max(host.nbytes for host in hosts) >= _IN_PLACE_BYTES else []
 
     def _mirror(self, group: list[int]) -> None:
         bounds = [byte_bounds(self._hosts[index]) for index in group]
@@ -151,6 +161,16 @@ def _bind(
     return _bind(arguments, size, local, queue, reached, packs=True)  # it may write through a `reshape`
 
 
+def _join(task: Task, hosts: list[np.ndarray], in_place: bool) -> None:
+    task.keep = task.keep, hosts  # Ctrl-C ends the wait, and not the kernel
+    try:
+        task.stream.scheduler.join([task])
+    except KeyboardInterrupt as interrupt:
+        if in_place:
+            interrupt.add_note("The kernel runs on in your NumPy arrays: call js.wait() before you use them.")
+        raise
+
+
 def launch(
     arguments: Arguments, size: Shape, local: Shape | None, queue: Queue, after: Sequence[Task]
 ) -> Task:
@@ -160,6 +180,13 @@ def launch(
             arguments.hosts[0].number, TypeError("expected a device array in a js.Graph, got a NumPy array")
         )
     hosts = [host.array for host in arguments.hosts]
+    # Large arrays empty the caches, and then binding takes a tenth as long as a pass over 200 MB.
+    may_repeat = repeats.applies(arguments, after) and min(host.nbytes for host in hosts) >= _IN_PLACE_BYTES
+    views = _in_place(hosts, queue) if may_repeat else []
+    if views and (task := repeats.submit(arguments.staged(views), size, local, queue)) is not None:
+        _join(task, hosts, in_place=True)
+        event_for(task).wait()
+        return task
     staging, bound = _bind(arguments, size, local, queue, arguments.views)
     # Only the variant tells what the kernel uses by name, and an argument may be a view of one.
     variables = (each for each in bound.variant.source.resources if isinstance(each, GlobalSpec))
@@ -169,13 +196,9 @@ def launch(
         staging, bound = _bind(arguments, size, local, queue, arguments.views + viewed)
     staging.upload()
     task = bound.submit(bound.queue, after)
-    task.keep = task.keep, hosts  # Ctrl-C ends the wait, and not the kernel
-    try:
-        bound.queue.scheduler.join([task])
-    except KeyboardInterrupt as interrupt:
-        if staging.uses_some_in_place:
-            interrupt.add_note("The kernel runs on in your NumPy arrays: call js.wait() before you use them.")
-        raise
+    if views:
+        repeats.remember(bound)
+    _join(task, hosts, staging.uses_some_in_place)
     try:
         event_for(task).wait()
     finally:  # what it wrote before it failed is the user's too

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jitsycl as js
+from jitsycl.kernels import staging
 
 N = 200
 
@@ -107,3 +108,34 @@ def test_a_launch_lets_go_of_its_arrays_without_a_collection(rows):
         assert alive() is None
     finally:
         gc.enable()
+
+
+def test_a_repeat_on_other_arrays_is_not_bound_again(monkeypatch):
+    with js.cpu_device().default_queue:
+        b = js.asarray(table())
+        add[N, N](table(), b)
+        monkeypatch.setattr(staging, "bind", None)
+        for a in [table() + step for step in range(3)]:
+            expected = a + 3 * table()
+            for _ in range(3):
+                add[N, N](a, b)
+            assert_array_equal(a, expected)
+
+
+def test_a_repeat_sees_what_is_new_about_its_arrays():
+    @js.kernel
+    def accumulate(item, out, values):
+        assert values[0, 0] >= 0
+        for i in range(N):
+            out[0, 1] += values[0, i]
+
+    for make in table, table, table, lambda: table(">i4"), unaligned, lambda: table().T.copy().T:
+        accumulate[1](out := make(), make())
+        assert out[0, 1] == 1 + sum(range(N))
+    (both := table())[0, 0] = 5
+    accumulate[1](both, both)
+    assert both[0, 1] == 2 * (1 + 5) + sum(range(2, N))
+    with pytest.raises(js.KernelError):
+        accumulate[1](table(), table() - 1)
+    with pytest.raises(js.LaunchError, match="read-only"):
+        accumulate[1](np.broadcast_to(table(), (N, N)), table())

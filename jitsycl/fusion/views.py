@@ -42,7 +42,9 @@ def sliced(view: View, parts: tuple[Any, ...]) -> View:
 def sliced_again(view: View, parts: tuple[Any, ...]) -> View:
     """The same object as last time, if it can. Keep it from users, who could have it lend its memory."""
     index = tuple([(p.start, p.stop, p.step) if type(p) is slice else p for p in parts])
-    if (made := view.slices.get(index)) is None or view.memory.freed:
+    made = view.slices.get(index)
+    # Once their queue has closed, each of the two would make a new one for itself.
+    if made is None or view.is_gone or made.own_queue is not view.own_queue:
         if not 0 < len(view.slices) < _MAX_SLICES:
             view.slices = {}
         made = view.slices[index] = sliced(view, parts)

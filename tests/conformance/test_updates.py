@@ -1,6 +1,9 @@
 """In-place operators and assignment on an `Array`."""
 
+import gc
 import operator
+import time
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jitsycl as js
 from jitsycl.fusion import trace, writing
+from jitsycl.runtime.transfers import strided
 
 ARITHMETIC = "iadd isub imul ifloordiv imod ipow".split()
 BITWISE = "iand ior ixor ilshift irshift".split()
@@ -219,3 +223,41 @@ def test_contiguous_views_that_overlap_or_just_touch_are_assigned_as_in_numpy(sh
             v[:64] = v[shift : shift + 64]
             v[0] = v[-1]
     assert ours.tolist() == host.tolist()
+
+
+def test_a_repeated_assignment_stays_on_its_arrays_queue_after_that_is_replaced():
+    with js.Context() as context:
+        queue = js.Queue(context=context)
+        v, done = js.zeros((8, 8), "i4", queue=queue), []
+        v[0] = 1
+        queue.close()
+        v.queue.host_task(lambda: (time.sleep(0.1), done.append(True)))
+        v[0] = 2  # which waits
+        assert done
+    with pytest.raises(js.InvalidStateError, match="closed"):
+        v[0] = np.zeros(3)
+
+
+def test_a_strided_assignment_lets_go_of_its_array_without_a_collection():
+    def assigned():
+        v = js.zeros((8, 8), "i4")
+        v[:, 0] = v[:, 1]
+        js.wait()
+        return weakref.ref(v._view.memory)
+
+    assigned()
+    gc.disable()
+    try:
+        assert assigned()() is None
+    finally:
+        gc.enable()
+
+
+def test_a_strided_assignment_too_large_for_one_launch_is_cut_each_time(monkeypatch):
+    monkeypatch.setattr(strided, "INDEX_LIMIT", 8)
+    host, ours = np.zeros((5, 7, 6), "i4"), js.zeros((5, 7, 6), "i4")
+    source = js.empty((5, 7, 3), "i4")
+    for step in range(3):
+        source[...] = values = np.arange(105, dtype="i4").reshape(5, 7, 3) + step
+        host[::-1, :, ::2], ours[::-1, :, ::2] = values, source
+        assert ours.tolist() == host.tolist()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -61,12 +61,25 @@ def simplified(
     return merged
 
 
+def _parts(to: int, origin: int, axes: list[Axis], unit: int) -> Iterator[tuple[int, int, list[Axis]]]:
+    """The box, halved until each part fits a launch. Its strides count `unit`s."""
+    sizes = [size for size, _, _ in axes]
+    if math.prod(sizes) < INDEX_LIMIT:
+        yield to, origin, axes
+        return
+    longest = sizes.index(max(sizes))
+    size, to_stride, from_stride = axes[longest]
+    for first, count in (0, size // 2), (size // 2, size - size // 2):
+        half = [*axes[:longest], (count, to_stride, from_stride), *axes[longest + 1 :]]
+        yield from _parts(to + first * to_stride * unit, origin + first * from_stride * unit, half, unit)
+
+
 def _key(to: View, source: View) -> Hashable:
     return _key, to.address, source.address, to.shape, to.strides, source.strides, to.dtype.itemsize
 
 
 def try_copy(queue: CommandQueue, destination: View, source: View) -> Task | None:
-    """The common case of `copy`, or None. Success shows that the two are apart, and usable on `queue`.
+    """Start the copy if the two are known to be apart, and usable on `queue`. Otherwise give None.
 
     A boundary condition makes the same small copies at each step, and checking one costs what making it does.
     """
@@ -102,26 +115,12 @@ def copy(queue: CommandQueue, destination: View, source: View, after: Sequence[T
     axes = [(1, 0, 0)] * (2 - len(axes)) + axes
     narrow = queue.device.prefers_narrow_indices and destination.layout.is_narrow and source.layout.is_narrow
     image, code = _image(unit, len(axes), Traits(queue.device.target, False, narrow))
-
-    def launch(to: int, origin: int, axes: list[Axis]) -> Task:
-        sizes = [size for size, _, _ in axes]
-        if math.prod(sizes) >= INDEX_LIMIT:
-            longest = sizes.index(max(sizes))
-            size, to_stride, from_stride = axes[longest]
-            halves = [
-                [*axes[:longest], (n, to_stride, from_stride), *axes[longest + 1 :]]
-                for n in (size // 2, size - size // 2)
-            ]
-            launch(to, origin, halves[0])
-            return launch(
-                to + size // 2 * to_stride * unit, origin + size // 2 * from_stride * unit, halves[1]
-            )
-        ordered = [axes[0], *axes[-2:0:-1], axes[-1]]
-        values = [to, 0, 1, origin, 0, 1, *(value for axis in ordered for value in axis)]
-        extent = math.prod(sizes[:-1]), sizes[-1]
+    for start, from_start, part in _parts(to, origin, axes, unit):
+        ordered = [part[0], *part[-2:0:-1], part[-1]]
+        values = [start, 0, 1, from_start, 0, 1, *(value for axis in ordered for value in axis)]
+        extent = math.prod(size for size, _, _ in part[:-1]), part[-1][0]
         prepared = prepare(queue, image, code, extent, None, values, [0])
-        if math.prod(extent) * unit == destination.nbytes:
+        if part is axes:
             queue.remember(_key(destination, source), prepared)
-        return prepared.submit(queue, writes + reads, after)
-
-    return launch(to, origin, axes)
+        last = prepared.submit(queue, writes + reads, after)
+    return last

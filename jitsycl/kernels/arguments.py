@@ -198,7 +198,7 @@ class Arguments(Flattened):
                     views.append(like)
                     memories.append(like.memory)
                     self.recalled += (item,)
-                elif type(item) is np.ndarray and item.dtype.type in NUMBERS:
+                elif type(item) is np.ndarray and item.dtype.type in NUMBERS and not item.dtype.names:
                     self._add_host_array(item)
                 elif type(item) is tuple:
                     self._add_branch(item, None, None)

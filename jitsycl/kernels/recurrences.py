@@ -57,14 +57,16 @@ class Recurrence:
             if type(array := args[position]) is not cls or identify(array) != description:
                 return None
         prepared = known[1]
-        self._programs.hits += 1
         if prepared.packed is None or queue.closed or process.no_short_cuts or current_recording.get():
-            return prepared.try_submit(queue, self._memories, self._described and args)
-        # The same, for a launch that is packed. Its queue is known to be in order.
-        keep = (prepared.program, args) if self._described else prepared.program
-        return hazards.try_submit(
-            queue.streams[0], prepared.packed, self._memories, prepared.written, keep, None
-        )
+            task = prepared.try_submit(queue, self._memories, self._described and args)
+        else:  # The same, for a launch that is packed. Its queue is known to be in order.
+            keep = (prepared.program, args) if self._described else prepared.program
+            task = hazards.try_submit(
+                queue.streams[0], prepared.packed, self._memories, prepared.written, keep, None
+            )
+        if task is not None:
+            self._programs.hits += 1
+        return task
 
 
 Table = dict[tuple[int, ...], Recurrence]

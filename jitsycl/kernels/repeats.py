@@ -29,7 +29,7 @@ def _forget(queue: weakref.ref[CommandQueue], _: object) -> None:
 
 
 def applies(arguments: Arguments, after: Sequence[Task]) -> bool:
-    """A launch's key says neither what it must follow, nor whether the kernel is given a work-item."""
+    """Whether a key can stand for this launch. It has no place for `after`, or for a missing work-item."""
     return not after and arguments.takes_item == arguments.definition.takes_item
 
 
@@ -79,5 +79,6 @@ def submit(arguments: Flattened, size: Shape, local: Shape | None, chosen: Queue
         launches[kinds] = known
     elif prepared.packed is None:  # packing is slow, so it waits until the values come a second time
         prepared.pack(queue)
-    queue.context.programs.built.hits += 1
-    return prepared.try_submit(queue, arguments.memories, arguments.recalled)
+    if (task := prepared.try_submit(queue, arguments.memories, arguments.recalled)) is not None:
+        queue.context.programs.built.hits += 1
+    return task

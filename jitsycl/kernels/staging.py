@@ -180,9 +180,10 @@ def launch(
             arguments.hosts[0].number, TypeError("expected a device array in a js.Graph, got a NumPy array")
         )
     hosts = [host.array for host in arguments.hosts]
-    # Large arrays empty the caches, and then binding takes a tenth as long as a pass over 200 MB.
-    may_repeat = repeats.applies(arguments, after) and min(host.nbytes for host in hosts) >= _IN_PLACE_BYTES
-    views = _in_place(hosts, queue) if may_repeat else []
+    # With nothing to copy, it can repeat an earlier launch, as one on device arrays does.
+    may_repeat = repeats.applies(arguments, after) and commands_of(queue).in_order and not arguments.imported
+    are_large = min(host.nbytes for host in hosts) >= _IN_PLACE_BYTES
+    views = _in_place(hosts, queue) if may_repeat and are_large else []
     if views and (task := repeats.submit(arguments.staged(views), size, local, queue)) is not None:
         _join(task, hosts, in_place=True)
         event_for(task).wait()

@@ -139,3 +139,16 @@ def test_a_repeat_sees_what_is_new_about_its_arrays():
         accumulate[1](table(), table() - 1)
     with pytest.raises(js.LaunchError, match="read-only"):
         accumulate[1](np.broadcast_to(table(), (N, N)), table())
+
+
+def test_a_launch_that_is_bound_after_all_counts_one_hit():
+    add[N, N](a := table(), a)
+    before = js.current_device().context.program_statistics.hits
+    with js.profile():
+        add[N, N](a, a)
+    assert js.current_device().context.program_statistics.hits == before + 1
+
+
+def test_a_number_dtype_with_fields_that_a_device_cannot_hold_is_refused():
+    with pytest.raises(js.LaunchError, match="cannot hold"):
+        add[N, N](table().view(np.dtype(("i4", [("text", "S4")]))), table())

@@ -7,6 +7,7 @@ tuples, records and objects. To take a new kind of argument, make it one of thos
 
 from __future__ import annotations
 
+import copy
 import enum
 import functools
 import itertools
@@ -348,9 +349,9 @@ class Arguments(Flattened):
 
     def staged(self, twins: Sequence[View]) -> Arguments:
         """With an array that the device can reach in the place of each host array."""
-        staged = object.__new__(Arguments)
-        vars(staged).update(vars(self), kinds=self.kinds[:])
-        staged.hosts, staged.objects, staged.views, staged.values = (), (), self.views[:], self.values[:]
+        staged = copy.copy(self)
+        staged.hosts, staged.objects = (), ()
+        staged.kinds, staged.views, staged.values = self.kinds[:], self.views[:], self.values[:]
         for (_, number, position), twin in zip(self.hosts, twins, strict=True):
             if not dtypes.is_native(twin.dtype):
                 problem = "expected native byte order, as it shares memory with another argument"
